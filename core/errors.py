@@ -1,0 +1,26 @@
+"""The one error and the one warning that anamode raises."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class AnamodeError(Exception):
+    """Input that cannot give a right result. The message names the cause and the repair."""
+
+
+class AnamodeWarning(UserWarning):
+    """Something that the user should know about a result that is nonetheless right."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, AnamodeWarning, stacklevel=2)
+
+
+@contextmanager
+def about(name: object) -> Iterator[None]:
+    """Put a file's or a subject's name before any error raised inside the block."""
+    try:
+        yield
+    except AnamodeError as error:
+        raise AnamodeError(f"{name}: {error}") from error

@@ -1,0 +1,100 @@
+"""The triangle mesh, and its elementary geometry."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from anamode.core.arrays import Array, Floats, Ints
+
+# LPS and RAS, the two patient frames, differ by half a turn about z.
+HALF_TURN = np.array([-1.0, -1.0, 1.0])
+
+
+@dataclass(frozen=True)
+class Mesh:
+    """`points` (V, 3) float64 and `faces` (F, 3) int64; a bare point list has F = 0.
+
+    `space` is "LPS", "RAS" or "" (not stated). `mirrored` marks a subject from the other side
+    of the body than its template, which is reflected before it is aligned.
+    """
+
+    points: Floats
+    faces: Ints
+    space: str = ""
+    mirrored: bool = False
+    point_data: Mapping[str, Array] = field(default_factory=dict)
+    cell_data: Mapping[str, Array] = field(default_factory=dict)
+
+    def in_space(self, space: str) -> "Mesh":
+        """The same surface in `space`; unchanged unless both spaces are stated and differ."""
+        if not space or not self.space or space == self.space:
+            return self
+        return replace(self, points=self.points * HALF_TURN, space=space)
+
+
+def area_vectors(points: Floats, faces: Ints) -> Floats:
+    """(F, 3): each triangle's normal, as long as the triangle's area."""
+    first, second, third = (points.take(corner, axis=0) for corner in faces.T)
+    return 0.5 * np.cross(second - first, third - first)
+
+
+def lengths(vectors: Floats) -> Floats:
+    """The Euclidean length along the last axis."""
+    length: Floats = np.sqrt(np.einsum("...i,...i->...", vectors, vectors))
+    return length
+
+
+def unit(vectors: Floats) -> Floats:
+    """Vectors scaled to length one; zero vectors stay zero."""
+    length = lengths(vectors)[..., None]
+    return vectors / np.where(length > 0, length, 1)
+
+
+def triangle_areas(points: Floats, faces: Ints) -> Floats:
+    return lengths(area_vectors(points, faces))
+
+
+def sum_by(groups: Ints, values: Floats, count: int) -> Floats:
+    """(count, k): the rows of `values` (n, k) summed by their group."""
+    return np.stack([np.bincount(groups, column, count) for column in values.T], axis=1)
+
+
+def vertex_areas(points: Floats, faces: Ints) -> Floats:
+    """(V,): a third of the area of the triangles round each vertex."""
+    thirds = np.repeat(triangle_areas(points, faces) / 3, 3)
+    return np.bincount(faces.ravel(), thirds, len(points)).astype(float)
+
+
+def vertex_normals(points: Floats, faces: Ints) -> Floats:
+    """(V, 3): area-weighted unit normals; zero at unused vertices."""
+    normals = np.repeat(area_vectors(points, faces), 3, axis=0)
+    return unit(sum_by(faces.ravel(), normals, len(points)))
+
+
+def enclosed_volume(points: Floats, faces: Ints) -> float:
+    """The volume inside a closed surface: negative if its triangles face inward."""
+    centred = points - points.mean(axis=0)
+    return float(np.vdot(centred[faces[:, 0]], area_vectors(centred, faces))) / 3
+
+
+def edge_keys(faces: Ints) -> Ints:
+    """(3F,): one integer for each side of each triangle, equal where two share an edge."""
+    start, end = faces.ravel().astype(np.int64), faces[:, [1, 2, 0]].ravel()
+    keys: Ints = np.minimum(start, end) << 32 | np.maximum(start, end)
+    return keys
+
+
+def edges(faces: Ints) -> tuple[Ints, Ints]:
+    """The distinct edges (E, 2), and how many triangles meet at each (E,)."""
+    keys, counts = np.unique(edge_keys(faces), return_counts=True)
+    return np.stack([keys >> 32, keys & 0xFFFFFFFF], axis=1), counts
+
+
+def adjacent_triangles(faces: Ints) -> tuple[Ints, Ints]:
+    """Pairs of triangles that share an edge. Three or more at an edge are linked in a chain."""
+    keys = edge_keys(faces)
+    order = np.argsort(keys, kind="stable")
+    keys, triangle = keys[order], order // 3
+    shared = (keys[1:] == keys[:-1]) & (triangle[1:] != triangle[:-1])
+    return triangle[:-1][shared], triangle[1:][shared]

@@ -1,0 +1,74 @@
+"""The cores and the memory that this process was granted."""
+
+import os
+import resource
+import threading
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+from anamode.core.errors import AnamodeError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_chosen_threads: int | None = None
+
+
+def set_thread_count(threads: int | None) -> None:
+    """Use this many threads from now on; None returns to what was granted."""
+    global _chosen_threads
+    _chosen_threads = threads
+
+
+def thread_count() -> int:
+    """The chosen count, else the least of CPU affinity, SLURM_CPUS_PER_TASK and OMP_NUM_THREADS."""
+    if _chosen_threads is not None:
+        return _chosen_threads
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    grants = [os.environ.get(name, "") for name in ("SLURM_CPUS_PER_TASK", "OMP_NUM_THREADS")]
+    return min([cores or 1, *(int(text) for text in grants if text.isdecimal() and int(text) > 0)])
+
+
+def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """`map` over the granted threads, in order. A call from inside another runs serially."""
+    work = list(items)
+    threads = min(thread_count(), len(work))
+    if threads <= 1 or threading.current_thread().name.startswith("anamode"):
+        return [function(item) for item in work]
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(threads, thread_name_prefix="anamode") as pool:
+        return list(pool.map(function, work))
+
+
+def blocks(count: int, size: int) -> list[slice]:
+    """Cut `count` items into runs of `size`: fixed, so that sums ignore the thread count."""
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def memory_limit() -> int:
+    """Bytes: the least of the machine's memory, the job's cgroup and what `ulimit -v` leaves."""
+    page = os.sysconf("SC_PAGE_SIZE")
+    limits = [page * os.sysconf("SC_PHYS_PAGES")]
+    address_space = resource.getrlimit(resource.RLIMIT_AS)[0]
+    with suppress(OSError):  # only Linux has /proc
+        if address_space != resource.RLIM_INFINITY:
+            mapped = int(Path("/proc/self/statm").read_text().split()[0])
+            limits.append(address_space - page * mapped)
+        group = Path(Path("/proc/self/cgroup").read_text().split("::/")[-1].strip())
+        for level in (group, *group.parents):
+            with suppress(OSError, ValueError):  # an unlimited group says "max"
+                limits.append(int(Path("/sys/fs/cgroup", level, "memory.max").read_text()))
+    return max(min(limits), 0)
+
+
+def require_memory(needed: float, what: str) -> None:
+    """Refuse work that needs more bytes than the process can have."""
+    limit = memory_limit()
+    if needed > limit:
+        raise AnamodeError(
+            f"{what} needs about {needed / 1e9:,.2f} GB of memory, and this process can have "
+            f"{limit / 1e9:,.2f} GB. Ask for less, or grant the job more."
+        )

@@ -1,0 +1,1 @@
+"""Statistical shape models: arrays in, arrays out."""

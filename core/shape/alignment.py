@@ -1,0 +1,89 @@
+"""Procrustes alignment, never reflecting."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from anamode.core.arrays import Floats
+
+ALIGNMENTS = ("rigid", "similarity", "none")
+# The mean has settled when it moves by less than this share of its size.
+TOLERANCE = 1e-11
+MAX_ROUNDS = 200
+
+
+@dataclass(frozen=True)
+class Similarity:
+    """The map x → scale · x @ rotation + shift, for row vectors."""
+
+    rotation: Floats
+    scale: float
+    shift: Floats
+
+    def __call__(self, points: Floats) -> Floats:
+        return points @ (self.scale * self.rotation) + self.shift
+
+    def inverse(self) -> "Similarity":
+        back = self.rotation.T
+        return Similarity(back, 1 / self.scale, -self.shift @ back / self.scale)
+
+
+def best_rotations(cross: Floats) -> Floats:
+    """The proper rotations R that maximise trace(Rᵀ C), for C = sourceᵀ target (..., 3, 3)."""
+    left, _, right = np.linalg.svd(cross)
+    left[..., 2] *= np.sign(np.linalg.det(left @ right))[..., None]
+    rotations: Floats = left @ right
+    return rotations
+
+
+def centroid(points: Floats) -> Floats:
+    """The mean of (..., V, 3) over the vertices; as a product, it is ten times `mean`'s speed."""
+    return np.asarray(np.full(points.shape[-2], 1 / points.shape[-2]) @ points)
+
+
+def superimpose(source: Floats, target: Floats, scaling: bool = False) -> Similarity:
+    """The motion that takes `source` (V, 3) onto `target`: least squares, at equal size if `scaling`."""
+    source_centre, target_centre = centroid(source), centroid(target)
+    source, target = source - source_centre, target - target_centre
+    rotation = best_rotations(source.T @ target)
+    scale = float(np.linalg.norm(target) / np.linalg.norm(source)) if scaling else 1.0
+    return Similarity(rotation, scale, target_centre - scale * source_centre @ rotation)
+
+
+def align_population(shapes: Floats, scaling: bool = False) -> Floats:
+    """Generalised Procrustes analysis of (N, V, 3), in place; returns the mean (V, 3).
+
+    The shapes end up centred on the origin, in the principal axes of their mean. With
+    `scaling`, each is brought to the population's mean centroid size.
+    """
+    for shape in shapes:
+        shape -= centroid(shape)
+    if scaling:
+        sizes = np.array([np.linalg.norm(shape) for shape in shapes])
+        shapes *= (sizes.mean() / sizes)[:, None, None]
+    mean = shapes[0].copy()
+    for _ in range(MAX_ROUNDS):
+        rotations = best_rotations(shapes.transpose(0, 2, 1) @ mean)
+        previous, mean = mean, np.zeros_like(mean)
+        for shape, rotation in zip(shapes, rotations / len(shapes), strict=True):
+            mean += shape @ rotation
+        # Compared by size, since the mean may drift round without changing shape.
+        if abs(np.linalg.norm(mean) / np.linalg.norm(previous) - 1) < TOLERANCE:
+            break
+    axes = principal_axes(mean)
+    for shape, rotation in zip(shapes, rotations @ axes, strict=True):
+        shape[:] = shape @ rotation
+    return np.asarray(mean @ axes)
+
+
+def principal_axes(centred: Floats) -> Floats:
+    """A proper rotation whose columns are the axes of (V, 3), longest first.
+
+    The first two point towards the vertex that lies farthest along them, so that the axes turn
+    with the shape.
+    """
+    axes: Floats = np.linalg.eigh(centred.T @ centred)[1][:, ::-1]
+    along = centred @ axes
+    axes = axes * np.where(along.max(axis=0) >= -along.min(axis=0), 1, -1)
+    axes[:, 2] = np.cross(axes[:, 0], axes[:, 1])
+    return axes

@@ -1,0 +1,1 @@
+"""Tissue classification by spectral clustering, on arrays."""
