@@ -1,0 +1,155 @@
+"""PLY, ASCII and binary.
+
+Parsed here because VTK's reader rounds doubles to single precision and takes ten times as long,
+and meshio's hangs on a cut-off header and misreads lists of texture coordinates.
+"""
+
+import re
+import struct
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from anamode.core.arrays import Array
+from anamode.core.io.mesh_formats import polygons
+from anamode.core.mesh import Mesh
+
+_BYTE_ORDERS = {"ascii": "", "binary_little_endian": "<", "binary_big_endian": ">"}
+_TYPES = {
+    **{"char": "b", "uchar": "B", "short": "h", "ushort": "H", "int": "i", "uint": "I"},
+    **{"int8": "b", "uint8": "B", "int16": "h", "uint16": "H", "int32": "i", "uint32": "I"},
+    **{"int64": "q", "uint64": "Q", "float": "f", "float32": "f", "double": "d", "float64": "d"},
+}
+
+
+@dataclass
+class _Element:
+    count: int
+    # Each property's type, and the type of its length if it is a list.
+    properties: dict[str, tuple[str, str]] = field(default_factory=dict)
+
+
+# Each property's values; a list's are run together, with their lengths under "name#".
+_Columns = dict[str, Array]
+
+
+def parse(content: bytes) -> Mesh:
+    end = re.search(rb"end_header[ \t]*(\r\n|\n|\r)", content)
+    if not content.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"ply") or not end:
+        raise ValueError("no complete PLY header")
+    order, elements = _parse_header(content[: end.start()])
+    polygons.check_counts(elements["vertex"].count, elements.get("face", _Element(0)).count)
+    lines = [] if order else polygons.content_lines(content[end.end() :])
+    found, position = {}, end.end() if order else 0
+    for name, element in elements.items():
+        if element.count > len(content) or element.count < 0:
+            raise ValueError(f"it ends before its {element.count} {name} entries")
+        if element.count and element.properties:
+            found[name], position = (
+                _binary(content, position, element, order)
+                if order
+                else _text(lines, position, element)
+            )
+    if content[position:].strip() if order else lines[position:]:
+        raise ValueError("it holds more than its header declares")
+    points = np.stack([found["vertex"][axis] for axis in "xyz"], axis=1, dtype=float)
+    if "tristrips" in found:
+        strips = found["tristrips"]["vertex_indices"]
+        sizes = np.diff(np.flatnonzero(np.r_[True, strips < 0, True])) - 1
+        faces = polygons.triangulate(strips[strips >= 0], sizes[sizes > 0], strips=True)
+    elif "face" in found:
+        key = "vertex_indices" if "vertex_indices" in found["face"] else "vertex_index"
+        faces = polygons.triangulate(found["face"][key], found["face"][key + "#"])
+    else:
+        faces = polygons.NO_FACES
+    if not order:
+        polygons.check_last_face(content, faces)
+    return Mesh(points, faces, polygons.space_tag(content[: end.start()]))
+
+
+def _parse_header(header: bytes) -> tuple[str, dict[str, _Element]]:
+    order, elements, element = "", {}, _Element(0)
+    for line in header.splitlines()[1:]:
+        match line.decode("latin-1").split():
+            case ["format", name, _]:
+                order = _BYTE_ORDERS[name]
+            case ["element", name, count]:
+                element = elements[name] = _Element(int(count))
+            case ["property", "list", length, kind, name]:
+                element.properties[name] = (_TYPES[kind], _TYPES[length])
+            case ["property", kind, name]:
+                element.properties[name] = (_TYPES[kind], "")
+    if "vertex" not in elements:
+        raise ValueError("its header declares no vertices")
+    return order, elements
+
+
+def _binary(content: bytes, start: int, element: _Element, order: str) -> tuple[_Columns, int]:
+    def rows(count: int) -> tuple[_Columns, int]:
+        values: dict[str, list[float]] = {}
+        position = start
+        for _ in range(count):
+            for name, (kind, length) in element.properties.items():
+                size = 1
+                if length:
+                    (size,) = struct.unpack_from(order + length, content, position)
+                    position += struct.calcsize(order + length)
+                    values.setdefault(name + "#", []).append(size)
+                layout = struct.Struct(f"{order}{size}{kind}")
+                values.setdefault(name, []).extend(layout.unpack_from(content, position))
+                position += layout.size
+        return {name: np.array(column) for name, column in values.items()}, position
+
+    # Nearly always every row is laid out like the first, and one view reads them all.
+    first, _ = rows(1)
+    fields: list[tuple[str, str, tuple[int, ...]]] = []
+    for name, (kind, length) in element.properties.items():
+        fields += [(name + "#", order + length, ())] if length else []
+        fields.append((name, order + kind, (len(first[name]),)))
+    row = np.dtype(fields)
+    end = start + row.itemsize * element.count
+    if end <= len(content):
+        table = np.frombuffer(content, row, element.count, start)
+        if all((table[name] == first[name]).all() for name in first if name.endswith("#")):
+            return {name: table[name].reshape(-1) for name in first}, end
+    return rows(element.count)
+
+
+def _text(lines: list[bytes], start: int, element: _Element) -> tuple[_Columns, int]:
+    end = start + element.count
+    if end > len(lines):
+        raise ValueError("it holds less than its header declares")
+    try:
+        return _text_rows(np.loadtxt(lines[start:end], ndmin=2), element), end
+    except ValueError:  # the rows are laid out differently
+        rows = [_text_rows(np.array([line.split()], float), element) for line in lines[start:end]]
+        return {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}, end
+
+
+def _text_rows(table: Array, element: _Element) -> _Columns:
+    columns, position = {}, 0
+    for name, (kind, length) in element.properties.items():
+        size = 1
+        if length:
+            size = int(table[0, position])
+            if (table[:, position] != size).any():
+                raise ValueError("a list's length is not a whole number")
+            columns[name + "#"] = np.full(len(table), size)
+            position += 1
+        values = table[:, position : position + size].ravel()
+        columns[name] = values.astype(np.float32) if kind == "f" else values
+        position += size
+    if position != table.shape[1]:
+        raise ValueError(f"a line has {table.shape[1]} numbers where {position} belong")
+    return columns
+
+
+def encode(mesh: Mesh) -> bytes:
+    header = (
+        f"ply\nformat binary_little_endian 1.0\ncomment {polygons.banner(mesh.space)}\n"
+        f"element vertex {len(mesh.points)}\nproperty float x\nproperty float y\nproperty float z\n"
+        f"element face {len(mesh.faces)}\nproperty list uchar int vertex_indices\nend_header\n"
+    )
+    faces = np.empty(len(mesh.faces), [("size", "u1"), ("corners", "<i4", 3)])
+    faces["size"], faces["corners"] = 3, mesh.faces
+    return header.encode() + mesh.points.astype("<f4").tobytes() + faces.tobytes()

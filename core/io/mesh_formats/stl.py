@@ -1,0 +1,52 @@
+"""STL, ASCII and binary.
+
+Parsed here because VTK and meshio both return a smaller mesh from a cut-off file.
+"""
+
+import re
+
+import numpy as np
+
+from anamode.core.arrays import Floats
+from anamode.core.io.mesh_formats import polygons
+from anamode.core.mesh import Mesh, area_vectors, unit
+
+_HEADER_BYTES = 84
+_FACET = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attribute", "<u2")])
+
+
+def parse(content: bytes) -> Mesh:
+    count = int.from_bytes(content[80:_HEADER_BYTES], "little")
+    # A binary header may start with "solid" too, so the length decides; some writers pad.
+    if 0 <= len(content) - _HEADER_BYTES - count * _FACET.itemsize < _FACET.itemsize:
+        polygons.check_counts(0, count)
+        corners = np.frombuffer(content, _FACET, count, _HEADER_BYTES)["corners"].reshape(-1, 3)
+    else:
+        text = content.lower()
+        if b"endsolid" not in text[max(text.rfind(b"endfacet"), 0) :]:
+            raise ValueError("neither binary STL of the length it declares, nor complete text")
+        lines = re.findall(rb"vertex[ \t]+([-+.\d][^\r\n]*)", text)
+        if len(lines) != 3 * text.count(b"endfacet"):
+            raise ValueError("a facet lacks three valid vertices")
+        corners = polygons.number_rows(lines, range(3))
+    return _merged(corners, polygons.space_tag(content[:256]))
+
+
+def _merged(corners: Floats, space: str) -> Mesh:
+    """Equal corners become one vertex, numbered in the order first seen."""
+    order = np.lexsort(corners.T)
+    ranked = corners[order]
+    starts = np.r_[True, (ranked[1:] != ranked[:-1]).any(axis=1)][: len(order)]
+    first_seen = np.empty(len(corners), np.int64)
+    first_seen[order] = order[starts][np.cumsum(starts) - 1]
+    is_new = first_seen == np.arange(len(corners))
+    faces = (np.cumsum(is_new) - 1)[first_seen].reshape(-1, 3)
+    return Mesh(corners[is_new].astype(float), faces, space)
+
+
+def encode(mesh: Mesh) -> bytes:
+    facets = np.zeros(len(mesh.faces), _FACET)
+    facets["normal"] = unit(area_vectors(mesh.points, mesh.faces))
+    facets["corners"] = mesh.points[mesh.faces]
+    header = polygons.banner(mesh.space).encode().ljust(80)
+    return header + len(facets).to_bytes(4, "little") + facets.tobytes()
