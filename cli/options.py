@@ -1,0 +1,119 @@
+"""Argument types and options that several commands share."""
+
+import math
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+from click.core import ParameterSource
+
+from anamode.core.io import names
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class InputFile(click.Path):
+    """A file to read. No output may overwrite it, and its name goes into the provenance."""
+
+    def __init__(self) -> None:
+        super().__init__(exists=True, dir_okay=False, path_type=Path)
+
+
+class Output(click.Path):
+    """A file with one of these suffixes. With `folder`, any other name is a folder."""
+
+    def __init__(self, *suffixes: str, folder: bool = False) -> None:
+        super().__init__(file_okay=bool(suffixes), dir_okay=folder, readable=False, path_type=Path)
+        self.suffixes, self.folder = suffixes, folder
+
+    def is_file(self, path: Path) -> bool:
+        return names.suffix(path) in self.suffixes
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        path = Path(str(super().convert(value, param, ctx)))
+        if not self.folder and not self.is_file(path):
+            self.fail(f"'{value}' must end in {' or '.join(self.suffixes)}.", param, ctx)
+        return path
+
+
+class Number(click.FloatRange):
+    """A `FloatRange` that also refuses nan and inf."""
+
+    name = "number"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = super().convert(value, param, ctx)
+        if not math.isfinite(number):
+            self.fail(f"{value} is not a finite number.", param, ctx)
+        return number
+
+
+class CommaList(click.ParamType[Any]):
+    """Values of one type between commas, as a tuple."""
+
+    name = "list"
+
+    def __init__(self, item: click.ParamType[Any]) -> None:
+        self.item = item
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        parts = [part.strip() for part in value.split(",")] if isinstance(value, str) else value
+        return tuple(self.item.convert(part, param, ctx) for part in parts)
+
+
+POSITIVE = Number(min=0, min_open=True)
+COUNT = click.IntRange(min=1)
+
+
+class ManyInputs(InputFile):
+    """A file to read, or `@list.txt`, which `inputs` expands."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return value if str(value).startswith("@") else super().convert(value, param, ctx)
+
+
+def _expand_lists(_: click.Context, __: click.Parameter, values: Sequence[Any]) -> list[Path]:
+    from anamode.core.io.lists import read_path_list
+
+    return [
+        path
+        for value in values
+        for path in ([value] if isinstance(value, Path) else read_path_list(Path(value[1:])))
+    ]
+
+
+def inputs(name: str, metavar: str) -> Callable[[Function], Function]:
+    """One or more input files, or `@list.txt`, passed on as a list of paths."""
+    return click.argument(
+        name, metavar=metavar, nargs=-1, required=True, type=ManyInputs(), callback=_expand_lists
+    )
+
+
+def output(what: str, *suffixes: str, folder: bool = False) -> Callable[[Function], Function]:
+    """The required `-o/--output`."""
+    text = f"{what} ({', '.join(suffixes)})." if suffixes else f"{what}."
+    return click.option(
+        "-o", "--output", required=True, type=Output(*suffixes, folder=folder), help=text
+    )
+
+
+def seed(function: Function) -> Function:
+    """Pass `--seed`, which every command accepts, on to a command that draws random numbers."""
+    return click.option(
+        "--seed", type=click.IntRange(min=0), default=0, help="Drives all randomness."
+    )(function)
+
+
+def one_of(**values: object) -> tuple[Any, ...]:
+    """The values of options that exclude each other. One typed beats one from `--config`."""
+    ctx = click.get_current_context()
+    given = [name for name, value in values.items() if value is not None and value is not False]
+    typed = [n for n in given if ctx.get_parameter_source(n) is ParameterSource.COMMANDLINE]
+    chosen = typed or given
+    if len(chosen) > 1:
+        flags = [param.opts[-1] for param in ctx.command.params if param.name in chosen]
+        raise click.UsageError(f"Give only one of {' and '.join(flags)}.")
+    for name in set(given) - set(chosen):
+        ctx.params[name] = None  # keeps the provenance true
+    return tuple(value if name in chosen else None for name, value in values.items())

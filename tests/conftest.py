@@ -1,0 +1,59 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import HealthCheck, settings
+
+from anamode.cli.main import anamode
+from anamode.core.resources import set_thread_count
+
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=25,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real meshes and scans."""
+    folder = os.environ.get("ANAMODE_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("ANAMODE_DATA does not name the folder of real data")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def root():
+    """The top of the checkout."""
+    return Path(__file__).parent.parent
+
+
+@pytest.fixture(autouse=True)
+def granted_threads():
+    yield
+    set_thread_count(None)
+
+
+@pytest.fixture(scope="session")
+def run():
+    """Run `anamode ARGS` in this process, require the exit code, and return click's result."""
+
+    def run(*args, code=0):
+        result = CliRunner().invoke(anamode, list(map(str, args)), catch_exceptions=False)
+        assert result.exit_code == code, result.output
+        return result
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def summary(run):
+    """Run `anamode ARGS --json` and return the parsed summary."""
+    return lambda *args: json.loads(run(*args, "--json").stdout)
