@@ -1,0 +1,94 @@
+"""`anamode surface`"""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from anamode.cli import options
+from anamode.cli.running import Command, Summary, progress
+from anamode.core.errors import AnamodeError, about
+from anamode.core.io import names
+from anamode.core.io.outputs import check_outputs, together
+
+if TYPE_CHECKING:
+    from anamode.core.io.volumes import Volume
+    from anamode.core.mesh import Mesh
+
+SURFACE_OUTPUTS = (".vtk", ".vtp", ".ply", ".stl", ".obj")
+
+
+@click.command(cls=Command)
+@options.inputs("volumes", "LABELS...")
+@options.output("A folder for a .vtk for each input, or one mesh", *SURFACE_OUTPUTS, folder=True)
+@click.option(
+    "--label",
+    type=options.CommaList(options.COUNT),
+    metavar="N[,N...]",
+    help="The label, or several to join.  [default: the only one]",
+)
+def surface(volumes: list[Path], output: Path, label: tuple[int, ...] | None) -> Summary:
+    """Turn a label in a volume into a smooth, closed mesh.
+
+    The mesh is in the scan's world coordinates (RAS, mm) and encloses the label's volume.
+    A volume that fails is named and makes the exit status 1; the others' meshes are kept.
+
+    \b
+    Example:
+      anamode surface scans/*.nii.gz --label 1 -o surfaces
+    """
+    targets = _targets(volumes, output)
+    check_outputs(targets, volumes)
+
+    from anamode.core.io.meshes import write_mesh
+    from anamode.core.io.volumes import read_volume
+    from anamode.core.mesh import enclosed_volume
+    from anamode.core.shape.correspondence.streaming import thread_stream
+    from anamode.core.shape.surface import label_surface, select_label
+
+    def read_each() -> Iterator["Volume | AnamodeError"]:
+        for path in volumes:
+            try:
+                yield read_volume(path)
+            except AnamodeError as error:
+                yield error
+
+    def extract(volume: "Volume | AnamodeError") -> "Mesh | AnamodeError":
+        if isinstance(volume, AnamodeError):
+            return volume
+        try:
+            with about(volume.name):
+                return label_surface(select_label(volume.data, label), volume.affine)
+        except AnamodeError as error:
+            return error
+
+    written: list[dict[str, Any]] = []
+    failures = []
+    meshes = progress(thread_stream(extract, read_each()), len(volumes), "surfaces")
+    for target, mesh in zip(targets, meshes, strict=True):
+        if isinstance(mesh, AnamodeError):
+            failures.append(str(mesh))
+            continue
+        with together():
+            write_mesh(target, mesh)
+        sizes = {"vertices": len(mesh.points), "triangles": len(mesh.faces)}
+        volume_ml = enclosed_volume(mesh.points, mesh.faces) / 1000
+        written.append({"file": target, **sizes, "volume_ml": volume_ml})
+    if failures:
+        count = [f"{len(failures)} of {len(volumes)} volumes failed."] * (len(volumes) > 1)
+        raise AnamodeError("\n".join(count + failures))
+    return {"surfaces": written}
+
+
+def _targets(volumes: list[Path], output: Path) -> list[Path]:
+    suffix = names.suffix(output)
+    if suffix in SURFACE_OUTPUTS:
+        if len(volumes) > 1:
+            raise click.UsageError(f"{len(volumes)} volumes need a folder as -o, not {output}.")
+        return [output]
+    if suffix in (*names.VOLUME_INPUTS, *names.MESH_OUTPUTS, ".off", ".gii", ".vtu", ".npz"):
+        raise click.UsageError(
+            f"'{output}' must be a folder or end in {' '.join(SURFACE_OUTPUTS)}."
+        )
+    return [output / f"{name}.vtk" for name in names.subject_names(volumes)]
