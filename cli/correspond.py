@@ -1,0 +1,158 @@
+"""`anamode correspond`"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from anamode.cli import options
+from anamode.cli.running import Command, Summary, progress
+from anamode.core.errors import AnamodeError, about, warn
+from anamode.core.io.names import subject_names
+from anamode.core.io.outputs import check_outputs, together
+
+if TYPE_CHECKING:
+    from anamode.core.mesh import Mesh
+    from anamode.core.shape.correspondence.cleaning import Surface
+    from anamode.core.shape.correspondence.cohort import Fit
+
+# Fewer vertices than this cannot hold a bone's shape, or tell its ends apart.
+MIN_VERTICES = 50
+QUALITY_COLUMNS = (
+    *("subject", "status", "side", "mean_distance", "max_distance", "flipped_triangles"),
+    *("template_covered", "subject_covered", "pose_margin", "side_margin", "note"),
+)
+
+
+@click.command(cls=Command)
+@options.inputs("meshes", "MESH...")
+@options.output("Folder for a .vtk for each subject, and quality.csv", folder=True)
+@click.option(
+    "--template",
+    type=options.InputFile(),
+    help="The mesh whose faces every result gets.  [default: the most typical subject]",
+)
+@click.option(
+    "--vertices",
+    type=click.IntRange(min=MIN_VERTICES),
+    help="Remesh the template to this many vertices.",
+)
+@click.option("--mirror", is_flag=True, help="Accept subjects from either side of the body.")
+@options.seed
+def correspond(
+    meshes: list[Path],
+    output: Path,
+    template: Path | None,
+    vertices: int | None,
+    mirror: bool,
+    seed: int,
+) -> Summary:
+    """Bring raw meshes, in any pose, into correspondence.
+
+    Each result has the template's faces and overlays its input. A subject that fails is
+    named and makes the exit status 1; the others' results are kept.
+
+    \b
+    Example:
+      anamode correspond raw/*.stl --mirror -o corresponded
+    """
+    names = subject_names(meshes)
+    targets = [output / f"{name}.vtk" for name in names]
+    table = output / "quality.csv"
+    check_outputs([*targets, table], [*meshes, *filter(None, [template])])
+
+    from anamode.core.io.meshes import read_mesh, write_mesh
+    from anamode.core.io.tables import write_table
+    from anamode.core.mesh import Mesh
+    from anamode.core.shape.correspondence import cohort
+    from anamode.core.shape.correspondence.template import most_typical, prepare_template
+
+    given = read_mesh(template) if template else None
+    surfaces, spaces, failures = _read_subjects(meshes)
+    if not surfaces:
+        raise AnamodeError("\n".join(failures.values()))
+    if template is None or given is None:
+        typical = list(surfaces)[most_typical(list(surfaces.values()))]
+        template, given = meshes[typical], Mesh(surfaces[typical].points, surfaces[typical].faces)
+    with about(template):
+        prepared = prepare_template(given, vertices, seed)
+
+    rows: list[dict[str, Any]] = [
+        dict.fromkeys(QUALITY_COLUMNS) | {"subject": name} for name in names
+    ]
+    fits = cohort.correspond(list(surfaces.values()), prepared, mirror, seed, progress)
+    for index, fit in zip(surfaces, fits, strict=True):
+        rows[index] |= _quality(fit)
+        if fit.mesh is None:
+            failures[index] = f"{meshes[index]}: {fit.verdict.failure}"
+            continue
+        with together():
+            write_mesh(targets[index], replace(fit.mesh, space=spaces[index]))
+        if fit.verdict.doubts:
+            warn(f"{meshes[index]}: {rows[index]['note']}.")
+
+    for index, failure in failures.items():
+        rows[index] |= {"status": "failed", "note": failure.removeprefix(f"{meshes[index]}: ")}
+        targets[index].unlink(missing_ok=True)  # an earlier run's result would pass for this one's
+    with together():
+        write_table(table, rows)
+    if failures:
+        raise AnamodeError(
+            f"{len(failures)} of {len(meshes)} subjects failed; see {table}.\n"
+            + "\n".join(failures[index] for index in sorted(failures))
+        )
+    return {
+        "subjects": len(rows),
+        "template": template,
+        "vertices": len(prepared.anchors),
+        "mirrored": sum(row["side"] == "mirrored" for row in rows),
+        "to_check": sum(row["status"] == "check" for row in rows),
+        "mean_distance": sum(row["mean_distance"] for row in rows) / len(rows),
+        "flipped_triangles": sum(row["flipped_triangles"] for row in rows),
+    }
+
+
+def _read_subjects(
+    paths: Sequence[Path],
+) -> tuple[dict[int, "Surface"], dict[int, str], dict[int, str]]:
+    """By each file's index: its cleaned surface and its coordinate tag, or else its error."""
+    from anamode.core.shape.correspondence.cleaning import clean_surface
+
+    surfaces, spaces, failures = {}, {}, {}
+    for index, mesh in enumerate(progress(_read_each(paths), len(paths), "reading")):
+        try:
+            if isinstance(mesh, AnamodeError):
+                raise mesh
+            with about(paths[index]):
+                surfaces[index], spaces[index] = clean_surface(mesh), mesh.space
+        except AnamodeError as error:
+            failures[index] = str(error)
+    return surfaces, spaces, failures
+
+
+def _read_each(paths: Sequence[Path]) -> Iterator["Mesh | AnamodeError"]:
+    """Each file's mesh, or the error that it raised."""
+    from anamode.core.io.meshes import read_meshes
+
+    done = 0
+    while done < len(paths):
+        try:
+            for mesh in read_meshes(paths[done:]):
+                done += 1
+                yield mesh
+        except AnamodeError as error:
+            done += 1
+            yield error
+
+
+def _quality(fit: "Fit") -> dict[str, Any]:
+    return {
+        "status": "check" if fit.verdict.doubts else "ok",
+        "side": "mirrored" if fit.orientation.warp.pose.reflects else "same",
+        **(asdict(fit.closeness) if fit.closeness else {}),
+        "pose_margin": round(fit.orientation.pose_margin, 2),
+        "side_margin": round(fit.orientation.side_margin, 2),
+        "note": "; ".join(fit.verdict.doubts),
+    }

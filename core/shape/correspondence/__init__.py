@@ -1,0 +1,1 @@
+"""Dense correspondence between raw surfaces, without landmarks. `cohort.correspond` runs it."""

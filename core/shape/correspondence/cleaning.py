@@ -1,0 +1,165 @@
+"""Turn a raw mesh into a surface that can be matched: welded, outward, without fragments."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from anamode.core.arrays import Floats, Ints
+from anamode.core.errors import AnamodeError
+from anamode.core.mesh import Mesh, area_vectors, edge_keys, lengths
+from anamode.core.shape.correspondence.geometry import Pose, dot
+
+# A piece with less than this share of the largest piece's area is a stray fragment. A
+# patella has a tenth of its femur's area; paired bones and organs are much nearer in size.
+FRAGMENT_SHARE = 0.3
+# A tetrahedron is the smallest surface that has a pose.
+MIN_TRIANGLES = 4
+
+
+@dataclass(frozen=True)
+class Surface:
+    """A welded, outward-facing triangle mesh that knows its adjacency.
+
+    Attributes:
+        points: (V, 3), every one of them used.
+        faces: (F, 3).
+        neighbours: (F, 3), the triangle across the edge opposite each corner; -1 at a rim.
+        rims: The edges, (E, 2), of each loop around an opening.
+        dropped_share: The share of the raw mesh's area that was left out as fragments.
+    """
+
+    points: Floats
+    faces: Ints
+    neighbours: Ints
+    rims: tuple[Ints, ...]
+    dropped_share: float = 0.0
+
+    def moved(self, pose: Pose) -> "Surface":
+        """The surface in another frame, still facing outward if `pose` reflects it."""
+        order = slice(None, None, -1 if pose.reflects else 1)
+        faces, neighbours = (
+            np.ascontiguousarray(a[:, order]) for a in (self.faces, self.neighbours)
+        )
+        return replace(self, points=pose(self.points), faces=faces, neighbours=neighbours)
+
+
+def clean_surface(mesh: Mesh) -> Surface:
+    """Weld seams, drop stray fragments and inner walls, and turn every triangle outwards."""
+    points, faces = mesh.points, mesh.faces
+    neighbours, reversed_ = _find_neighbours(faces)
+    if (neighbours < 0).any():
+        faces = _weld(points, faces)
+        neighbours, reversed_ = _find_neighbours(faces)
+    vectors = area_vectors(points, faces)
+    areas = lengths(vectors)
+    if np.count_nonzero(areas) < MIN_TRIANGLES:
+        raise AnamodeError(
+            f"it has {np.count_nonzero(areas)} triangles with any area, and a surface is needed."
+        )
+
+    pieces, signs = _wind_consistently(neighbours, reversed_)
+    kept = np.zeros(len(faces), dtype=bool)
+    piece_areas = np.bincount(pieces, areas)
+    for piece in np.argsort(-piece_areas, kind="stable"):
+        if piece_areas[piece] < FRAGMENT_SHARE * piece_areas.max():
+            break
+        members = np.flatnonzero(pieces == piece)
+        corners = points.take(faces[members, 0], axis=0)
+        if kept.any() and _encloses(points, faces[kept], signs[kept], corners):
+            continue
+        centre = areas[members] @ corners / piece_areas[piece]
+        if dot(corners - centre, vectors[members]) @ signs[members] < 0:
+            signs[members] *= -1
+        kept[members] = True
+
+    if not kept.all() or (signs < 0).any():
+        faces = np.where(signs[:, None] < 0, faces[:, ::-1], faces)[kept]
+        neighbours, _ = _find_neighbours(faces)
+    used = np.bincount(faces.ravel(), minlength=len(points)) > 0
+    if not used.all():
+        points, faces = points[used], (np.cumsum(used) - 1)[faces]
+    dropped_share = float(areas[~kept].sum() / areas.sum())
+    rims = _find_rims(faces, neighbours)
+    return Surface(points, faces.astype(np.int32), neighbours, rims, dropped_share)
+
+
+def _weld(points: Floats, faces: Ints) -> Ints:
+    """Return the faces with coincident vertices as one, less any collapsed or repeated."""
+    order = np.lexsort(points.T)
+    is_new = np.r_[True, np.diff(points[order], axis=0).any(axis=1)]
+    first = np.empty(len(points), dtype=np.int64)
+    first[order] = order[is_new][np.cumsum(is_new) - 1]
+    faces = first[faces]
+    corners = np.sort(faces, axis=1)
+    order = np.lexsort(corners.T)
+    keep = np.empty(len(faces), dtype=bool)
+    keep[order] = np.diff(corners[order], axis=0, prepend=-1).any(axis=1)
+    return faces[keep & np.diff(corners, axis=1).all(axis=1)]
+
+
+def _find_neighbours(faces: Ints) -> tuple[Ints, Ints]:
+    """Return the (F, 3) neighbours, and 1 where a neighbour is wound the other way.
+
+    The triangles around a non-manifold edge are paired off in the order of the faces.
+    """
+    onward = faces[:, [1, 2, 0]]
+    starts, keys = onward.ravel(), edge_keys(onward)
+    order = np.argsort(keys)
+    shared = np.flatnonzero(np.diff(keys[order]) == 0)
+    run_starts = np.where(np.diff(shared, prepend=-2) > 1, shared, 0)
+    shared = shared[(shared - np.maximum.accumulate(run_starts)) % 2 == 0]
+    first, second = order[shared], order[shared + 1]
+    neighbours = np.full(len(keys), -1, dtype=np.int32)
+    neighbours[first], neighbours[second] = second // 3, first // 3
+    reversed_ = np.zeros(len(keys), dtype=np.int32)
+    reversed_[first] = reversed_[second] = starts[first] == starts[second]
+    return neighbours.reshape(-1, 3), reversed_.reshape(-1, 3)
+
+
+def _components(first: Ints, second: Ints, count: int) -> Ints:
+    """Label the connected components of a graph given by its edges."""
+    graph = coo_array((np.ones(len(first)), (first, second)), shape=(count, count))
+    return connected_components(graph, directed=False)[1]
+
+
+def _wind_consistently(neighbours: Ints, reversed_: Ints) -> tuple[Ints, Floats]:
+    """Return each triangle's piece, and the sign that makes its piece's winding agree."""
+    count = len(neighbours)
+    faces, corners = np.nonzero(neighbours > np.arange(count)[:, None])
+    others = neighbours[faces, corners]
+    pieces = _components(faces, others, count)
+    if not reversed_.any():
+        return pieces, np.ones(count)
+    # Link the two sides of every triangle to the matching sides of its neighbours: each
+    # piece falls into a front and a back.
+    crossing = reversed_[faces, corners] * count
+    sides = _components(
+        np.r_[faces, faces + count], np.r_[others + crossing, others + count - crossing], 2 * count
+    )
+    return pieces, np.where(sides[:count] <= sides[count:], 1.0, -1.0)
+
+
+def _encloses(points: Floats, faces: Ints, signs: Floats, inner: Floats) -> bool:
+    """Tell by the winding number whether the faces surround most of the points `inner`."""
+    centres = points[faces].mean(axis=1)
+    vectors = area_vectors(points, faces) * signs[:, None]
+    windings = []
+    for probe in inner[np.linspace(0, len(inner) - 1, 9).astype(int)]:
+        rays = centres - probe
+        distances = lengths(rays)
+        apart = distances > 0
+        windings.append((dot(rays, vectors)[apart] / distances[apart] ** 3).sum() / (4 * np.pi))
+    return bool(np.median(windings) > 0.5)
+
+
+def _find_rims(faces: Ints, neighbours: Ints) -> tuple[Ints, ...]:
+    """Group the edges that have a triangle on one side only into loops."""
+    triangles, corners = np.nonzero(neighbours < 0)
+    edges = faces[triangles[:, None], (corners[:, None] + np.arange(1, 3)) % 3]
+    if not len(edges):
+        return ()
+    loops = _components(edges[:, 0], edges[:, 1], int(edges.max()) + 1)[edges[:, 0]]
+    order = np.argsort(loops, kind="stable")
+    return tuple(np.split(edges[order], np.flatnonzero(np.diff(loops[order])) + 1))

@@ -1,0 +1,163 @@
+"""Lay the warped template exactly on a subject's surface, with no triangle turned over."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.sparse import coo_array, csr_array, diags_array
+from scipy.sparse.linalg import splu
+from scipy.spatial import KDTree
+
+from anamode.core.arrays import Bools, Floats, Ints
+from anamode.core.mesh import area_vectors, lengths, triangle_areas, unit
+from anamode.core.shape.correspondence.cleaning import Surface
+from anamode.core.shape.correspondence.closest import Locator
+from anamode.core.shape.correspondence.geometry import dot
+from anamode.core.shape.correspondence.sampling import incidence
+
+# Each step towards the surface is smoothed over this distance, in template sizes (2 mm on a
+# femur), so that neighbours move together until little is left for the last, exact step.
+SMOOTHING_LENGTH = 0.008
+SMOOTH_STEPS = 3
+# A sliver's cotangent weights are unbounded; this is the cotangent of about one degree.
+MAX_COTANGENT = 50.0
+# A triangle is mended once it leans this far from the surface: the cosine of 78 degrees,
+# which leaves a margin before it would count as flipped.
+MIN_AGREEMENT = 0.2
+MAX_MENDING_ROUNDS = 60
+# Every so many rounds, the patch around a fold that remains grows by a ring of vertices.
+ROUNDS_PER_RING = 6
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """The template as it lies on a subject.
+
+    Attributes:
+        surface: Its mesh.
+        triangles: (V,), the subject's triangle beneath each vertex.
+        spanning: (V,), the vertices over an opening, which keep the warped template's shape.
+        flipped: How many triangles face against the subject's triangle beneath them.
+    """
+
+    surface: Surface
+    triangles: Ints
+    spanning: Bools
+    flipped: int
+
+
+class Membrane:
+    """The template's mesh as an elastic sheet, factored once for all subjects."""
+
+    def __init__(self, template: Surface) -> None:
+        self.template = template
+        points, faces = template.points, template.faces
+        self.corners = incidence(faces, len(points))
+        self.stars = self.corners.T.tocsr()
+        areas = triangle_areas(points, faces)
+        self._masses = np.maximum(self.stars @ areas / 3, 1e-6 * areas.mean())[:, None]
+
+        apexes, starts, ends = (np.roll(faces, -k, axis=1).ravel() for k in range(3))
+        cosines = dot(points[starts] - points[apexes], points[ends] - points[apexes])
+        cotangents = cosines / np.maximum(2 * np.repeat(areas, 3), 1e-12 * areas.mean())
+        edges = coo_array(
+            (np.clip(cotangents, 0.01, MAX_COTANGENT) / 2, (starts, ends)),
+            shape=(len(points), len(points)),
+        )
+        weights = (edges + edges.T).tocsr()
+        laplacian = diags_array(weights.sum(axis=1)) - weights
+        system = diags_array(self._masses[:, 0]) + SMOOTHING_LENGTH**2 * laplacian
+        self._factors = splu(
+            system.tocsc(),
+            permc_spec="MMD_AT_PLUS_A",
+            diag_pivot_thresh=0,
+            options={"SymmetricMode": True},
+        )
+        self.links: csr_array[np.float64] = weights.sign()
+
+    def smooth(self, moves: Floats) -> Floats:
+        """Return (V, 3) moves spread over SMOOTHING_LENGTH."""
+        return self._factors.solve(self._masses * moves)
+
+    def normals(self, points: Floats) -> Floats:
+        """Return the (V, 3) vertex normals of the sheet in a given position."""
+        return unit(self.stars @ area_vectors(points, self.template.faces))
+
+
+def fit_detail(
+    membrane: Membrane, warped: Floats, subject: Locator, rim_pairs: dict[int, int]
+) -> Sheet:
+    """Move the (V, 3) warped template onto the subject, which is in the template's frame.
+
+    `rim_pairs` gives the subject's rim for each rim of the template that must meet one.
+    """
+    template = membrane.template
+    rims = [
+        (np.unique(template.rims[own]), _Rim(subject.surface, other))
+        for own, other in rim_pairs.items()
+    ]
+    shared_rims = np.zeros(len(subject.surface.points), dtype=bool)
+    for other in rim_pairs.values():
+        shared_rims[subject.surface.rims[other]] = True
+
+    points = warped
+    normals = membrane.normals(points)
+    hits = subject.locate(points, normals)
+    for step in range(SMOOTH_STEPS + 1):
+        spanning = hits.beyond_rim.copy()
+        spanning[spanning] = ~shared_rims[subject.surface.faces[hits.triangles[spanning]]].any(1)
+        goals = np.where(spanning[:, None], points, hits.points)
+        for vertices, rim in rims:
+            goals[vertices], spanning[vertices] = rim.closest(points[vertices]), False
+        if step < SMOOTH_STEPS:
+            points = points + membrane.smooth(goals - points)
+            hits = subject.walk(points, hits.triangles)
+    flipped = _mend_folds(membrane, goals, hits.triangles, spanning, subject)
+    return Sheet(replace(template, points=goals), hits.triangles, spanning, flipped)
+
+
+class _Rim:
+    """Finds closest points on the edge of one opening."""
+
+    def __init__(self, surface: Surface, rim: int) -> None:
+        self._starts, ends = surface.points[surface.rims[rim].T]
+        self._spans = ends - self._starts
+        self._tree = KDTree(self._starts + self._spans / 2)
+
+    def closest(self, queries: Floats) -> Floats:
+        edges = self._tree.query(queries)[1]
+        starts, spans = self._starts[edges], self._spans[edges]
+        along = dot(queries - starts, unit(spans)) / np.maximum(lengths(spans), 1e-30)
+        return np.asarray(starts + np.clip(along, 0, 1)[:, None] * spans)
+
+
+def _mend_folds(
+    membrane: Membrane, points: Floats, triangles: Ints, spanning: Bools, subject: Locator
+) -> int:
+    """Relax the vertices of overturned triangles along the surface; return how many remain.
+
+    `points` (V, 3) and the subject's `triangles` (V,) beneath them are changed in place.
+    """
+    faces = membrane.template.faces
+    agreement = np.ones(len(faces))
+
+    def inspect(suspects: Ints) -> None:
+        suspects = suspects[~spanning[faces[suspects]].any(axis=1)]
+        corners = faces[suspects]
+        below = subject.walk(points.take(corners.T, 0).mean(axis=0), triangles[corners[:, 0]])
+        normals = subject.normals.take(below.triangles, 0)
+        agreement[suspects] = dot(unit(area_vectors(points, corners)), normals)
+
+    inspect(np.arange(len(faces)))
+    for round_ in range(MAX_MENDING_ROUNDS):
+        vertices = np.unique(faces[agreement < MIN_AGREEMENT])
+        if not len(vertices):
+            break
+        for _ in range(round_ // ROUNDS_PER_RING):
+            vertices = np.unique(membrane.links[vertices].indices)
+        vertices = vertices[~spanning[vertices]]
+        links = membrane.links[vertices]
+        relaxed = (points[vertices] + links @ points / links.sum(axis=1)[:, None]) / 2
+        hits = subject.walk(relaxed, triangles[vertices])
+        points[vertices], triangles[vertices] = hits.points, hits.triangles
+        inspect(np.unique(membrane.stars[vertices].indices))
+    return int(np.count_nonzero(agreement < 0))

@@ -1,0 +1,46 @@
+"""Poses that may reflect, and the Procrustes fit of many of them at once."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from anamode.core.arrays import Floats
+from anamode.core.shape.alignment import Similarity, best_rotations
+
+
+def dot(first: Floats, second: Floats) -> Floats:
+    """The dot products along the last axis."""
+    products: Floats = np.einsum("...i,...i->...", first, second)
+    return products
+
+
+@dataclass(frozen=True)
+class Pose(Similarity):
+    """A similarity whose `rotation` may include a reflection."""
+
+    @property
+    def reflects(self) -> bool:
+        return bool(np.linalg.det(self.rotation) < 0)
+
+    def then(self, other: Similarity) -> "Pose":
+        """This map followed by `other`."""
+        return Pose(self.rotation @ other.rotation, self.scale * other.scale, other(self.shift))
+
+
+def fit_similarities(
+    source: Floats, target: Floats, weights: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Solve a stack of weighted Procrustes problems, never reflecting.
+
+    `source` and `target` are (S, n, 3) and `weights` (S, n). Returns the scales (S,),
+    rotations (S, 3, 3) and shifts (S, 3). The scale is the ratio of the two spreads, which
+    poor matches do not shrink as they do the least-squares scale.
+    """
+    share = (weights / weights.sum(axis=1, keepdims=True))[:, None]
+    source_centre, target_centre = share @ source, share @ target
+    source, target = source - source_centre, target - target_centre
+    rotations = best_rotations((source.swapaxes(1, 2) * share) @ target)
+    spreads = [dot(share[:, 0], dot(points, points)) for points in (source, target)]
+    scales = np.sqrt(spreads[1] / spreads[0])
+    shifts = target_centre - scales[:, None, None] * source_centre @ rotations
+    return scales, rotations, shifts[:, 0]

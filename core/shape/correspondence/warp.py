@@ -1,0 +1,264 @@
+"""The smooth warp that carries the template onto a posed subject, and so sets the correspondence.
+
+The warp is a three-dimensional thin-plate spline, written in a basis whose coefficients
+have a standard normal prior: their squared norm is the bending energy. Each round matches
+samples both ways by position and normal, then lowers the point-to-plane misfit plus the
+bending by conjugate gradients. All lengths are in template sizes (square roots of its area).
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
+
+from anamode.core.arrays import Floats, Ints
+from anamode.core.mesh import lengths, sum_by, unit
+from anamode.core.shape.alignment import superimpose
+from anamode.core.shape.correspondence.geometry import Pose, dot
+from anamode.core.shape.correspondence.sampling import Samples
+
+
+@dataclass(frozen=True)
+class Level:
+    """One stage of the coarse-to-fine schedule.
+
+    Attributes:
+        samples: How many of the template's samples are matched.
+        bases: How many of the smoothest basis functions may move.
+        rounds: Rounds of matching and solving.
+        tolerance: The RMS misfit that costs as much as one unit of bending energy.
+        normal_weight: The distance that weighs as much as a 60 degree turn of the normal.
+        grip: The weight of sliding along the surface, against leaving it.
+    """
+
+    samples: int
+    bases: int
+    rounds: int
+    tolerance: float
+    normal_weight: float
+    grip: float
+
+
+# Chosen on the landmarks of real femurs and on populations of known correspondence. Halving
+# or doubling any one entry moves the landmark error by under 0.1 mm.
+COARSE = Level(500, 40, 5, tolerance=0.03, normal_weight=0.05, grip=0.1)
+MEDIUM = Level(1200, 150, 4, tolerance=0.01, normal_weight=0.04, grip=0.05)
+FINE = Level(3000, 400, 3, tolerance=0.002, normal_weight=0.03, grip=0.05)
+# The subject is sampled this much more densely than the template, since its tree is built once.
+SUBJECT_DENSITY = 3
+# Rounds off the spline's cone at each control point; about half of their spacing.
+KERNEL_ROUNDING = 0.02
+# A match this many times longer than the median one has half the weight.
+OUTLIER_MEDIANS = 4.0
+SOLVER_STEPS = 10
+# Two cuts are the same opening if their centres are within this many of their radii.
+SAME_CUT_RADII = 2.0
+# The weight of a pair of cuts, against the whole surface's.
+CUT_WEIGHT = 0.02
+POINTS_PER_BLOCK = 1024
+
+
+@dataclass(frozen=True)
+class Warp:
+    """A subject's fit: `pose` maps it to the template's frame, where the spline meets it.
+
+    Attributes:
+        pose: From the subject's own frame to the template's.
+        coefficients: (bases, 3) in the template's `Spline`.
+        energy: The misfit that is left plus the bending, at the last level fitted.
+        overlap: The share of the two surfaces that has a counterpart in the other.
+    """
+
+    pose: Pose
+    coefficients: Floats
+    energy: float = np.inf
+    overlap: float = 1.0
+
+    def bending(self, mean: Floats) -> float:
+        """The bending energy of this warp, measured from the `mean` one."""
+        return float(np.square(self.coefficients - mean).sum())
+
+
+class Spline:
+    """The warps of one template, with its basis tabulated at the template's samples."""
+
+    def __init__(self, samples: Samples) -> None:
+        self.samples = samples.first(FINE.samples)
+        points, normals = self.samples.points, self.samples.normals
+        self._controls = points[: FINE.bases]
+        # The kernel c - r is positive definite once c exceeds the shape's diameter.
+        self._offset = 4 * lengths(points).max()
+        variances, vectors = np.linalg.eigh(self._kernel(self._controls))
+        whitening = vectors / np.sqrt(np.maximum(variances, 1e-12 * variances[-1]))
+        kernel = self._kernel(points)
+        basis = kernel @ whitening
+        # Orthogonal over the samples and smoothest first: any prefix is a coarser spline.
+        powers, vectors = np.linalg.eigh(basis.T @ basis / len(basis))
+        self.powers = powers[::-1, None]
+        self._weights = whitening @ vectors[:, ::-1]
+
+        # Two tangents a sample, and the basis's slopes along them, give the warped normals.
+        across = unit(np.cross(normals, np.eye(3)[np.abs(normals).argmin(axis=1)]))
+        tangents = (across, np.cross(normals, across))
+        tables = [kernel]
+        for tangent in tangents:
+            along = tangent @ self._controls.T - dot(tangent, points)[:, None]
+            tables.append(along / (self._offset - kernel))
+        self._rest = np.stack([points, *tangents])
+        self._table = np.stack([(table @ self._weights).astype(np.float32) for table in tables])
+
+    def _kernel(self, points: Floats) -> Floats:
+        squares = cdist(points, self._controls, "sqeuclidean")
+        squares += KERNEL_ROUNDING**2
+        np.subtract(self._offset, np.sqrt(squares, out=squares), out=squares)
+        return squares
+
+    def basis(self, level: Level) -> Floats:
+        """Return the (samples, bases) values of a level's basis functions."""
+        return np.ascontiguousarray(self._table[0, : level.samples, : level.bases])
+
+    def deviation(self, coefficients: Floats) -> float:
+        """The RMS distance by which a warp moves the template."""
+        return float(np.sqrt((self.powers * coefficients**2).sum()))
+
+    def warp_points(self, points: Floats, coefficients: Floats) -> Floats:
+        """Warp any (n, 3) points of the template's frame."""
+        weights = self._weights @ coefficients
+        blocks = np.split(points, range(POINTS_PER_BLOCK, len(points), POINTS_PER_BLOCK))
+        return np.concatenate([block + self._kernel(block) @ weights for block in blocks])
+
+    def warp_samples(self, coefficients: Floats, count: int = FINE.samples) -> Samples:
+        """Warp the first `count` samples with their normals."""
+        moves = self._table[:, :count] @ coefficients.astype(np.float32)
+        points, across, along = self._rest[:, :count] + moves
+        cuts = {rim: self.warp_points(cut, coefficients) for rim, cut in self.samples.cuts.items()}
+        normals = unit(np.cross(across, along))
+        return replace(self.samples.first(count), points=points, normals=normals, cuts=cuts)
+
+    def recentre(self, warp: Warp, mean: Floats) -> Warp:
+        """Move the similarity that lies between a warp and the `mean` warp into its pose."""
+        basis, rest = self._table[0], self.samples.points
+        points, goal = (rest + basis @ c.astype(np.float32) for c in (warp.coefficients, mean))
+        move = superimpose(points, goal, scaling=True)
+        change = basis.T @ (move(points) - points).astype(np.float32) / (len(points) * self.powers)
+        return replace(warp, pose=warp.pose.then(move), coefficients=warp.coefficients + change)
+
+
+def fit_warp(
+    spline: Spline, subject: Samples, warp: Warp, mean: Floats, levels: Sequence[Level]
+) -> Warp:
+    """Refine `warp` through the levels. Bending is measured from the `mean` coefficients."""
+    for level in levels:
+        target = subject.first(SUBJECT_DENSITY * level.samples).moved(warp.pose)
+        target_tree = _feature_tree(target, level)
+        basis = spline.basis(level)
+        coefficients = warp.coefficients.copy()
+        for _ in range(level.rounds):
+            source = spline.warp_samples(coefficients, level.samples)
+            stiffness, force, misfit, overlap = _match(source, target, target_tree, level)
+            coefficients[: level.bases] += _solve(
+                basis,
+                spline.powers[: level.bases],
+                stiffness / level.tolerance**2,
+                force / level.tolerance**2,
+                (coefficients - mean)[: level.bases],
+            )
+        warp = spline.recentre(Warp(warp.pose, coefficients), mean)
+        energy = (misfit / max(level.tolerance, MEDIUM.tolerance)) ** 2 + warp.bending(mean)
+        # Or a wrong pose could win by leaving most of the two surfaces unmatched.
+        warp = replace(warp, energy=energy / max(overlap, 0.01) ** 2, overlap=overlap)
+    return warp
+
+
+def pair_cuts(source: Samples, target: Samples) -> dict[int, int]:
+    """Return the target's rim for each of the source's that bounds the same opening."""
+    pairs = {}
+    for rim, points in source.cuts.items():
+        centre = points.mean(axis=0)
+        radius = lengths(points - centre).mean()
+        gaps = {}
+        for other, other_points in target.cuts.items():
+            other_centre = other_points.mean(axis=0)
+            other_radius = lengths(other_points - other_centre).mean()
+            gaps[other] = (lengths(centre - other_centre) + 2 * abs(radius - other_radius)) / radius
+        if gaps and min(gaps.values()) < SAME_CUT_RADII:
+            pairs[rim] = min(gaps, key=gaps.__getitem__)
+    return pairs
+
+
+def _feature_tree(samples: Samples, level: Level) -> KDTree:
+    features = np.hstack([samples.points, level.normal_weight * samples.normals])
+    return KDTree(features, balanced_tree=False)
+
+
+def _match(
+    source: Samples, target: Samples, target_tree: KDTree, level: Level
+) -> tuple[Floats, Floats, float, float]:
+    """Return the springs that two-way matches attach to the source's n samples.
+
+    They are the (n, 3, 3) stiffnesses and (n, 3) forces, then the misfit and the overlap.
+    """
+    count = len(source.points)
+    source_tree = _feature_tree(source, level)
+    forward_distances, forward = map(np.asarray, target_tree.query(source_tree.data))
+    backward_distances, backward = map(np.asarray, source_tree.query(target_tree.data[:count]))
+    owners: Ints = np.r_[np.arange(count), backward]
+    partners: Ints = np.r_[forward, np.arange(count)]
+    distances = np.r_[forward_distances, backward_distances]
+    valid = ~np.r_[
+        target.overhang(forward, forward_distances), source.overhang(backward, backward_distances)
+    ]
+
+    own_normals, normals = source.normals.take(owners, 0), target.normals.take(partners, 0)
+    offsets = target.points.take(partners, 0) - source.points.take(owners, 0)
+    agreement = dot(own_normals, normals)
+    normals = unit(own_normals + normals)
+    gaps = dot(offsets, normals)
+    typical = max(float(np.median(distances)), source.spacing / 10)
+    weights = valid * np.maximum(agreement, 0) / (2 * count)
+    weights /= 1 + (distances / (OUTLIER_MEDIANS * typical)) ** 2
+
+    springs = normals[:, :, None] * normals[:, None, :] + level.grip * np.eye(3)
+    stiffness = sum_by(owners, springs.reshape(-1, 9) * weights[:, None], count)
+    pulls = gaps[:, None] * normals + level.grip * offsets
+    force = sum_by(owners, pulls * weights[:, None], count)
+
+    if level is not COARSE:
+        for rim, other in pair_cuts(source, target).items():
+            points, goals = source.cuts[rim], target.cuts[other]
+            carriers = cdist(points, source.points).argmin(axis=1)
+            pulls = goals[cdist(points, goals).argmin(axis=1)] - points
+            weight = CUT_WEIGHT / len(points)
+            np.add.at(stiffness, carriers, weight * np.eye(3).ravel())
+            np.add.at(force, carriers, weight * pulls)
+
+    squares = gaps**2 + level.normal_weight**2 * (1 - agreement) / 2
+    misfit = float(np.sqrt(squares[valid].mean())) if valid.any() else np.inf
+    return stiffness.reshape(-1, 3, 3), force, misfit, float(valid.mean())
+
+
+def _solve(basis: Floats, powers: Floats, stiffness: Floats, force: Floats, bent: Floats) -> Floats:
+    """Return the change of coefficients that balances the springs against the bending.
+
+    Conjugate gradients on (Bᵀ K B + I) x = Bᵀ f - bent. The basis is orthogonal, so the
+    matrix is nearly diagonal, and its diagonal serves as the preconditioner.
+    """
+    stiffness = stiffness.astype(np.float32)
+    preconditioner = 1 / (1 + powers * np.einsum("nii->i", stiffness))
+    residual = basis.T @ force.astype(np.float32) - bent
+    change, direction, previous = np.zeros_like(residual), np.zeros_like(residual), 1.0
+    for _ in range(SOLVER_STEPS):
+        scaled = preconditioner * residual
+        size = float(np.vdot(residual, scaled))
+        if size == 0:
+            break
+        direction = scaled + size / previous * direction
+        moves = basis @ direction.astype(np.float32)
+        response = basis.T @ np.einsum("nij,nj->ni", stiffness, moves) + direction
+        step = size / np.vdot(direction, response)
+        change += step * direction
+        residual -= step * response
+        previous = size
+    return change
