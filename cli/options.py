@@ -48,6 +48,9 @@ class Number(click.FloatRange):
             self.fail(f"{value} is not a finite number.", param, ctx)
         return number
 
+    def _describe_range(self) -> str:
+        return "" if self.min is None and self.max is None else super()._describe_range()
+
 
 class CommaList(click.ParamType[Any]):
     """Values of one type between commas, as a tuple."""
@@ -105,12 +108,16 @@ def seed(function: Function) -> Function:
     )(function)
 
 
+def was_typed(name: str) -> bool:
+    """Whether an option was given on the command line, not by default or `--config`."""
+    return click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE
+
+
 def one_of(**values: object) -> tuple[Any, ...]:
     """The values of options that exclude each other. One typed beats one from `--config`."""
     ctx = click.get_current_context()
     given = [name for name, value in values.items() if value is not None and value is not False]
-    typed = [n for n in given if ctx.get_parameter_source(n) is ParameterSource.COMMANDLINE]
-    chosen = typed or given
+    chosen = list(filter(was_typed, given)) or given
     if len(chosen) > 1:
         flags = [param.opts[-1] for param in ctx.command.params if param.name in chosen]
         raise click.UsageError(f"Give only one of {' and '.join(flags)}.")

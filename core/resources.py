@@ -3,7 +3,8 @@
 import os
 import resource
 import threading
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
@@ -31,16 +32,34 @@ def thread_count() -> int:
     return min([cores or 1, *(int(text) for text in grants if text.isdecimal() and int(text) > 0)])
 
 
-def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """`map` over the granted threads, in order. A call from inside another runs serially."""
-    work = list(items)
-    threads = min(thread_count(), len(work))
-    if threads <= 1 or threading.current_thread().name.startswith("anamode"):
-        return [function(item) for item in work]
-    from concurrent.futures import ThreadPoolExecutor
+def thread_stream(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """`map` over the granted threads, in order, never far ahead of whoever takes the results.
 
-    with ThreadPoolExecutor(threads, thread_name_prefix="anamode") as pool:
-        return list(pool.map(function, work))
+    A call from inside another runs serially.
+    """
+    threads = thread_count()
+    if threads <= 1 or threading.current_thread().name.startswith("anamode"):
+        yield from map(function, items)
+        return
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+    pool = ThreadPoolExecutor(threads, thread_name_prefix="anamode")
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > 2 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """All the results of `thread_stream`. A single item starts no thread."""
+    work = list(items)
+    return list(thread_stream(function, work) if len(work) > 1 else map(function, work))
 
 
 def blocks(count: int, size: int) -> list[slice]:

@@ -1,0 +1,27 @@
+"""A field of displacement vectors on a surface."""
+
+from dataclasses import dataclass
+
+from anamode.core.arrays import Floats, Ints
+from anamode.core.errors import AnamodeError
+
+
+@dataclass(frozen=True)
+class Field:
+    """One of `vectors` (V, 3) at each of `points` (V, 3), on `faces` (F, 3)."""
+
+    points: Floats
+    faces: Ints
+    vectors: Floats
+    space: str = ""
+
+    def __post_init__(self) -> None:
+        require_faces(self.faces)
+
+
+def require_faces(faces: Ints) -> None:
+    if not len(faces):
+        raise AnamodeError(
+            "point lists have no faces, and this needs a surface. Give `--faces MESH`, a mesh "
+            "with the same vertices, to the command that reads the point lists."
+        )

@@ -1,0 +1,108 @@
+"""From an aligned population to a PCA or factor model."""
+
+import numpy as np
+
+from anamode.core.arrays import Floats
+from anamode.core.errors import AnamodeError
+from anamode.core.shape.alignment import centroid
+from anamode.core.shape.factor_analysis import Factors, factor_analysis
+from anamode.core.shape.model import ShapeModel
+from anamode.core.shape.pca import loadings_for, principal_components
+from anamode.core.shape.population import Aligned
+from anamode.core.shape.varimax import varimax
+
+# How much the scores' skew counts towards a mode's sign, beside its effect on size.
+_SKEW_WEIGHT = 1e-3
+
+
+def fit_pca(
+    population: Aligned,
+    modes: int | None = None,
+    variance: float | None = None,
+    rotation: str = "none",
+    seed: int = 0,
+) -> ShapeModel:
+    """The first `modes` components, or enough for a share of the `variance`, or else all."""
+    components = principal_components(population)
+    if modes is None:
+        modes = components.rank if variance is None else components.count_for(variance)
+    if not 1 <= modes <= components.rank:
+        raise AnamodeError(
+            f"Too many modes: these {len(population.subjects)} subjects have rank "
+            f"{components.rank}, so --modes can be 1 to {components.rank}, not {modes}."
+        )
+    scores = components.scores[:, :modes]
+    return _model(population, loadings_for(population.deviations, scores), scores, rotation, seed)
+
+
+def fit_pfa(
+    population: Aligned, modes: int = 5, rotation: str = "varimax", seed: int = 0
+) -> tuple[ShapeModel, Factors]:
+    """A factor model, and the unrotated fit with its diagnostics."""
+    components = principal_components(population)
+    if not 1 <= modes < components.rank:
+        valid = f"--modes can be 1 to {components.rank - 1}, not {modes}"
+        raise AnamodeError(
+            f"Too many modes: these {len(population.subjects)} subjects have rank "
+            f"{components.rank}, and factors must be fewer, so "
+            f"{valid if components.rank > 1 else 'more subjects are needed'}."
+        )
+    factors = factor_analysis(population.deviations, components.scores[:, :modes], seed)
+    loadings, uniqueness = factors.loadings.copy(), factors.uniqueness.reshape(-1, 3)
+    return _model(population, loadings, factors.scores, rotation, seed, uniqueness), factors
+
+
+def _model(
+    population: Aligned,
+    loadings: Floats,
+    scores: Floats,
+    rotation: str,
+    seed: int,
+    uniqueness: Floats | None = None,
+) -> ShapeModel:
+    """Rotate, sort and sign the loadings, reusing their array, and place them on the first input."""
+    scores = _fix_signs(loadings, scores, population.mean)
+    if rotation != "none" and len(loadings) > 1:
+        turn = _rotation(rotation, loadings, population, seed)
+        explained = np.einsum("ik,ij,jk->k", turn, loadings @ loadings.T, turn)
+        turn = turn[:, np.argsort(-explained)]
+        loadings = turn.T @ loadings
+        scores = _fix_signs(loadings, scores @ turn, population.mean)
+    modes = loadings.reshape(len(loadings), -1, 3)
+    for mode in modes:
+        mode[:] = mode @ population.placement.rotation
+    return ShapeModel(
+        mean=population.placement(population.mean),
+        faces=population.faces,
+        modes=modes,
+        scores=scores,
+        subjects=population.subjects,
+        align=population.align,
+        frame=population.placement.rotation.T,
+        total_variance=float(np.vdot(population.deviations, population.deviations)) / len(scores),
+        size=float(population.sizes.mean()),
+        rotation=rotation,
+        space=population.space,
+        uniqueness=uniqueness,
+    )
+
+
+def _rotation(name: str, loadings: Floats, population: Aligned, seed: int) -> Floats:
+    if name == "coherent":
+        from anamode.core.shape.coherent import coherent
+
+        return coherent(loadings, population.mean, population.faces, seed)
+    return varimax(loadings, {"varimax": True, "raw-varimax": False}[name], seed)
+
+
+def _fix_signs(loadings: Floats, scores: Floats, mean: Floats) -> Floats:
+    """Point each mode, in place, the way that enlarges the shape; return the scores to match.
+
+    Where size barely changes, the scores' skew decides. Neither depends on pose or order.
+    """
+    outward = (mean - centroid(mean)).ravel()
+    norms = np.sqrt(np.einsum("ld,ld->l", loadings, loadings)) * np.linalg.norm(outward)
+    growth = loadings @ outward / np.maximum(norms, 1e-300)
+    signs = np.where(growth + _SKEW_WEIGHT * np.mean(scores**3, axis=0) < 0, -1.0, 1.0)
+    loadings *= signs[:, None]
+    return np.asarray(scores * signs)
