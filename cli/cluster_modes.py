@@ -1,0 +1,84 @@
+"""`anamode cluster-modes`"""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from anamode.cli import options, shape_options
+from anamode.cli.running import Command, Summary, provenance
+from anamode.core.errors import about
+from anamode.core.io.names import DATA_MESH_OUTPUTS
+
+if TYPE_CHECKING:
+    from anamode.core.shape.clustering import Clusters
+
+
+@click.command(cls=Command)
+@click.argument("field_path", metavar="FIELD", type=options.InputFile())
+@options.output("The surface with its clusters", ".npz", *DATA_MESH_OUTPUTS)
+@click.option(
+    "--gamma",
+    type=options.Number(min=0),
+    help="The price of a cluster: 0.001 gives about 100, and 0.03 about 10.",
+)
+@click.option("--clusters", type=options.COUNT, help="How many clusters.  [default: 30]")
+@shape_options.min_magnitude
+@click.option("--table", type=options.Output(".csv"), help="Also write a row for each cluster.")
+@click.option("--array", help="The point data to cluster, in a mesh that has several.")
+def cluster_modes(
+    field_path: Path,
+    output: Path,
+    gamma: float | None,
+    clusters: int | None,
+    min_magnitude: float,
+    table: Path | None,
+    array: str | None,
+) -> Summary:
+    """Split a field into connected regions of like direction.
+
+    FIELD comes from mode-field or compare-groups, or is any .vtk or .vtp with vectors as point
+    data. Fewer clusters at one gamma, or less spread at one count, mean a plainer mode.
+
+    \b
+    Example:
+      anamode cluster-modes mode2.vtk --clusters 30 -o clusters.vtk --table clusters.csv
+    """
+    gamma, clusters = options.one_of(gamma=gamma, clusters=clusters)
+
+    from anamode.core.io.models import read_field, write_clusters
+    from anamode.core.io.tables import write_table
+    from anamode.core.shape.clustering import DEFAULT_CLUSTERS, hierarchy
+
+    field = read_field(field_path, array)
+    with about(field_path):
+        tree = hierarchy(field, min_magnitude)
+        found = (
+            tree.at_count(clusters or DEFAULT_CLUSTERS) if gamma is None else tree.at_gamma(gamma)
+        )
+    write_clusters(output, field, found, provenance())
+    if table:
+        write_table(table, _rows(found))
+    return {
+        "clusters": len(found.areas),
+        "mean_spread": found.mean_spread,
+        "area_weighted_spread": found.weighted_spread,
+        "assigned_area_fraction": found.assigned,
+        "energy": found.energy,
+        "output": output,
+    }
+
+
+def _rows(clusters: "Clusters") -> Iterator[dict[str, object]]:
+    for index, area in enumerate(clusters.areas):
+        yield {
+            "cluster": index + 1,
+            "triangles": clusters.triangles[index],
+            "area": area,
+            "area_fraction": area / clusters.surface_area,
+            **{f"direction_{a}": x for a, x in zip("xyz", clusters.directions[index], strict=True)},
+            "magnitude": clusters.magnitudes[index],
+            "spread": clusters.spreads[index],
+            **{f"centre_{a}": x for a, x in zip("xyz", clusters.centres[index], strict=True)},
+        }
