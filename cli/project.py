@@ -1,0 +1,70 @@
+"""`anamode project`"""
+
+from pathlib import Path
+
+import click
+
+from anamode.cli import options, shape_options
+from anamode.cli.running import Command, Summary
+
+
+@click.command(cls=Command)
+@shape_options.model
+@shape_options.meshes
+@options.output("Each shape's scores, residual and Mahalanobis distance", ".csv")
+@click.option(
+    "--fitted",
+    type=options.Output(folder=True),
+    help="Also write the model's copy of each shape, overlaying it, into this folder.",
+)
+def project(model_path: Path, meshes: list[Path], output: Path, fitted: Path | None) -> Summary:
+    """Score new shapes in a model.
+
+    The meshes must be in correspondence with the model, in any pose. A large residual means a
+    shape that the modes can't make; a large Mahalanobis distance, one that is rare.
+
+    \b
+    Example:
+      anamode project pca.npz new/*.vtk -o scores.csv --fitted fitted
+    """
+    from dataclasses import replace
+
+    import numpy as np
+
+    from anamode.core.io.meshes import write_mesh
+    from anamode.core.io.models import read_model
+    from anamode.core.io.names import subject_names
+    from anamode.core.io.outputs import check_outputs
+    from anamode.core.io.population import matched_to
+    from anamode.core.io.tables import write_table
+    from anamode.core.shape import projection
+
+    subjects = subject_names(meshes)
+    if fitted:
+        check_outputs([fitted / f"{subject}.vtk" for subject in subjects], meshes)
+    model = read_model(model_path)
+    population = matched_to(model, shape_options.read_population(meshes))
+    rows, residuals, distances = [], [], []
+    for subject, result in zip(subjects, projection.project(model, population), strict=True):
+        residuals.append(np.sqrt(np.mean(result.residuals**2)))
+        distances.append(result.mahalanobis)
+        rows.append(
+            {
+                "subject": subject,
+                **shape_options.score_columns(result.scores.tolist()),
+                "residual": residuals[-1],
+                "max_residual": result.residuals.max(),
+                "mahalanobis": distances[-1],
+            }
+        )
+        if fitted:
+            mesh = replace(result.fitted, point_data={"residual": result.residuals})
+            write_mesh(fitted / f"{subject}.vtk", mesh)
+    write_table(output, rows)
+    return {
+        "subjects": len(subjects),
+        "mean_residual": np.mean(residuals),
+        "worst_fitted": subjects[np.argmax(residuals)],
+        "most_unusual": subjects[np.argmax(distances)],
+        "output": output,
+    }

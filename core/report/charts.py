@@ -1,0 +1,48 @@
+"""The look that all charts share."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import matplotlib
+from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which readers with any colour vision can tell apart.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+MARKERS = "os^Dv<>"
+DPI = 200
+
+
+@contextmanager
+def style() -> Iterator[None]:
+    """Draw inside this, so that a user's matplotlibrc changes nothing and names stay text."""
+    with matplotlib.rc_context():
+        matplotlib.rcdefaults()
+        matplotlib.rcParams.update(
+            {
+                "font.size": 9,
+                "axes.titlesize": 10,
+                "axes.spines.top": False,
+                "axes.spines.right": False,
+                "axes.grid": True,
+                "axes.axisbelow": True,
+                "grid.color": "0.92",
+                "legend.frameon": False,
+                "lines.markersize": 3.5,
+                "text.parse_math": False,
+                "svg.hashsalt": "anamode",
+            }
+        )
+        yield
+
+
+def encoded(figure: Figure, kind: str = "png") -> bytes:
+    """The figure as PNG, PDF or SVG, with no date in it."""
+    content = io.BytesIO()
+    if kind == "png":
+        figure.savefig(content, format=kind, dpi=DPI, pil_kwargs={"compress_level": 3})
+    else:
+        figure.savefig(
+            content, format=kind, metadata={"CreationDate" if kind == "pdf" else "Date": None}
+        )
+    return content.getvalue()
