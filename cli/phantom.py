@@ -1,0 +1,17 @@
+"""`anamode phantom`"""
+
+import click
+
+from anamode.cli.phantom_brain import phantom_brain
+from anamode.cli.phantom_femurs import phantom_femurs
+
+
+@click.group(commands={"brain": phantom_brain, "femurs": phantom_femurs})
+def phantom() -> None:
+    """Make simulated data with known truth.
+
+    \b
+    Example:
+      anamode phantom femurs -o femurs
+      anamode phantom brain -o brain
+    """
