@@ -1,0 +1,90 @@
+"""Finding the brain in an image that comes without a mask, or finding that it needs one."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from anamode.core.arrays import Array, Bools, Floats
+from anamode.core.errors import AnamodeError
+
+# Checks look at about this many voxels along each axis.
+COARSE_SIDE = 48
+# Air is darker than this share of the way from the darkest voxels to the brightest. Magnitude noise
+# of 9% has its median at 0.1; the darkest tissue lies above 0.15 even in high-contrast scans.
+AIR_LEVEL = 0.15
+# An image has air if this share of its outermost voxels is dark and yet not blank.
+AIR_SHARE = 0.5
+# Coming from outside, a head shows bright scalp, dark skull and brain within this many mm.
+HEAD_DEPTH = 30.0
+# Skull is darker than this share of the tissue on both sides of it.
+SKULL_LEVEL = 0.4
+# The share of lines into a head that cross skull. Sulci make up to a fifth of the lines into a
+# stripped brain look the same; heads have over a half.
+SKULL_SHARE = 0.4
+# A constant in all corners is a shifted background if the rest has this many different values.
+MANY_VALUES = 16
+
+_REMEDY = (
+    "A brain mask is needed: make one with SynthStrip, HD-BET or FSL's BET, and pass it as --mask."
+)
+
+
+def find_brain(image: Array, voxel_size: Sequence[float] | Floats) -> Bools:
+    """Where a skull-stripped (x, y, z) image is finite and not background.
+
+    Background is 0, or the constant that it became when the whole image was shifted.
+    """
+    brain: Bools = image != 0
+    if image.dtype.kind == "f":
+        brain &= np.isfinite(image)
+    coarse = tuple(slice(None, None, max(1, side // COARSE_SIDE)) for side in image.shape)
+    values = image[coarse][brain[coarse]].astype(np.float32)
+    if not values.size:
+        return brain
+    corners = image[np.ix_(*[[0, -1]] * 3)]
+    background = corners.flat[0]
+    if background != 0 and (corners == background).all() and len(np.unique(values)) >= MANY_VALUES:
+        brain &= image != background
+        values = image[coarse][brain[coarse]].astype(np.float32)
+
+    darkest, brightest = np.quantile(values, (0.005, 0.99)).tolist()
+    black = min(darkest, 0.0)
+    rim = [
+        np.where(brain[face], image[face], np.inf).ravel()
+        for axis in np.flatnonzero(np.array(image.shape) > 2)
+        for face in ((slice(None),) * axis + (end,) for end in (0, -1))
+    ]
+    if rim and np.mean(np.concatenate(rim) < black + AIR_LEVEL * (brightest - black)) > AIR_SHARE:
+        raise AnamodeError(
+            f"its background is noise, not 0, so the air would be labelled. {_REMEDY}"
+        )
+    if _skull_share(image, brain, voxel_size, black, float(np.median(values))) > SKULL_SHARE:
+        raise AnamodeError(f"it shows skull and scalp, which would be labelled. {_REMEDY}")
+    return brain
+
+
+def _skull_share(
+    image: Array, brain: Bools, voxel_size: Sequence[float] | Floats, black: float, typical: float
+) -> float:
+    """The share of lines along the axes that, on entering the foreground, cross a dark layer."""
+    crossings = []
+    for axis, size in enumerate(voxel_size):
+        depth = round(HEAD_DEPTH / size)
+        if not 5 <= depth <= image.shape[axis] / 3:
+            continue
+        lines, inside = (np.moveaxis(a, axis, -1) for a in (image, brain))
+        few = tuple(slice(None, None, max(1, side // COARSE_SIDE)) for side in lines.shape[:2])
+        # Short chords graze the surface and never reach the brain.
+        length = inside[few].sum(axis=-1)
+        long = (length >= 0.7 * length.max()) & (length > 2 * depth)
+        lines, inside = np.where(inside[few], lines[few] - black, 0)[long], inside[few][long]
+        for way in (1, -1):
+            start = inside[:, ::way].argmax(axis=1)
+            profile = np.take_along_axis(lines[:, ::way], start[:, None] + np.arange(depth), 1)
+            outer = np.maximum.accumulate(profile, axis=1)
+            inner = np.maximum.accumulate(profile[:, ::-1], axis=1)[:, ::-1]
+            walls = np.minimum(np.minimum(outer, inner), typical - black)
+            dips = (profile < SKULL_LEVEL * walls) & (walls > 0.7 * (typical - black))
+            crossings.append(dips[start > 0].any(axis=1))
+    crossed = np.concatenate(crossings) if crossings else np.empty(0)
+    return float(crossed.mean()) if crossed.size else 0.0

@@ -1,0 +1,45 @@
+"""The choices that a user makes about a classification."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Method = Literal["ss", "nystrom", "exact"]
+Laplacian = Literal["normalised", "unnormalised"]
+
+MOST_CLASSES = 255  # labels are stored as bytes
+
+# The paper's 30 partners a voxel. Its 20 to 40 landmarks can miss a small class: 200 leave a class
+# of 2% unsampled once in 50 runs if drawn independently, and never as they are drawn here.
+DEFAULT_SAMPLES: dict[Method, int] = {"ss": 30, "nystrom": 200, "exact": 0}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How to classify. The defaults are those of the command line.
+
+    Attributes:
+        method: The embedding: stochastic sampling, the Nystrom extension or the full graph.
+        classes: How many tissue classes to find.
+        samples: Partners a voxel (``ss``) or landmarks (``nystrom``).
+        plain: The paper's method alone, without bias correction or the spatial step.
+        widths: Similarity widths in intensity units; one for all channels, or one each.
+        width_fraction: The widths as a multiple of each channel's mean intensity.
+        laplacian: ``normalised``, or the paper's ``unnormalised`` L = D - W.
+        restarts: Random starts of k-means.
+        seed: Drives all sampling.
+    """
+
+    method: Method = "nystrom"
+    classes: int = 3
+    samples: int | None = None
+    plain: bool = False
+    widths: tuple[float, ...] | None = None
+    width_fraction: float | None = None
+    laplacian: Laplacian = "normalised"
+    restarts: int = 50
+    seed: int = 0
+
+    @property
+    def sample_count(self) -> int:
+        """The samples asked for, or the method's default."""
+        return DEFAULT_SAMPLES[self.method] if self.samples is None else self.samples
