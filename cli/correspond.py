@@ -40,6 +40,11 @@ QUALITY_COLUMNS = (
     help="Remesh the template to this many vertices.",
 )
 @click.option("--mirror", is_flag=True, help="Accept subjects from either side of the body.")
+@click.option(
+    "--slide/--no-slide",
+    default=True,
+    help="Slide points along featureless surface to agree with the cohort.",
+)
 @options.seed
 def correspond(
     meshes: list[Path],
@@ -47,6 +52,7 @@ def correspond(
     template: Path | None,
     vertices: int | None,
     mirror: bool,
+    slide: bool,
     seed: int,
 ) -> Summary:
     """Bring raw meshes, in any pose, into correspondence.
@@ -82,7 +88,7 @@ def correspond(
     rows: list[dict[str, Any]] = [
         dict.fromkeys(QUALITY_COLUMNS) | {"subject": name} for name in names
     ]
-    fits = cohort.correspond(list(surfaces.values()), prepared, mirror, seed, progress)
+    fits = cohort.correspond(list(surfaces.values()), prepared, mirror, slide, seed, progress)
     for index, fit in zip(surfaces, fits, strict=True):
         rows[index] |= _quality(fit)
         if fit.mesh is None:

@@ -44,7 +44,7 @@ def surface(volumes: list[Path], output: Path, label: tuple[int, ...] | None) ->
     from anamode.core.io.meshes import write_mesh
     from anamode.core.io.volumes import read_volume
     from anamode.core.mesh import enclosed_volume
-    from anamode.core.shape.correspondence.streaming import thread_stream
+    from anamode.core.resources import thread_stream
     from anamode.core.shape.surface import label_surface, select_label
 
     def read_each() -> Iterator["Volume | AnamodeError"]:

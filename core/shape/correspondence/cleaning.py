@@ -27,6 +27,7 @@ class Surface:
         faces: (F, 3).
         neighbours: (F, 3), the triangle across the edge opposite each corner; -1 at a rim.
         rims: The edges, (E, 2), of each loop around an opening.
+        piece_count: How many separate pieces it has.
         dropped_share: The share of the raw mesh's area that was left out as fragments.
     """
 
@@ -34,7 +35,8 @@ class Surface:
     faces: Ints
     neighbours: Ints
     rims: tuple[Ints, ...]
-    dropped_share: float = 0.0
+    piece_count: int
+    dropped_share: float
 
     def moved(self, pose: Pose) -> "Surface":
         """The surface in another frame, still facing outward if `pose` reflects it."""
@@ -45,7 +47,7 @@ class Surface:
         return replace(self, points=pose(self.points), faces=faces, neighbours=neighbours)
 
 
-def clean_surface(mesh: Mesh) -> Surface:
+def clean_surface(mesh: Mesh, max_pieces: int | None = None) -> Surface:
     """Weld seams, drop stray fragments and inner walls, and turn every triangle outwards."""
     points, faces = mesh.points, mesh.faces
     neighbours, reversed_ = _find_neighbours(faces)
@@ -61,9 +63,10 @@ def clean_surface(mesh: Mesh) -> Surface:
 
     pieces, signs = _wind_consistently(neighbours, reversed_)
     kept = np.zeros(len(faces), dtype=bool)
+    piece_count = 0
     piece_areas = np.bincount(pieces, areas)
     for piece in np.argsort(-piece_areas, kind="stable"):
-        if piece_areas[piece] < FRAGMENT_SHARE * piece_areas.max():
+        if piece_count == max_pieces or piece_areas[piece] < FRAGMENT_SHARE * piece_areas.max():
             break
         members = np.flatnonzero(pieces == piece)
         corners = points.take(faces[members, 0], axis=0)
@@ -73,6 +76,7 @@ def clean_surface(mesh: Mesh) -> Surface:
         if dot(corners - centre, vectors[members]) @ signs[members] < 0:
             signs[members] *= -1
         kept[members] = True
+        piece_count += 1
 
     if not kept.all() or (signs < 0).any():
         faces = np.where(signs[:, None] < 0, faces[:, ::-1], faces)[kept]
@@ -82,7 +86,15 @@ def clean_surface(mesh: Mesh) -> Surface:
         points, faces = points[used], (np.cumsum(used) - 1)[faces]
     dropped_share = float(areas[~kept].sum() / areas.sum())
     rims = _find_rims(faces, neighbours)
-    return Surface(points, faces.astype(np.int32), neighbours, rims, dropped_share)
+    return Surface(points, faces.astype(np.int32), neighbours, rims, piece_count, dropped_share)
+
+
+def keep_largest_pieces(surface: Surface, count: int) -> Surface:
+    """The surface without any piece beyond its `count` largest."""
+    if surface.piece_count <= count:
+        return surface
+    fewer = clean_surface(Mesh(surface.points, surface.faces), count)
+    return replace(fewer, dropped_share=1 - (1 - fewer.dropped_share) * (1 - surface.dropped_share))
 
 
 def _weld(points: Floats, faces: Ints) -> Ints:

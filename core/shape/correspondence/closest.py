@@ -14,7 +14,7 @@ from anamode.core.arrays import Bools, Floats, Ints
 from anamode.core.mesh import area_vectors, lengths, unit
 from anamode.core.shape.correspondence.cleaning import Surface
 from anamode.core.shape.correspondence.geometry import dot
-from anamode.core.shape.correspondence.sampling import interpolate, scatter
+from anamode.core.shape.correspondence.sampling import incidence, interpolate, scatter
 
 # Long thin triangles need many sites each, so a coarse mesh gets no fewer than this.
 MIN_SITES = 16_000
@@ -22,6 +22,8 @@ MIN_SITES = 16_000
 FACING_CANDIDATES = 12
 # A site is within a triangle or two of the answer; the rest is for runs of slivers.
 MAX_WALK = 10
+# A triangle that leans over 60 degrees from those around it is a fault of the mesh, not shape.
+FOLDED_AGREEMENT = 0.5
 
 
 @dataclass(frozen=True)
@@ -44,13 +46,21 @@ class Locator:
 
     def __init__(self, surface: Surface) -> None:
         self.surface = surface
-        vectors = area_vectors(surface.points, surface.faces)
-        self.normals = unit(vectors)
+        self._area_vectors = vectors = area_vectors(surface.points, surface.faces)
+        self._normals = unit(vectors)
         count = max(MIN_SITES, len(surface.points))
         self._owners, weights = scatter(lengths(vectors), count, np.random.default_rng(0))
         sites = interpolate(surface.points, surface.faces[self._owners], weights)
         self._tree = KDTree(sites, balanced_tree=False)
         self._coordinates = np.ascontiguousarray(surface.points.T)
+
+    def outward_normals(self) -> Floats:
+        """(F, 3): the triangles' normals, but the surrounding surface's where one is folded."""
+        corners = incidence(self.surface.faces, len(self.surface.points))
+        around = unit(corners @ (corners.T @ self._area_vectors))
+        return np.where(
+            dot(self._normals, around)[:, None] < FOLDED_AGREEMENT, around, self._normals
+        )
 
     def locate(self, queries: Floats, normals: Floats | None = None) -> Hits:
         """Find the closest point to each of the (n, 3) queries.
@@ -60,9 +70,9 @@ class Locator:
         """
         triangles = self._owners[self._tree.query(queries)[1]]
         if normals is not None:
-            opposed = np.flatnonzero(dot(self.normals.take(triangles, 0), normals) < 0)
+            opposed = np.flatnonzero(dot(self._normals.take(triangles, 0), normals) < 0)
             nearby = self._owners[self._tree.query(queries[opposed], k=FACING_CANDIDATES)[1]]
-            facing = dot(self.normals[nearby], normals[opposed, None]) > 0
+            facing = dot(self._normals[nearby], normals[opposed, None]) > 0
             triangles[opposed] = nearby[np.arange(len(opposed)), facing.argmax(axis=1)]
         return self.walk(queries, triangles)
 

@@ -1,7 +1,9 @@
-"""Bring a cohort of surfaces into correspondence.
+"""Bring a cohort of surfaces into correspondence, in three passes.
 
-A first pass poses and warps every subject. The mean of those warps, which is no longer any
-one subject's shape, is then fitted to each subject again and laid on its surface.
+1. Each subject is posed on the template and coarsely warped. The mean of those warps is no
+   longer any one subject's shape.
+2. That mean is warped finely onto each subject, and the warps slide together.
+3. Each warped mesh is laid exactly on its subject's surface, and measured.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,23 +14,21 @@ import numpy as np
 
 from anamode.core.arrays import Floats
 from anamode.core.mesh import Mesh
-from anamode.core.shape.correspondence.cleaning import Surface
+from anamode.core.resources import thread_stream
+from anamode.core.shape.correspondence.cleaning import Surface, keep_largest_pieces
 from anamode.core.shape.correspondence.closest import Locator
-from anamode.core.shape.correspondence.detail import Membrane, fit_detail
-from anamode.core.shape.correspondence.orientation import (
-    Orientation,
-    orient,
-)
+from anamode.core.shape.correspondence.detail import fit_detail
+from anamode.core.shape.correspondence.orientation import Orientation, orient
 from anamode.core.shape.correspondence.pose import POSE_SAMPLES
 from anamode.core.shape.correspondence.quality import Closeness, measure
-from anamode.core.shape.correspondence.sampling import sample_surface
-from anamode.core.shape.correspondence.streaming import thread_stream
+from anamode.core.shape.correspondence.sampling import Samples, sample_surface
+from anamode.core.shape.correspondence.sliding import slide_together
 from anamode.core.shape.correspondence.template import Template
-from anamode.core.shape.correspondence.verdict import Verdict, judge_fit, judge_shape
-from anamode.core.shape.correspondence.warp import FINE, fit_warp, pair_cuts
+from anamode.core.shape.correspondence.verdict import Verdict, judge_fit, judge_shapes
+from anamode.core.shape.correspondence.warp import FINE, SETTLE, fit_warp, pair_cuts
 
-# A subject that shares less of its surface with the template says nothing of the mean's rest.
-MEAN_OVERLAP = 0.9
+# A subject that shares less of its surface with the template says nothing of the rest.
+WHOLE_OVERLAP = 0.9
 
 # Wraps the results of a pass as they arrive: (results, how many, the name of the pass).
 Progress = Callable[[Iterable[Any], int, str], Iterable[Any]]
@@ -55,37 +55,86 @@ def correspond(
     subjects: Sequence[Surface],
     template: Template,
     mirror: bool = False,
+    slide: bool = True,
     seed: int = 0,
     progress: Progress = lambda results, *_: results,
 ) -> Iterator[Fit]:
-    """Yield each subject's fit in turn. With `mirror`, subjects may be from either side."""
-    spline, unwarped = template.spline, np.zeros((FINE.bases, 3))
-    membrane = Membrane(template.surface)
+    """Yield each subject's fit in turn.
 
-    def survey(subject: Surface, mean: Floats = unwarped) -> Orientation:
-        samples = sample_surface(subject, POSE_SAMPLES, seed + 1)
-        orientation = orient(spline, samples, mean, mirror)
-        return replace(orientation, warp=fit_warp(spline, samples, orientation.warp, mean, [FINE]))
+    With `mirror`, subjects may be from either side. Without `slide`, a subject's fit
+    depends on the others only through their mean.
+    """
+    spline, fitter = template.spline, _Fitter(template, mirror, seed)
+    subjects = [keep_largest_pieces(each, template.surface.piece_count) for each in subjects]
 
-    def judge(orientation: Orientation) -> Verdict:
-        warp = orientation.warp
-        deviation = spline.deviation(warp.coefficients)
-        return judge_shape(orientation, warp.bending(unwarped), typical_bending, deviation)
+    def run(name: str, step: Callable[..., Any], *columns: Iterable[Any]) -> Iterable[Any]:
+        rows = zip(subjects, *columns, strict=True)
+        return progress(thread_stream(lambda row: step(*row), rows), len(subjects), name)
 
-    def refit(entry: tuple[Surface, Orientation]) -> Fit:
-        subject, orientation = entry
-        if trusted and not orientation.is_clear:
-            orientation = survey(subject, mean)
-        verdict = judge(orientation)
+    means: Floats = np.zeros((len(subjects), FINE.bases, 3))
+    orientations = list(run("posing", fitter.pose, means))
+
+    trusted = _trusted(orientations, judge_shapes(spline, orientations, means, mirror))
+    # A subject's own warp is left out of its mean, or it would vouch for its own pose.
+    members = np.full(len(subjects), len(trusted) + 1)  # the template is one, with no warp
+    for index in trusted:
+        means[index], members[index] = orientations[index].warp.coefficients, len(trusted)
+    means = (means.sum(axis=0) - means) / members[:, None, None]
+    orientations = list(run("warping", fitter.warp, means, orientations))
+
+    verdicts = judge_shapes(spline, orientations, means, mirror)
+    if slide:
+        trusted = _trusted(orientations, verdicts)
+        warps = np.array([orientations[index].warp.coefficients for index in trusted])
+        for index, slid in zip(trusted, slide_together(spline, warps), strict=True):
+            own = orientations[index]
+            orientations[index] = replace(own, warp=replace(own.warp, coefficients=slid))
+
+    yield from run("fitting", fitter.finish, orientations, verdicts)
+
+
+def _trusted(orientations: Sequence[Orientation], verdicts: Sequence[Verdict]) -> list[int]:
+    """The subjects that may shape the others' fits: those that are ordinary and whole."""
+    return [
+        index
+        for index, (own, verdict) in enumerate(zip(orientations, verdicts, strict=True))
+        if verdict.is_ordinary and own.warp.overlap > WHOLE_OVERLAP
+    ]
+
+
+@dataclass(frozen=True)
+class _Fitter:
+    """What each pass does to one subject."""
+
+    template: Template
+    mirror: bool
+    seed: int
+
+    def _sample(self, subject: Surface) -> Samples:
+        # Drawn anew in each pass, which is quick and halves a large cohort's memory.
+        return sample_surface(subject, POSE_SAMPLES, self.seed + 1)
+
+    def pose(self, subject: Surface, mean: Floats) -> Orientation:
+        return orient(self.template.spline, self._sample(subject), mean, self.mirror)
+
+    def warp(self, subject: Surface, mean: Floats, first: Orientation) -> Orientation:
+        # A pose that was in doubt against the template may be plain against the mean.
+        orientation = self.pose(subject, mean) if mean.any() and not first.is_clear else first
+        spline = self.template.spline
+        start = spline.recentre(orientation.warp, mean)
+        warp = fit_warp(spline, self._sample(subject), start, mean, FINE)
+        return replace(orientation, warp=warp)
+
+    def finish(self, subject: Surface, orientation: Orientation, verdict: Verdict) -> Fit:
         if verdict.failure:
             return Fit(None, verdict, orientation)
-        samples = sample_surface(subject, POSE_SAMPLES, seed + 1)
-        warp = spline.recentre(orientation.warp, mean)
-        warp = fit_warp(spline, samples, warp, mean, [FINE])
+        template, spline, samples = self.template, self.template.spline, self._sample(subject)
+        warp = fit_warp(spline, samples, orientation.warp, orientation.warp.coefficients, SETTLE)
         rim_pairs = pair_cuts(spline.warp_samples(warp.coefficients), samples.moved(warp.pose))
         locator = Locator(subject.moved(warp.pose))
         warped = spline.warp_points(template.surface.points, warp.coefficients)
-        sheet = fit_detail(membrane, warped, locator, rim_pairs)
+        sheet = fit_detail(template.membrane, warped, locator, rim_pairs)
+
         closeness = measure(sheet, locator, 1 / warp.pose.scale)
         final = judge_fit(closeness, samples.size, len(warped), subject.dropped_share)
         points = warp.pose.inverse()(sheet.surface.points[template.anchors] + template.offsets)
@@ -95,17 +144,3 @@ def correspond(
             replace(orientation, warp=warp),
             closeness,
         )
-
-    surveyed = list(progress(thread_stream(survey, subjects), len(subjects), "posing"))
-    bendings = [orientation.warp.bending(unwarped) for orientation in surveyed]
-    typical_bending = float(np.quantile(bendings, 0.5, method="lower"))
-    trusted = [
-        orientation.warp.coefficients
-        for orientation in surveyed
-        if orientation.is_clear
-        and orientation.warp.overlap > MEAN_OVERLAP
-        and judge(orientation) == Verdict()
-    ]
-    mean = np.mean(trusted or [unwarped], axis=0)
-    fits = thread_stream(refit, zip(subjects, surveyed, strict=True))
-    yield from progress(fits, len(subjects), "fitting")

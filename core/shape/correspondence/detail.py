@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 from anamode.core.arrays import Bools, Floats, Ints
 from anamode.core.mesh import area_vectors, lengths, triangle_areas, unit
 from anamode.core.shape.correspondence.cleaning import Surface
-from anamode.core.shape.correspondence.closest import Locator
+from anamode.core.shape.correspondence.closest import Hits, Locator
 from anamode.core.shape.correspondence.geometry import dot
 from anamode.core.shape.correspondence.sampling import incidence
 
@@ -23,6 +23,8 @@ MAX_COTANGENT = 50.0
 # A triangle is mended once it leans this far from the surface: the cosine of 78 degrees,
 # which leaves a margin before it would count as flipped.
 MIN_AGREEMENT = 0.2
+# A vertex is over an opening if the rim is within this multiple of its distance to the surface.
+RIM_REACH = 2.0
 MAX_MENDING_ROUNDS = 60
 # Every so many rounds, the patch around a fold that remains grows by a ring of vertices.
 ROUNDS_PER_RING = 6
@@ -95,16 +97,13 @@ def fit_detail(
         (np.unique(template.rims[own]), _Rim(subject.surface, other))
         for own, other in rim_pairs.items()
     ]
-    shared_rims = np.zeros(len(subject.surface.points), dtype=bool)
-    for other in rim_pairs.values():
-        shared_rims[subject.surface.rims[other]] = True
+    openings = _Openings(subject.surface, set(rim_pairs.values()))
 
     points = warped
     normals = membrane.normals(points)
     hits = subject.locate(points, normals)
     for step in range(SMOOTH_STEPS + 1):
-        spanning = hits.beyond_rim.copy()
-        spanning[spanning] = ~shared_rims[subject.surface.faces[hits.triangles[spanning]]].any(1)
+        spanning = openings.spanned_by(points, hits)
         goals = np.where(spanning[:, None], points, hits.points)
         for vertices, rim in rims:
             goals[vertices], spanning[vertices] = rim.closest(points[vertices]), False
@@ -113,6 +112,24 @@ def fit_detail(
             hits = subject.walk(points, hits.triangles)
     flipped = _mend_folds(membrane, goals, hits.triangles, spanning, subject)
     return Sheet(replace(template, points=goals), hits.triangles, spanning, flipped)
+
+
+class _Openings:
+    """The openings of a subject that the template does not share, and so must span."""
+
+    def __init__(self, surface: Surface, shared: set[int]) -> None:
+        self._faces = surface.faces
+        self._on_rim = np.zeros(len(surface.points), dtype=bool)
+        for rim, edges in enumerate(surface.rims):
+            self._on_rim[edges] = rim not in shared
+        self._tree = KDTree(surface.points[self._on_rim])
+
+    def spanned_by(self, points: Floats, hits: Hits) -> Bools:
+        """Flag the points past a rim, or sunk just inside one as the cap of a cut shaft is."""
+        reach = RIM_REACH * lengths(hits.points - points)
+        is_near = self._tree.query(points, distance_upper_bound=reach.max())[0] < reach
+        is_past = hits.beyond_rim & self._on_rim[self._faces.take(hits.triangles, 0)].any(axis=1)
+        return np.asarray(is_near | is_past)
 
 
 class _Rim:
@@ -139,15 +156,19 @@ def _mend_folds(
     """
     faces = membrane.template.faces
     agreement = np.ones(len(faces))
+    outward = subject.outward_normals()
 
-    def inspect(suspects: Ints) -> None:
+    def inspect(suspects: Ints, afresh: bool = True) -> None:
         suspects = suspects[~spanning[faces[suspects]].any(axis=1)]
         corners = faces[suspects]
-        below = subject.walk(points.take(corners.T, 0).mean(axis=0), triangles[corners[:, 0]])
-        normals = subject.normals.take(below.triangles, 0)
+        centres, near = points.take(corners.T, 0).mean(axis=0), triangles[corners[:, 0]]
+        below = subject.locate(centres, outward[near]) if afresh else subject.walk(centres, near)
+        normals = outward.take(below.triangles, 0)
         agreement[suspects] = dot(unit(area_vectors(points, corners)), normals)
 
-    inspect(np.arange(len(faces)))
+    # A walk is quick, but can be caught on a folded sliver, so its finds are checked.
+    inspect(np.arange(len(faces)), afresh=False)
+    inspect(np.flatnonzero(agreement < MIN_AGREEMENT))
     for round_ in range(MAX_MENDING_ROUNDS):
         vertices = np.unique(faces[agreement < MIN_AGREEMENT])
         if not len(vertices):
@@ -157,7 +178,7 @@ def _mend_folds(
         vertices = vertices[~spanning[vertices]]
         links = membrane.links[vertices]
         relaxed = (points[vertices] + links @ points / links.sum(axis=1)[:, None]) / 2
-        hits = subject.walk(relaxed, triangles[vertices])
+        hits = subject.locate(relaxed, outward[triangles[vertices]])
         points[vertices], triangles[vertices] = hits.points, hits.triangles
         inspect(np.unique(membrane.stars[vertices].indices))
     return int(np.count_nonzero(agreement < 0))

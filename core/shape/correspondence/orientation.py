@@ -19,8 +19,13 @@ RIGID_CUT = 2.0
 # A pose whose energy is this many times another's is beaten. Wrong poses of femurs and tali
 # have 2 to 6 times the energy of the right one.
 CLEAR_MARGIN = 1.5
-# Energies within this ratio are a tie: another draw of samples moves them by up to a tenth.
-TIE_MARGIN = 1.15
+# Another draw of samples moves an energy by up to this ratio.
+NOISE = 1.1
+# Added to both energies of a margin. Two ordinary femurs differ by this much, so a smaller
+# gap between two poses of a smooth, nearly symmetric shape proves nothing.
+ENERGY_FLOOR = 0.1
+# A margin under this is a tie.
+TIE_MARGIN = 1.2
 # Scans of one study rarely differ by more than this turn, in degrees, in the scanner's frame.
 SCANNER_ANGLE = 45.0
 
@@ -60,29 +65,40 @@ def orient(spline: Spline, subject: Samples, mean: Floats, mirror: bool) -> Orie
 
     beaten: list[tuple[float, Warp]] = []
     for level in (COARSE, MEDIUM, FINE):
-        warps = [fit_warp(spline, subject, warp, mean, [level]) for warp in warps]
+        warps = [fit_warp(spline, subject, warp, mean, level) for warp in warps]
         warps = _distinct(sorted(warps, key=lambda warp: warp.energy))
         best = next(warp for warp in warps if mirror or not warp.pose.reflects)
-        ranked = [(warp.energy / best.energy, warp) for warp in warps]
-        beaten += [entry for entry in ranked if entry[0] > CLEAR_MARGIN]
-        ranked = [entry for entry in ranked if entry[0] <= CLEAR_MARGIN]
-        warps = [warp for _, warp in ranked]
+        beaten += [(_margin(warp, best), warp) for warp in warps if _is_beaten(warp, best)]
+        warps = [warp for warp in warps if not _is_beaten(warp, best)]
         if len(warps) == 1 and level is not COARSE:
             break
 
-    # Shape cannot settle a tie, but the frame that the files came in may.
-    for ratio, warp in ranked:
-        as_scanned = same_pose(warp.pose.rotation, np.eye(3), SCANNER_ANGLE)
-        if ratio < TIE_MARGIN and as_scanned:
-            best = warp
-            break
-    own_ratio = next(ratio for ratio, warp in ranked if warp is best)
+    # Shape cannot settle a tie, but the frame that the files came in may; failing that, a
+    # subject is not reflected for the sake of a difference that is only noise.
+    as_scanned = [w for w in warps if _is_as_scanned(w) and _margin(w, best) < TIE_MARGIN]
+    same_side = [w for w in warps if not w.pose.reflects and w.energy < NOISE * best.energy]
+    chosen = [*as_scanned, *same_side, best][0]
+
     margins = {True: np.inf, False: np.inf}
-    for ratio, rival in ranked + beaten:
-        if not same_pose(rival.pose.rotation, best.pose.rotation):
-            same_side = rival.pose.reflects == best.pose.reflects
-            margins[same_side] = min(margins[same_side], ratio / own_ratio)
-    return Orientation(best, margins[True], margins[False])
+    for margin, rival in [(_margin(warp, best), warp) for warp in warps] + beaten:
+        if not same_pose(rival.pose.rotation, chosen.pose.rotation):
+            is_same_side = rival.pose.reflects == chosen.pose.reflects
+            margins[is_same_side] = min(margins[is_same_side], margin / _margin(chosen, best))
+    return Orientation(chosen, margins[True], margins[False])
+
+
+def _margin(rival: Warp, best: Warp) -> float:
+    return (rival.energy + ENERGY_FLOOR) / (best.energy + ENERGY_FLOOR)
+
+
+def _is_as_scanned(warp: Warp) -> bool:
+    """Whether the pose is near that in which the subject and the template already lie."""
+    return bool(same_pose(warp.pose.rotation, np.eye(3), SCANNER_ANGLE))
+
+
+def _is_beaten(rival: Warp, best: Warp) -> bool:
+    ratio = _margin(rival, best) if _is_as_scanned(rival) else rival.energy / best.energy
+    return ratio > CLEAR_MARGIN
 
 
 def _distinct(warps: list[Warp]) -> list[Warp]:

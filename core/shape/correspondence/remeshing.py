@@ -41,18 +41,13 @@ def _subdivide(points: Floats, faces: Ints) -> tuple[Floats, Ints]:
 
 def _decimate(points: Floats, faces: Ints, removed: int) -> tuple[Floats, Ints]:
     """Collapse edges by quadric error until `removed` triangles are gone."""
-    from vtkmodules.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray, vtk_to_numpy
-    from vtkmodules.vtkCommonCore import vtkPoints
-    from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkPolyData
+    from vtkmodules.util.numpy_support import vtk_to_numpy
     from vtkmodules.vtkFiltersCore import vtkQuadricDecimation
 
-    data, vertices, cells = vtkPolyData(), vtkPoints(), vtkCellArray()
-    vertices.SetData(numpy_to_vtk(points, deep=True))
-    cells.SetData(3, numpy_to_vtkIdTypeArray(faces.ravel(), deep=True))
-    data.SetPoints(vertices)
-    data.SetPolys(cells)
+    from anamode.core.polydata import polydata
+
     decimation = vtkQuadricDecimation()
-    decimation.SetInputData(data)
+    decimation.SetInputData(polydata(points, faces))
     decimation.SetTargetReduction((removed - 0.5) / len(faces))
     decimation.Update()
     result = decimation.GetOutput()

@@ -12,6 +12,7 @@ from anamode.core.mesh import Mesh, lengths, unit
 from anamode.core.resources import thread_map
 from anamode.core.shape.alignment import Similarity
 from anamode.core.shape.correspondence.cleaning import Surface, clean_surface
+from anamode.core.shape.correspondence.detail import Membrane
 from anamode.core.shape.correspondence.geometry import dot
 from anamode.core.shape.correspondence.remeshing import remesh
 from anamode.core.shape.correspondence.sampling import sample_surface
@@ -33,6 +34,7 @@ class Template:
     Attributes:
         surface: Its cleaned mesh, which is what is fitted.
         spline: Its smooth warps.
+        membrane: Its elasticity, for the last small moves.
         faces: (F, 3), the faces that the results carry.
         anchors: (V,), the vertex of `surface` that each vertex of the results follows.
         offsets: (V, 3), from that vertex; zero except for fragments and unused vertices.
@@ -40,6 +42,7 @@ class Template:
 
     surface: Surface
     spline: Spline
+    membrane: Membrane
     faces: Ints
     anchors: Ints
     offsets: Floats
@@ -57,7 +60,8 @@ def prepare_template(mesh: Mesh, vertex_count: int | None = None, seed: int = 0)
         anchors = np.asarray(KDTree(surface.points).query(mesh.points)[1])
     offsets = (mesh.points - surface.points[anchors]) * normalise.scale
     surface = replace(surface, points=normalise(surface.points))
-    return Template(surface, Spline(samples.moved(normalise)), mesh.faces, anchors, offsets)
+    spline = Spline(samples.moved(normalise))
+    return Template(surface, spline, Membrane(surface), mesh.faces, anchors, offsets)
 
 
 def _signature(surface: Surface) -> Floats:

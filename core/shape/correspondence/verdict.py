@@ -1,21 +1,30 @@
 """Judge whether a subject's fit can be trusted, and say why not."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
+from anamode.core.arrays import Floats
 from anamode.core.shape.correspondence.orientation import CLEAR_MARGIN, TIE_MARGIN, Orientation
 from anamode.core.shape.correspondence.quality import Closeness
+from anamode.core.shape.correspondence.warp import MEDIUM, Spline
 
-# Bending is judged against the cohort's median, but never against less than this, the median
-# of real femurs; or a cohort of near copies would reject an ordinary subject.
+# Bending is judged against the cohort's median, but never against less than this, which lies
+# between that of femurs and of tali; or near copies would make an ordinary subject an outlier.
 MIN_TYPICAL_BENDING = 0.15
-# Multiples of the typical bending.
-UNUSUAL_BENDING = 3.0
-FOREIGN_BENDING = 8.0
-# The RMS distance, in template sizes, by which the warp moves the template.
-MAX_DEVIATION = 0.08
+# One or two subjects have no median; they are held to that of mandibular condyles.
+SMALL_COHORT_BENDING = 0.3
+# Multiples of the typical bending. In real cohorts of four bones no subject reached 3, and a
+# different bone needed 5 or more.
+UNUSUAL_BENDING, FOREIGN_BENDING = 3.5, 10.0
+# The RMS move of the template, in its sizes. Condyles reach 0.06; a femur on a talus needs 0.16.
+FOREIGN_DEVIATION = 0.12
+# A mirror image that fits this many times better is from the other side: femurs and tali give
+# 2.5 or more, and a bone of the midline favours one side a little by chance.
+OTHER_SIDE_MARGIN = 2.0
 # Under this share in common, the pose rests on too little; under the next, the user is told.
-MIN_COVERED = 0.25
-FULLY_COVERED = 0.98
+MIN_COVERED, FULLY_COVERED = 0.25, 0.98
 # The mean distance, in subject sizes, of a fit that missed part of its subject (1.3 mm on a
 # femur), beyond what the spacing of the template's vertices explains.
 MAX_MEAN_DISTANCE = 0.005
@@ -25,37 +34,61 @@ NOTABLE_FRAGMENT = 0.01
 
 @dataclass(frozen=True)
 class Verdict:
-    """Why a fit must not be used, or "" if it may; and what to check in one that may."""
+    """The judgement of one subject.
+
+    Attributes:
+        failure: Why its fit must not be used, or "" if it may.
+        doubts: What to check in a fit that may be used.
+        is_ordinary: Whether its shape may guide the fits of the others.
+    """
 
     failure: str = ""
     doubts: tuple[str, ...] = ()
+    is_ordinary: bool = False
 
 
-def judge_shape(
-    orientation: Orientation, bending: float, typical_bending: float, deviation: float
+def judge_shapes(
+    spline: Spline, orientations: Sequence[Orientation], means: Floats, mirror: bool
+) -> list[Verdict]:
+    """Judge each subject's pose, side and shape, given the (N, bases, 3) warps it started from."""
+    warps = np.array([each.warp.coefficients for each in orientations])
+    # Only the medium level's bases count, since not every warp has gone beyond them.
+    bendings = np.square(warps - means)[:, : MEDIUM.bases].sum(axis=(1, 2))
+    typical = max(float(np.median(bendings)), MIN_TYPICAL_BENDING)
+    ratios = bendings / (typical if len(warps) > 2 else SMALL_COHORT_BENDING)
+    # Where ties are the rule, the anatomy is nearly symmetric and a narrow win may be chance.
+    usual = np.median([(each.pose_margin, each.side_margin) for each in orientations], axis=0)
+    needed = np.where(usual < TIE_MARGIN, CLEAR_MARGIN, TIE_MARGIN)
+    return [
+        _judge_shape(each, needed, ratio, spline.deviation(warp), mirror)
+        for each, ratio, warp in zip(orientations, ratios, warps, strict=True)
+    ]
+
+
+def _judge_shape(
+    orientation: Orientation, needed: Floats, ratio: float, deviation: float, mirror: bool
 ) -> Verdict:
-    """Judge the pose, the side, and whether the subject is the template's anatomy at all."""
+    """`needed` is the least margin of pose and of side; `ratio` is that of the bending."""
     pose_margin, side_margin = orientation.pose_margin, orientation.side_margin
-    if side_margin < 1 / CLEAR_MARGIN:
+    if side_margin < 1 / OTHER_SIDE_MARGIN:
         return Verdict("it is from the other side of the body than the template. Add --mirror.")
-    ratio = bending / max(typical_bending, MIN_TYPICAL_BENDING)
     # An unusual bone still has one best pose; a different bone fits as badly in several.
-    limit = FOREIGN_BENDING if orientation.is_clear else UNUSUAL_BENDING
-    if ratio > limit or deviation > MAX_DEVIATION:
+    is_unusual = ratio > UNUSUAL_BENDING or deviation > FOREIGN_DEVIATION
+    if ratio > FOREIGN_BENDING or (is_unusual and pose_margin < CLEAR_MARGIN):
         return Verdict(
-            "its shape is unlike the template's in every pose. Check that it is the same "
-            "anatomy, and whole."
+            "its shape is unlike the template's in every pose. Check that it is the same anatomy."
         )
-    doubts = []
-    if ratio > UNUSUAL_BENDING:
-        doubts.append(f"its shape is unusual, needing {ratio:.1f} times the typical bending")
-    if pose_margin < TIE_MARGIN:
-        doubts.append("its pose is uncertain, since another fits about as well")
-    if side_margin < 1 / TIE_MARGIN:
-        doubts.append("its mirror image fits better, so it may need --mirror")
-    elif side_margin < TIE_MARGIN:
-        doubts.append("its side is uncertain, since its mirror image fits about as well")
-    return Verdict(doubts=tuple(doubts))
+    is_reversed = side_margin < 1 / TIE_MARGIN
+    doubts = {
+        "its shape is unusually far from the template's": is_unusual,
+        "its pose is uncertain, since another fits about as well": pose_margin < needed[0],
+        "its mirror image fits better, so it may need --mirror": is_reversed and not mirror,
+        "its side is uncertain, since its mirror image fits about as well": (
+            mirror and side_margin < needed[1]
+        ),
+    }
+    raised = tuple(doubt for doubt, holds in doubts.items() if holds)
+    return Verdict(doubts=raised, is_ordinary=not is_unusual and not is_reversed)
 
 
 def judge_fit(closeness: Closeness, size: float, vertex_count: int, dropped: float) -> Verdict:

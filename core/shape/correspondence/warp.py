@@ -6,7 +6,6 @@ samples both ways by position and normal, then lowers the point-to-plane misfit 
 bending by conjugate gradients. All lengths are in template sizes (square roots of its area).
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -41,11 +40,12 @@ class Level:
     grip: float
 
 
-# Chosen on the landmarks of real femurs and on populations of known correspondence. Halving
-# or doubling any one entry moves the landmark error by under 0.1 mm.
+# Chosen on the landmarks of real femurs and on populations of known correspondence.
 COARSE = Level(500, 40, 5, tolerance=0.03, normal_weight=0.05, grip=0.1)
 MEDIUM = Level(1200, 150, 4, tolerance=0.01, normal_weight=0.04, grip=0.05)
-FINE = Level(3000, 400, 3, tolerance=0.002, normal_weight=0.03, grip=0.05)
+FINE = Level(3000, 400, 3, tolerance=0.003, normal_weight=0.03, grip=0.01)
+# After sliding, a stiff fit puts the warp back on the surface and on its strongest features.
+SETTLE = Level(3000, 400, 1, tolerance=0.015, normal_weight=0.01, grip=0.01)
 # The subject is sampled this much more densely than the template, since its tree is built once.
 SUBJECT_DENSITY = 3
 # Rounds off the spline's cone at each control point; about half of their spacing.
@@ -53,6 +53,7 @@ KERNEL_ROUNDING = 0.02
 # A match this many times longer than the median one has half the weight.
 OUTLIER_MEDIANS = 4.0
 SOLVER_STEPS = 10
+MIN_OVERLAP = 0.01
 # Two cuts are the same opening if their centres are within this many of their radii.
 SAME_CUT_RADII = 2.0
 # The weight of a pair of cuts, against the whole surface's.
@@ -137,39 +138,43 @@ class Spline:
         normals = unit(np.cross(across, along))
         return replace(self.samples.first(count), points=points, normals=normals, cuts=cuts)
 
+    def moves(self, coefficients: Floats) -> Floats:
+        """The (n, 3) displacements of all the samples."""
+        return np.asarray(self._table[0] @ coefficients.astype(np.float32))
+
+    def coefficients_of(self, moves: Floats) -> Floats:
+        """The coefficients that come nearest to these (n, 3) displacements of the samples."""
+        return np.asarray(self._table[0].T @ moves.astype(np.float32) / (len(moves) * self.powers))
+
     def recentre(self, warp: Warp, mean: Floats) -> Warp:
         """Move the similarity that lies between a warp and the `mean` warp into its pose."""
-        basis, rest = self._table[0], self.samples.points
-        points, goal = (rest + basis @ c.astype(np.float32) for c in (warp.coefficients, mean))
+        points, goal = (self.samples.points + self.moves(c) for c in (warp.coefficients, mean))
         move = superimpose(points, goal, scaling=True)
-        change = basis.T @ (move(points) - points).astype(np.float32) / (len(points) * self.powers)
+        change = self.coefficients_of(move(points) - points)
         return replace(warp, pose=warp.pose.then(move), coefficients=warp.coefficients + change)
 
 
-def fit_warp(
-    spline: Spline, subject: Samples, warp: Warp, mean: Floats, levels: Sequence[Level]
-) -> Warp:
-    """Refine `warp` through the levels. Bending is measured from the `mean` coefficients."""
-    for level in levels:
-        target = subject.first(SUBJECT_DENSITY * level.samples).moved(warp.pose)
-        target_tree = _feature_tree(target, level)
-        basis = spline.basis(level)
-        coefficients = warp.coefficients.copy()
-        for _ in range(level.rounds):
-            source = spline.warp_samples(coefficients, level.samples)
-            stiffness, force, misfit, overlap = _match(source, target, target_tree, level)
-            coefficients[: level.bases] += _solve(
-                basis,
-                spline.powers[: level.bases],
-                stiffness / level.tolerance**2,
-                force / level.tolerance**2,
-                (coefficients - mean)[: level.bases],
-            )
-        warp = spline.recentre(Warp(warp.pose, coefficients), mean)
-        energy = (misfit / max(level.tolerance, MEDIUM.tolerance)) ** 2 + warp.bending(mean)
-        # Or a wrong pose could win by leaving most of the two surfaces unmatched.
-        warp = replace(warp, energy=energy / max(overlap, 0.01) ** 2, overlap=overlap)
-    return warp
+def fit_warp(spline: Spline, subject: Samples, warp: Warp, mean: Floats, level: Level) -> Warp:
+    """Refine `warp` at one level. Bending is measured from the `mean` coefficients."""
+    target = subject.first(SUBJECT_DENSITY * level.samples).moved(warp.pose)
+    target_tree = _feature_tree(target, level)
+    basis = spline.basis(level)
+    coefficients = warp.coefficients.copy()
+    for _ in range(level.rounds):
+        source = spline.warp_samples(coefficients, level.samples)
+        stiffness, force, misfit, overlap = _match(source, target, target_tree, level)
+        coefficients[: level.bases] += _solve(
+            basis,
+            spline.powers[: level.bases],
+            stiffness / level.tolerance**2,
+            force / level.tolerance**2,
+            (coefficients - mean)[: level.bases],
+        )
+    warp = spline.recentre(Warp(warp.pose, coefficients), mean)
+    # At a finer tolerance the noise of sampling would swamp what tells poses apart.
+    energy = (misfit / max(level.tolerance, MEDIUM.tolerance)) ** 2 + warp.bending(mean)
+    # Dividing by the overlap keeps a wrong pose from winning by leaving much unmatched.
+    return replace(warp, energy=energy / max(overlap, MIN_OVERLAP) ** 2, overlap=overlap)
 
 
 def pair_cuts(source: Samples, target: Samples) -> dict[int, int]:
