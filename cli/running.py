@@ -1,27 +1,24 @@
-"""What happens round every command: standard options, checks, signals, errors, the summary."""
+"""What happens round every command: standard options, checks, errors and warnings."""
 
-import math
-import signal
 import sys
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from typing import Any, TypeVar
 
 import click
 
 from anamode import __version__
 from anamode.cli import options
+from anamode.cli.signals import stoppable
+from anamode.cli.summary import Answer, Summary, print_result, summary_text
 from anamode.core.errors import AnamodeError, AnamodeWarning
+
+__all__ = ["Answer", "Command", "Summary", "progress", "provenance", "summary_text"]
 
 Item = TypeVar("Item")
 
-Summary = Mapping[str, Any]
-# A command whose result is text, such as one number, returns that text beside its summary.
-Answer = tuple[Summary, str]
-
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGXCPU)
 _PROGRESS_DELAY_SECONDS = 1.0
 
 
@@ -54,13 +51,12 @@ class Command(click.Command):
 
         assert self.callback is not None
         set_thread_count(ctx.params["threads"])
-        with _as_click_errors(), _stoppable(), _plain_warnings(ctx.params["quiet"]):
+        with _as_click_errors(), stoppable() as no_return, _plain_warnings(ctx.params["quiet"]):
             self._check_paths(ctx)
             with together():
                 result = ctx.invoke(self.callback, **{name: ctx.params[name] for name in self.own})
-                _print(result, ctx.params["json"], ctx.params["quiet"])
-                for number in _STOP_SIGNALS:  # the renames that follow must all happen
-                    signal.signal(number, signal.SIG_IGN)
+                print_result(result, ctx.params["json"], ctx.params["quiet"])
+                no_return()  # the renames that follow must all happen
 
     def _check_paths(self, ctx: click.Context) -> None:
         from anamode.core.io.outputs import check_folder, check_outputs
@@ -112,49 +108,6 @@ def progress(items: Iterable[Item], total: int, what: str) -> Iterable[Item]:
     return tqdm(items, desc=what, total=total, delay=_PROGRESS_DELAY_SECONDS, leave=False)
 
 
-def _print(result: Summary | Answer, as_json: bool, quiet: bool) -> None:
-    summary, answer = result if isinstance(result, tuple) else (result, None)
-    if as_json:
-        import json
-
-        click.echo(json.dumps(_plain(summary)))
-    elif answer is not None:
-        click.echo(answer)
-    elif not quiet:
-        click.echo(summary_text(summary))
-
-
-def summary_text(summary: Summary) -> str:
-    return "\n".join(
-        f"{key.replace('_', ' ')}: {_text(value)}" for key, value in _plain(summary).items()
-    )
-
-
-def _plain(value: Any) -> Any:
-    """`value` in the types that JSON has."""
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    if isinstance(value, float) and not math.isfinite(value):
-        return None
-    return str(value) if isinstance(value, Path) else value
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, dict):
-        return ", ".join(f"{key} {_text(item)}" for key, item in value.items())
-    if isinstance(value, list):
-        if any(isinstance(item, dict | list) for item in value):
-            return "".join(f"\n  {_text(item)}" for item in value)
-        return " ".join(map(_text, value)) or "none"
-    if isinstance(value, float):
-        return f"{value:.2f}" if 100 <= abs(value) < 1e12 else f"{value:.4g}"
-    return "undefined" if value is None else str(value)
-
-
 @contextmanager
 def _as_click_errors() -> Iterator[None]:
     try:
@@ -167,26 +120,6 @@ def _as_click_errors() -> Iterator[None]:
         raise  # click leaves quietly
     except OSError as error:
         raise click.ClickException(str(error)) from error
-
-
-@contextmanager
-def _stoppable() -> Iterator[None]:
-    """Make a signal unwind the stack, which removes the staged files."""
-
-    def stop(number: int, _: object) -> NoReturn:
-        for other in _STOP_SIGNALS:
-            signal.signal(other, signal.SIG_IGN)
-        raise SystemExit(128 + number)
-
-    before = {number: signal.getsignal(number) for number in _STOP_SIGNALS}
-    for number, handler in before.items():
-        if handler is not signal.SIG_IGN:  # as under nohup
-            signal.signal(number, stop)
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
 
 
 @contextmanager

@@ -4,19 +4,13 @@ import numpy as np
 
 from anamode.core.arrays import Array, Bools, Floats
 from anamode.core.errors import AnamodeError, warn
+from anamode.core.io import misregistration
 from anamode.core.io.volumes import Volume, same_place
 
 # The share of the first image's foreground that a resampled channel must reach: nearly all of
 # a mask that the user chose, or else enough to show that the two scans are of one place.
 MASK_COVERAGE = 0.99
 MIN_COVERAGE = 0.1
-# Two scans are plainly not registered if one of these shifts, in mm, raises their mutual
-# information by more than this factor, or if they share less than this many nats to begin with.
-PROBE_SHIFTS = (3.0, 6.0, 12.0, 24.0)
-MAX_GAIN_FROM_SHIFT = 1.1
-MIN_INFORMATION = 0.03
-_PROBE_VOXELS = 40_000
-_BINS = 16
 
 
 def on_same_grid(volume: Volume, reference: Volume) -> Array:
@@ -41,7 +35,7 @@ def channel_on_grid(
     data = _reoriented(volume, reference)
     if data is not None:
         return data
-    voxels = np.array(np.nonzero(foreground), dtype=float)
+    voxels = np.array(np.nonzero(foreground))
     source = np.nan_to_num(volume.data.astype(np.float32), posinf=0, neginf=0)
     to_source = np.linalg.solve(volume.affine, reference.affine)
     positions = to_source[:3, :3] @ voxels + to_source[:3, 3:]
@@ -51,17 +45,19 @@ def channel_on_grid(
     if coverage < (MASK_COVERAGE if masked else MIN_COVERAGE):
         doubt = f"it covers {coverage:.0%} of the voxels to classify"
     else:
-        probes = reached[:: max(len(reached) // _PROBE_VOXELS, 1)]
-        first = reference.data[foreground][probes]
-        doubt = _registration_doubt(first, source, positions[:, probes], volume.affine)
+        probes = voxels[:, reached[:: 1 + len(reached) // misregistration.PROBE_VOXELS]]
+        places = reference.affine[:3, :3] @ probes + reference.affine[:3, 3:]
+        first = np.nan_to_num(reference.data[tuple(probes)], posinf=0, neginf=0)
+        doubt = misregistration.doubt(first, places, source, volume.affine)
     if doubt:
         raise AnamodeError(
             f"{volume.name} is on another grid than {reference.name} ({describe_grid(volume)}, "
             f"against {describe_grid(reference)}) and is not registered to it: {doubt}. "
             "Register it first, or give a mask that both scans cover."
         )
-    rest = f" It covers {coverage:.1%} of it; the rest is left unlabelled." * (coverage < 1)
-    warn(f"{volume.name} was resampled onto the grid of {reference.name}.{rest}")
+    missed = len(values) - len(reached)
+    rest = f" It misses {missed:,} of the {len(values):,} voxels, which are left unlabelled."
+    warn(f"{volume.name} was resampled onto the grid of {reference.name}.{rest if missed else ''}")
     resampled = np.zeros(foreground.shape, np.float32)
     resampled[foreground] = values
     return resampled
@@ -80,6 +76,8 @@ def _reoriented(volume: Volume, reference: Volume) -> Array | None:
     from nibabel.orientations import apply_orientation, inv_ornt_aff, io_orientation
 
     turn = io_orientation(np.linalg.solve(reference.affine, volume.affine))
+    if np.isnan(turn).any():  # an axis has no counterpart
+        return None
     data: Array = apply_orientation(volume.data, turn)
     affine = volume.affine @ inv_ornt_aff(turn, volume.data.shape[:3])
     shape = reference.data.shape[:3]
@@ -94,32 +92,3 @@ def _sample(source: Floats, positions: Floats) -> Floats:
     beyond = (positions < -0.5) | (positions > np.array(source.shape)[:, None] - 0.5)
     values[beyond.any(axis=0)] = np.nan
     return values
-
-
-def _registration_doubt(first: Array, source: Floats, positions: Floats, affine: Floats) -> str:
-    """Why the scans are plainly not registered, or "" if they may be."""
-    second = _sample(source, positions)
-    if _mutual_information(first, second) < MIN_INFORMATION:
-        return "their intensities are unrelated"
-    directions = np.linalg.inv(affine[:3, :3]) @ np.hstack([np.eye(3), -np.eye(3)])
-    for shift in PROBE_SHIFTS:
-        for direction in directions.T:
-            moved = _sample(source, positions + shift * direction[:, None])
-            both = np.isfinite(moved + second)
-            if both.mean() > 0.5 and _mutual_information(
-                first[both], moved[both]
-            ) > MAX_GAIN_FROM_SHIFT * _mutual_information(first[both], second[both]):
-                return f"they match better when one is moved by {shift:g} mm"
-    return ""
-
-
-def _mutual_information(first: Array, second: Array) -> float:
-    """In nats, from a joint histogram of equally full bins."""
-    both = np.isfinite(first) & np.isfinite(second)
-    if not both.any():
-        return 0.0
-    cuts = np.arange(1, _BINS) / _BINS
-    rows, columns = (np.digitize(v[both], np.quantile(v[both], cuts)) for v in (first, second))
-    joint = np.bincount(rows * _BINS + columns, minlength=_BINS**2).reshape(_BINS, _BINS)
-    seen, independent = joint > 0, np.outer(joint.sum(axis=1), joint.sum(axis=0)) / both.sum()
-    return float(np.sum(joint[seen] * np.log(joint[seen] / independent[seen])) / both.sum())

@@ -1,40 +1,52 @@
 """Reading and writing meshes in any format, with the same checks for all."""
 
 from collections.abc import Callable, Iterator, Sequence
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 
-from anamode.core.errors import AnamodeError
+from anamode.core.errors import AnamodeError, warn
 from anamode.core.io import names
-from anamode.core.io.mesh_formats import others, ply, polygons, stl, text
+from anamode.core.io.isolation import read_apart
+from anamode.core.io.mesh_formats import cortical, obj, off, ply, point_list, polygons, stl
 from anamode.core.io.outputs import write_bytes
-from anamode.core.io.reading import read_apart, reading
-from anamode.core.mesh import Mesh
+from anamode.core.io.reading import reading
+from anamode.core.mesh import Mesh, edges
 from anamode.core.resources import require_memory, thread_count
 
 PARSERS: dict[str, Callable[[bytes], Mesh]] = {
     ".ply": ply.parse,
     ".stl": stl.parse,
-    ".obj": text.parse_obj,
-    ".off": text.parse_off,
-    ".particles": text.parse_points,
-    ".pts": text.parse_points,
+    ".obj": obj.parse,
+    ".off": off.parse,
+    ".particles": point_list.parse,
+    ".pts": point_list.parse,
 }
 _ENCODERS: dict[str, Callable[[Mesh], bytes]] = {
     ".ply": ply.encode,
     ".stl": stl.encode,
-    ".obj": text.encode_obj,
-    ".particles": text.encode_points,
-    ".pts": text.encode_points,
+    ".obj": obj.encode,
+    ".particles": point_list.encode,
+    ".pts": point_list.encode,
 }
 # These libraries can crash, hang or only print on a damaged file, so they run apart.
-_GUARDED = (".vtk", ".vtp", *others.MESHIO_FORMATS)
+_GUARDED = {
+    ".vtk": "vtkmodules.vtkIOLegacy",
+    **dict.fromkeys((".vtp", ".vtu"), "vtkmodules.vtkIOXML"),
+    **dict.fromkeys((".msh", ".mesh", ".inp"), "meshio"),
+}
 # Parsing text is slow enough to repay a process for each thread.
 _TEXT = (".obj", ".off", ".particles", ".pts")
+# With no counts and no end mark, these are still valid when cut between two lines.
+_UNCOUNTED = (".obj", ".inp")
+# Editing leaves a few stray vertices; a cut leaves them in proportion to the faces lost.
+_MAX_UNUSED_SHARE = 0.01
 # Past this, squared lengths overflow single precision: the file is damaged, not large.
 MAX_COORDINATE = 1e15
+# The most measured on ten million triangles, in any format that is parsed here.
 _MEMORY_PER_FILE_BYTE = 4
+_SMALL_FILE_BYTES = 10_000_000
 _EXPECTED = "a mesh"
 
 
@@ -47,17 +59,20 @@ def read_mesh(path: Path) -> Mesh:
 def read_meshes(paths: Sequence[Path]) -> Iterator[Mesh]:
     """Each mesh in turn; much quicker for a cohort than one `read_mesh` after another."""
     suffixes = {names.suffix(path) for path in paths}
+    libraries = {_GUARDED[suffix] for suffix in suffixes if suffix in _GUARDED}
+    for library in libraries:  # loaded here, so that no child has to
+        import_module(library)
     shared = min(len(paths), thread_count()) > 1 and not suffixes.isdisjoint(_TEXT)
-    if shared or not suffixes.isdisjoint(_GUARDED):
-        if suffixes & {".vtk", ".vtp"}:  # loaded here, so that no child has to
-            from anamode.core.io.mesh_formats import polydata  # noqa: F401
-        return read_apart(_read, paths, _EXPECTED)
-    return map(_read, paths)
+    meshes = read_apart(_read, paths, _EXPECTED) if shared or libraries else map(_read, paths)
+    for path, mesh in zip(paths, meshes, strict=True):
+        if names.suffix(path) in _UNCOUNTED:
+            _remark_on_lost_faces(path, mesh)
+        yield mesh
 
 
 def _read(path: Path) -> Mesh:
     with reading(path, _EXPECTED), np.errstate(all="ignore"):
-        if (size := path.stat().st_size) > 1e7:
+        if (size := path.stat().st_size) > _SMALL_FILE_BYTES:
             require_memory(_MEMORY_PER_FILE_BYTE * size, "reading it")
         return checked(_read_format(path))
 
@@ -66,23 +81,34 @@ def _read_format(path: Path) -> Mesh:
     suffix = names.suffix(path)
     if suffix in PARSERS:
         return PARSERS[suffix](path.read_bytes())
-    if suffix in (".vtk", ".vtp"):
-        from anamode.core.io.mesh_formats import polydata
+    if suffix in (".vtk", ".vtp", ".vtu"):
+        from anamode.core.io.mesh_formats import vtk_reading
 
-        return polydata.read_legacy(path) if suffix == ".vtk" else polydata.read_xml(path)
-    if suffix in others.MESHIO_FORMATS:
-        return others.read_with_meshio(path)
+        return vtk_reading.read_legacy(path) if suffix == ".vtk" else vtk_reading.read_xml(path)
+    if suffix in _GUARDED:
+        from anamode.core.io.mesh_formats import finite_element
+
+        return finite_element.read(path)
     if suffix in (".gii", ".gii.gz"):
-        return others.read_gifti(path)
+        return cortical.read_gifti(path)
     with path.open("rb") as file:
-        if file.read(3) == others.FREESURFER_MAGIC:
-            return others.read_freesurfer(path)
+        if file.read(3) == cortical.FREESURFER_MAGIC:
+            return cortical.read_freesurfer(path)
     known = ", ".join((*_GUARDED, *PARSERS, ".gii"))
     advice = " Turn a label volume into a mesh with `anamode surface`."
     raise AnamodeError(
         f"not a mesh format that anamode reads: {known} or a FreeSurfer surface."
         + advice * (suffix in names.VOLUME_INPUTS)
     )
+
+
+def _remark_on_lost_faces(path: Path, mesh: Mesh) -> None:
+    unused = len(mesh.points) - np.count_nonzero(np.bincount(mesh.faces.ravel()))
+    if unused > _MAX_UNUSED_SHARE * len(mesh.points) and (edges(mesh.faces)[1] == 1).any():
+        warn(
+            f"{path}: the surface is open, and {unused:,} of its {len(mesh.points):,} vertices are "
+            "in no face. This format can't show whether the file is whole: check that it is."
+        )
 
 
 def checked(mesh: Mesh) -> Mesh:
@@ -107,9 +133,9 @@ def write_mesh(path: Path, mesh: Mesh) -> None:
     suffix = names.suffix(path)
     encode: Callable[[Mesh], bytes]
     if suffix in names.DATA_MESH_OUTPUTS:
-        from anamode.core.io.mesh_formats import polydata
+        from anamode.core.io.mesh_formats import vtk_writing
 
-        encode = polydata.encode_legacy if suffix == ".vtk" else polydata.encode_xml
+        encode = vtk_writing.encode_legacy if suffix == ".vtk" else vtk_writing.encode_xml
     elif suffix not in _ENCODERS:
         raise AnamodeError(f"{path}: a mesh's name ends in {', '.join(names.MESH_OUTPUTS)}.")
     elif suffix in (".stl", ".obj") and not len(mesh.faces):

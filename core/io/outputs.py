@@ -9,6 +9,8 @@ from pathlib import Path
 
 from anamode.core.errors import AnamodeError
 
+_CREATE_ATTEMPTS = 10
+
 
 @dataclass
 class _Batch:
@@ -54,13 +56,26 @@ def staged(path: Path) -> Iterator[Path]:
         return
     with _blaming(path):
         final = Path(os.path.realpath(path))
-        batch.new_folders += [folder for folder in reversed(final.parents) if not folder.exists()]
-        final.parent.mkdir(parents=True, exist_ok=True)
+        _check_replaceable(path)
         temporary = final.with_name(f".anamode-{os.urandom(8).hex()}{path.suffix.lower()}")
         batch.staged[temporary] = final
+        _create(temporary, batch)
         yield temporary
         with suppress(FileNotFoundError):  # a private file stays private when it is replaced
             temporary.chmod(final.stat().st_mode)
+
+
+def _create(temporary: Path, batch: _Batch) -> None:
+    """Make the file and its folders, again if a failing job beside this one removes them."""
+    for attempts_left in reversed(range(_CREATE_ATTEMPTS)):
+        batch.new_folders += [path for path in reversed(temporary.parents) if not path.exists()]
+        try:
+            temporary.parent.mkdir(parents=True, exist_ok=True)
+            temporary.touch(exist_ok=False)
+            return
+        except (FileNotFoundError, FileExistsError):
+            if not attempts_left:
+                raise
 
 
 def write_bytes(path: Path, content: bytes) -> None:
@@ -78,8 +93,7 @@ def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
             if final in seen:
                 raise AnamodeError(f"{path} is named as two outputs. Give each its own name.")
             seen.add(final)
-            if final.is_dir():
-                raise AnamodeError(f"{path} is a folder; a file name was expected.")
+            _check_replaceable(path)
             if final.exists() and _identity(final) in sources:
                 raise AnamodeError(f"{path} is also an input. Choose another name for the output.")
             check_folder(final.parent)
@@ -93,6 +107,12 @@ def check_folder(folder: Path) -> None:
         raise AnamodeError(f"Cannot write in {folder}: {existing} is a file, not a folder.")
     if not os.access(existing, os.W_OK | os.X_OK):
         raise AnamodeError(f"Cannot write in {folder}: no permission to write in {existing}.")
+
+
+def _check_replaceable(path: Path) -> None:
+    if path.exists() and not path.is_file():
+        kind = "a folder" if path.is_dir() else "a device or a pipe"
+        raise AnamodeError(f"{path} is {kind}; a file name was expected.")
 
 
 def _identity(path: Path) -> tuple[int, int]:

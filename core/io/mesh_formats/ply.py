@@ -1,20 +1,23 @@
 """PLY, ASCII and binary.
 
-Parsed here because VTK's reader rounds doubles to single precision and takes ten times as long,
-and meshio's hangs on a cut-off header and misreads lists of texture coordinates.
+Parsed here because VTK's reader rounds doubles to single precision and takes several times as long
+on binary files, and meshio's hangs on a cut-off header and fails on lists of texture coordinates.
 """
 
+import codecs
 import re
 import struct
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from anamode.core.arrays import Array
-from anamode.core.io.mesh_formats import polygons
+from anamode.core.arrays import Array, Ints
+from anamode.core.io.mesh_formats import polygons, tags, text
 from anamode.core.mesh import Mesh
 
 _BYTE_ORDERS = {"ascii": "", "binary_little_endian": "<", "binary_big_endian": ">"}
+_PADDING = b"\0 \t\r\n"
+_CORNER_LISTS = ("vertex_indices", "vertex_index")
 _TYPES = {
     **{"char": "b", "uchar": "B", "short": "h", "ushort": "H", "int": "i", "uint": "I"},
     **{"int8": "b", "uint8": "B", "int16": "h", "uint16": "H", "int32": "i", "uint32": "I"},
@@ -34,12 +37,12 @@ _Columns = dict[str, Array]
 
 
 def parse(content: bytes) -> Mesh:
-    end = re.search(rb"end_header[ \t]*(\r\n|\n|\r)", content)
-    if not content.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"ply") or not end:
+    end = re.search(rb"[\r\n][ \t]*end_header[ \t]*(\r\n|\n|\r)", content)
+    if not content[:64].removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"ply") or not end:
         raise ValueError("no complete PLY header")
     order, elements = _parse_header(content[: end.start()])
     polygons.check_counts(elements["vertex"].count, elements.get("face", _Element(0)).count)
-    lines = [] if order else polygons.content_lines(content[end.end() :])
+    lines = [] if order else text.content_lines(content[end.end() :])
     found, position = {}, end.end() if order else 0
     for name, element in elements.items():
         if element.count > len(content) or element.count < 0:
@@ -50,21 +53,27 @@ def parse(content: bytes) -> Mesh:
                 if order
                 else _text(lines, position, element)
             )
-    if content[position:].strip() if order else lines[position:]:
+    if content[position:].strip(_PADDING) if order else lines[position:]:
         raise ValueError("it holds more than its header declares")
     points = np.stack([found["vertex"][axis] for axis in "xyz"], axis=1, dtype=float)
-    if "tristrips" in found:
-        strips = found["tristrips"]["vertex_indices"]
-        sizes = np.diff(np.flatnonzero(np.r_[True, strips < 0, True])) - 1
-        faces = polygons.triangulate(strips[strips >= 0], sizes[sizes > 0], strips=True)
-    elif "face" in found:
-        key = "vertex_indices" if "vertex_indices" in found["face"] else "vertex_index"
-        faces = polygons.triangulate(found["face"][key], found["face"][key + "#"])
-    else:
-        faces = polygons.NO_FACES
+    faces = np.concatenate([_triangles(name, columns) for name, columns in found.items()])
     if not order:
-        polygons.check_last_face(content, faces)
-    return Mesh(points, faces, polygons.space_tag(content[: end.start()]))
+        text.check_last_face(content, faces)
+    return Mesh(points, faces, tags.space_tag(content[: end.start()]))
+
+
+def _triangles(element: str, columns: _Columns) -> Ints:
+    key = next((name for name in _CORNER_LISTS if name + "#" in columns), None)
+    if (key is None) == (element in ("face", "tristrips")):
+        raise ValueError(f"its '{element}' entries are not the faces of a surface")
+    if key is None:
+        return polygons.NO_FACES
+    corners, sizes = columns[key], columns[key + "#"]
+    if element == "face":
+        return polygons.triangulate(corners, sizes)
+    corners = np.insert(corners, np.cumsum(sizes), -1)  # a strip ends at -1, or with its list
+    sizes = np.diff(np.flatnonzero(np.r_[True, corners < 0])) - 1
+    return polygons.triangulate(corners[corners >= 0], sizes[sizes > 0], strips=True)
 
 
 def _parse_header(header: bytes) -> tuple[str, dict[str, _Element]]:
@@ -79,8 +88,9 @@ def _parse_header(header: bytes) -> tuple[str, dict[str, _Element]]:
                 element.properties[name] = (_TYPES[kind], _TYPES[length])
             case ["property", kind, name]:
                 element.properties[name] = (_TYPES[kind], "")
-    if "vertex" not in elements:
-        raise ValueError("its header declares no vertices")
+    vertex = elements.get("vertex", _Element(0))
+    if not vertex.count or not vertex.properties.keys() >= set("xyz"):
+        raise ValueError("its header declares no vertices with x, y and z")
     return order, elements
 
 
@@ -132,12 +142,12 @@ def _text_rows(table: Array, element: _Element) -> _Columns:
         size = 1
         if length:
             size = int(table[0, position])
-            if (table[:, position] != size).any():
-                raise ValueError("a list's length is not a whole number")
+            if not 0 <= size < table.shape[1] or (table[:, position] != size).any():
+                raise ValueError("a list's length does not fit its line")
             columns[name + "#"] = np.full(len(table), size)
             position += 1
         values = table[:, position : position + size].ravel()
-        columns[name] = values.astype(np.float32) if kind == "f" else values
+        columns[name] = values.astype(np.float32) if kind == "f" and not length else values
         position += size
     if position != table.shape[1]:
         raise ValueError(f"a line has {table.shape[1]} numbers where {position} belong")
@@ -146,7 +156,7 @@ def _text_rows(table: Array, element: _Element) -> _Columns:
 
 def encode(mesh: Mesh) -> bytes:
     header = (
-        f"ply\nformat binary_little_endian 1.0\ncomment {polygons.banner(mesh.space)}\n"
+        f"ply\nformat binary_little_endian 1.0\ncomment {tags.banner(mesh.space)}\n"
         f"element vertex {len(mesh.points)}\nproperty float x\nproperty float y\nproperty float z\n"
         f"element face {len(mesh.faces)}\nproperty list uchar int vertex_indices\nend_header\n"
     )

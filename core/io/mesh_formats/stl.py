@@ -1,6 +1,7 @@
 """STL, ASCII and binary.
 
-Parsed here because VTK and meshio both return a smaller mesh from a cut-off file.
+Parsed here because, cut between two facets, a binary file reads as a smaller mesh in VTK and a
+text file does in meshio.
 """
 
 import re
@@ -8,7 +9,7 @@ import re
 import numpy as np
 
 from anamode.core.arrays import Floats
-from anamode.core.io.mesh_formats import polygons
+from anamode.core.io.mesh_formats import polygons, tags, text
 from anamode.core.mesh import Mesh, area_vectors, unit
 
 _HEADER_BYTES = 84
@@ -22,14 +23,19 @@ def parse(content: bytes) -> Mesh:
         polygons.check_counts(0, count)
         corners = np.frombuffer(content, _FACET, count, _HEADER_BYTES)["corners"].reshape(-1, 3)
     else:
-        text = content.lower()
-        if b"endsolid" not in text[max(text.rfind(b"endfacet"), 0) :]:
-            raise ValueError("neither binary STL of the length it declares, nor complete text")
-        lines = re.findall(rb"vertex[ \t]+([-+.\d][^\r\n]*)", text)
-        if len(lines) != 3 * text.count(b"endfacet"):
-            raise ValueError("a facet lacks three valid vertices")
-        corners = polygons.number_rows(lines, range(3))
-    return _merged(corners, polygons.space_tag(content[:256]))
+        corners = _text_corners(content)
+    return _merged(corners, tags.space_tag(content[:256]))
+
+
+def _text_corners(content: bytes) -> Floats:
+    # A solid's name is free text, and may hold any of the format's words.
+    words = re.sub(rb"solid[^\r\n]*", b"solid", content.lower())
+    if b"endsolid" not in words[max(words.rfind(b"facet"), 0) :]:
+        raise ValueError("neither binary STL of the length it declares, nor complete text")
+    lines = re.findall(rb"vertex[ \t]+([^\r\n]*)", words)
+    if not len(lines) == 3 * words.count(b"endfacet") == 3 * words.count(b"endloop"):
+        raise ValueError("a facet lacks three valid vertices")
+    return text.number_rows(lines, 3)
 
 
 def _merged(corners: Floats, space: str) -> Mesh:
@@ -48,5 +54,5 @@ def encode(mesh: Mesh) -> bytes:
     facets = np.zeros(len(mesh.faces), _FACET)
     facets["normal"] = unit(area_vectors(mesh.points, mesh.faces))
     facets["corners"] = mesh.points[mesh.faces]
-    header = polygons.banner(mesh.space).encode().ljust(80)
+    header = tags.banner(mesh.space).encode().ljust(80)
     return header + len(facets).to_bytes(4, "little") + facets.tobytes()

@@ -1,88 +1,48 @@
-"""Wavefront OBJ, OFF and point lists: positions and faces only, in the file's order.
+"""Lines and numbers, for the mesh formats that are text."""
 
-Parsed here because the libraries split vertices at texture seams or refuse colours and quads.
-"""
-
-import re
+import codecs
 
 import numpy as np
 
+from anamode.core.arrays import Floats, Ints
 from anamode.core.errors import AnamodeError
-from anamode.core.io.mesh_formats import polygons
-from anamode.core.mesh import Mesh
-
-_COMMENT_BYTES = 2048
 
 
-def parse_obj(content: bytes) -> Mesh:
-    if re.match(rb"\s*P\s+[\d.]+\s+[\d.]+\s", content):
-        raise AnamodeError(
-            "this is an MNI surface, not a Wavefront OBJ. Convert it to PLY, VTK or GIFTI."
-        )
-    joined = re.sub(rb"\\\r?\n", b" ", content) if b"\\" in content else content
-    lines = polygons.content_lines(joined.replace(b"\t", b" "))
-    is_vertex = [line.startswith(b"v ") for line in lines]
-    points = polygons.number_rows([line for line in lines if line[:2] == b"v "], range(1, 4))
-    rows = [row for row, line in enumerate(lines) if line[:2] == b"f " or line == b"f"]
-    if not rows:
-        raise ValueError("it has no faces; a bare point list belongs in a .particles file")
-    # A corner is "vertex/texture/normal". No index is 0, so 0 can mark where each face starts.
-    listed = re.sub(rb"/\S*|#.*", b"", b"\n".join(b"0" + lines[row][1:] for row in rows))
-    indices = np.array(listed.split(), np.int64)
-    if np.count_nonzero(indices == 0) != len(rows):
-        raise AnamodeError("a face names vertex 0, but OBJ numbers vertices from 1.")
-    sizes = np.diff(np.flatnonzero(np.r_[indices == 0, True])) - 1
-    corners = indices[indices != 0]
-    vertices_so_far = np.repeat(np.cumsum(is_vertex)[rows], sizes)
-    faces = polygons.triangulate(
-        np.where(corners < 0, vertices_so_far + corners, corners - 1), sizes
-    )
-    polygons.check_last_face(content, faces)
-    _check_obj_is_whole(content, len(points), len(faces), len(np.unique(faces)))
-    return Mesh(points, faces, polygons.space_tag(content[:_COMMENT_BYTES]))
+def plain(content: bytes) -> bytes:
+    """`content` without a byte-order mark, if it is text at all."""
+    if b"\0" in content:
+        raise ValueError("it holds zero bytes, which ASCII and UTF-8 text do not")
+    return content.removeprefix(codecs.BOM_UTF8)
 
 
-def _check_obj_is_whole(content: bytes, vertices: int, faces: int, used: int) -> None:
-    """OBJ has no counts and no end mark, so a cut shows only by what it leaves behind."""
-    declared = re.search(rb"# Faces: (\d+)", content[:_COMMENT_BYTES])
-    if declared and faces < int(declared[1]):
-        raise ValueError(f"its heading declares {int(declared[1])} faces, and it has {faces}")
-    if used < vertices and not content.endswith((b"\n", b"\r")):
-        raise ValueError(f"it stops in mid-line, with {vertices - used} vertices still unused")
+def content_lines(content: bytes) -> list[bytes]:
+    """The lines that are neither blank nor comments, stripped."""
+    lines = filter(None, map(bytes.strip, plain(content).splitlines()))
+    return [line for line in lines if line[:1] != b"#"] if b"#" in content else list(lines)
 
 
-def parse_off(content: bytes) -> Mesh:
-    lines = polygons.content_lines(content)
-    heading = re.fullmatch(rb"(?:ST|C|N)*OFF\s*([\d\s]*)(?:#.*)?", lines[0])
-    if not heading:
-        raise ValueError("it does not start with OFF")
-    counts, body = (heading[1], lines[1:]) if heading[1] else (lines[1], lines[2:])
-    vertices, faces = map(int, counts.split()[:2])
-    polygons.check_counts(vertices, faces)
-    if len(body) != vertices + faces:
-        raise ValueError(f"it declares {vertices + faces} vertices and faces, and has {len(body)}")
-    triangles = polygons.counted_faces(body[vertices:])
-    polygons.check_last_face(content, triangles)
-    points = polygons.number_rows(body[:vertices], range(3))
-    return Mesh(points, triangles, polygons.space_tag(content[:_COMMENT_BYTES]))
-
-
-def parse_points(content: bytes) -> Mesh:
-    lines = polygons.content_lines(content)
+def number_rows(lines: list[bytes], columns: int) -> Floats:
+    """(lines, columns) of numbers; whatever follows them on a line is ignored."""
     if not lines:
-        raise ValueError("it has no points")
-    points = np.loadtxt(lines, ndmin=2, encoding="latin-1")
-    if points.shape[1] != 3:
-        raise ValueError(f"its lines have {points.shape[1]} numbers, not x, y and z")
-    return Mesh(points, polygons.NO_FACES, polygons.space_tag(content[:_COMMENT_BYTES]))
+        return np.empty((0, columns))
+    rows = np.loadtxt(lines, usecols=range(columns), ndmin=2, encoding="latin-1")
+    if len(rows) != len(lines):
+        raise ValueError("a vertex has no coordinates")
+    return rows
 
 
-def encode_obj(mesh: Mesh) -> bytes:
-    heading = f"# {polygons.banner(mesh.space)}\n# Faces: {len(mesh.faces)}\n"
-    vertices = "v %r %r %r\n" * len(mesh.points) % tuple(mesh.points.ravel().tolist())
-    faces = "f %d %d %d\n" * len(mesh.faces) % tuple((mesh.faces + 1).ravel().tolist())
-    return (heading + vertices + faces).encode()
+def check_last_face(content: bytes, faces: Ints) -> None:
+    """Catch text that was cut inside its last index, which leaves a valid but wrong triangle."""
+    if len(faces) < 2 or not content[-1:].isdigit():
+        return
+    *others, last = faces[-1]
+    around = faces[:-1][(faces[:-1] == last).any(axis=1)]
+    if last in others or (len(around) and not np.isin(others, around).any()):
+        raise cut_off("its last face does not fit the surface")
 
 
-def encode_points(mesh: Mesh) -> bytes:
-    return ("%r %r %r\n" * len(mesh.points) % tuple(mesh.points.ravel().tolist())).encode()
+def cut_off(sign: str) -> AnamodeError:
+    return AnamodeError(
+        f"it seems cut off: it stops in mid-line, and {sign}. Copy it again or, if it is whole, "
+        "end it with a line break."
+    )

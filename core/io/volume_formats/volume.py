@@ -1,0 +1,51 @@
+"""A volume as every format delivers it, and the limits on its size."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from anamode.core.arrays import Array, Floats
+from anamode.core.errors import AnamodeError
+from anamode.core.resources import require_memory
+
+EXPECTED = "an image volume"
+# A whole head at 0.25 mm is 1024 x 1024 x 1024 voxels; this is twice that.
+MAX_VOXELS = 2**31
+# Two grids are one if no voxel centre moves by more than this fraction of a voxel.
+GRID_TOLERANCE = 0.05
+
+
+@dataclass(frozen=True)
+class Volume:
+    """`data` (x, y, z), with a last axis if read with frames; `affine` from voxels to RAS mm."""
+
+    data: Array
+    affine: Floats
+    name: str = ""
+    nifti_geometry: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def voxel_size(self) -> Floats:
+        """(3,) in mm."""
+        size: Floats = np.linalg.norm(self.affine[:3, :3], axis=0)
+        return size
+
+
+def check_size(shape: tuple[int, ...], bytes_each: int) -> None:
+    """Refuse a header's claim, before anything is allocated for it."""
+    voxels, claim = math.prod(map(int, shape)), " x ".join(map(str, shape))
+    if min(shape, default=0) < 1 or voxels > MAX_VOXELS:
+        raise AnamodeError(
+            f"its header claims {claim} voxels; the limit is from 1 to {MAX_VOXELS:,} in all."
+        )
+    require_memory(voxels * bytes_each, f"a volume of {claim} voxels")
+
+
+def same_place(first: Floats, second: Floats, shape: tuple[int, ...]) -> bool:
+    """Whether two affines put every voxel of a grid in the same place."""
+    corners = np.ones((4, 8))
+    corners[:3] = np.indices((2, 2, 2)).reshape(3, 8) * (np.array((*shape, 1, 1)[:3]) - 1)[:, None]
+    apart = np.linalg.norm((first - second) @ corners, axis=0).max()
+    return bool(apart <= GRID_TOLERANCE * np.linalg.norm(first[:3, :3], axis=0).min())

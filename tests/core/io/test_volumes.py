@@ -1,0 +1,145 @@
+"""One contract for every volume format: ordinary files read right, and ours open elsewhere."""
+
+import gzip
+
+import nibabel
+import numpy as np
+import pytest
+import SimpleITK
+from volume_files import AFFINE, SPACING, TO_LPS, VOXELS, WRITERS, minc1, save, written
+
+from anamode.core.errors import AnamodeError, AnamodeWarning
+from anamode.core.io.grids import on_same_grid
+from anamode.core.io.names import VOLUME_OUTPUTS
+from anamode.core.io.volume_formats import with_nibabel
+from anamode.core.io.volumes import Volume, read_volume, write_volume
+
+LABELS = (VOXELS % 4).astype(np.uint8)
+
+
+def read_elsewhere(path):
+    """Voxels and affine by SimpleITK, or by nibabel for the format that ITK lacks."""
+    if path.suffix == ".mgz":
+        image = nibabel.load(path)
+        return np.asarray(image.dataobj), image.affine
+    image = SimpleITK.ReadImage(str(path))
+    steps = np.reshape(image.GetDirection(), (3, 3)) * image.GetSpacing()
+    affine = nibabel.affines.from_matvec(TO_LPS[:, None] * steps, TO_LPS * image.GetOrigin())
+    return SimpleITK.GetArrayFromImage(image).T, affine
+
+
+@pytest.mark.filterwarnings("error::anamode.core.errors.AnamodeWarning")
+@pytest.mark.parametrize("name", WRITERS)
+def test_every_format_gives_the_same_voxels_in_the_same_place(tmp_path, name):
+    folder = tmp_path / "Größe 1"
+    folder.mkdir()
+    volume = read_volume(written(folder, name))
+    np.testing.assert_array_equal(volume.data, VOXELS)
+    assert volume.data.dtype.isnative
+    np.testing.assert_allclose(volume.voxel_size, SPACING, rtol=1e-5)
+    if name != "analyze.img":  # which records no orientation
+        np.testing.assert_allclose(volume.affine, AFFINE, atol=1e-4)
+
+
+def test_minc_is_read_gzipped_as_brainweb_serves_it(tmp_path):
+    minc1(tmp_path / "a.mnc")
+    (tmp_path / "a.mnc.gz").write_bytes(gzip.compress((tmp_path / "a.mnc").read_bytes()))
+    np.testing.assert_array_equal(read_volume(tmp_path / "a.mnc.gz").data, VOXELS)
+
+
+@pytest.mark.parametrize("suffix", VOLUME_OUTPUTS)
+@pytest.mark.parametrize("source", ["scaled.nii.gz", "nifti2.nii.gz", "metres.nii", "itk.nrrd"])
+def test_labels_open_elsewhere_as_uint8_over_their_scan(tmp_path, source, suffix):
+    write_volume(tmp_path / f"labels{suffix}", LABELS, read_volume(written(tmp_path, source)))
+    data, affine = read_elsewhere(tmp_path / f"labels{suffix}")
+    assert data.dtype == np.uint8
+    np.testing.assert_array_equal(data, LABELS)
+    np.testing.assert_allclose(affine, AFFINE, atol=1e-4)
+
+
+@pytest.mark.parametrize("suffix", VOLUME_OUTPUTS)
+@pytest.mark.parametrize("dtype", [bool, np.uint16, np.int64, np.float32, np.float64])
+@pytest.mark.parametrize("shape", [(7, 6, 5), (7, 6, 1), (7, 5, 2, 3)])
+def test_any_type_and_shape_comes_back_as_written(tmp_path, suffix, dtype, shape):
+    data = VOXELS.ravel()[: np.prod(shape)].reshape(shape).astype(dtype)
+    write_volume(tmp_path / f"a{suffix}", data, Volume(data, AFFINE))
+    again = read_volume(tmp_path / f"a{suffix}", frames=True)
+    np.testing.assert_array_equal(again.data, data)
+    np.testing.assert_allclose(again.affine, AFFINE, atol=1e-4)
+
+
+@pytest.mark.parametrize("suffix", [".nii", ".nrrd", ".mha"])
+def test_a_two_dimensional_image_is_one_slice(tmp_path, suffix):
+    SimpleITK.WriteImage(SimpleITK.GetImageFromArray(VOXELS[..., 0].T), tmp_path / f"a{suffix}")
+    np.testing.assert_array_equal(read_volume(tmp_path / f"a{suffix}").data, VOXELS[..., :1])
+
+
+def test_outputs_carry_none_of_the_scans_text_or_scaling(tmp_path):
+    scan = nibabel.Nifti1Image(VOXELS, AFFINE)
+    for field in ("descrip", "db_name", "aux_file", "intent_name"):
+        scan.header[field] = b"Jane Doe"
+    scan.header.extensions.append(nibabel.nifti1.Nifti1Extension("comment", b"Jane Doe"))
+    scan.header.set_slope_inter(0.37, 5)
+    scan.to_filename(tmp_path / "scan.nii")
+    write_volume(tmp_path / "labels.nii", LABELS, read_volume(tmp_path / "scan.nii"))
+    assert b"Jane" not in (tmp_path / "labels.nii").read_bytes()
+    np.testing.assert_array_equal(nibabel.load(tmp_path / "labels.nii").get_fdata(), LABELS)
+
+
+def test_forms_that_disagree_are_both_copied_with_a_warning(tmp_path):
+    scan, qform = nibabel.Nifti1Image(VOXELS, None), np.diag([*SPACING, 1])
+    scan.set_sform(AFFINE, "mni")
+    scan.set_qform(qform, "scanner")
+    scan.to_filename(tmp_path / "scan.nii")
+    with pytest.warns(AnamodeWarning, match="qform and sform disagree"):
+        volume = read_volume(tmp_path / "scan.nii")
+    np.testing.assert_allclose(volume.affine, AFFINE, atol=1e-5)
+    write_volume(tmp_path / "labels.nii", LABELS, volume)
+    header = nibabel.load(tmp_path / "labels.nii").header
+    assert (header["qform_code"], header["sform_code"]) == (1, 4)
+    np.testing.assert_allclose([header.get_qform(), header.get_sform()], [qform, AFFINE], atol=1e-5)
+
+
+@pytest.mark.filterwarnings("error::anamode.core.errors.AnamodeWarning")
+def test_a_sheared_grid_is_written_without_a_qform_that_would_contradict_it(tmp_path):
+    sheared = np.eye(4) + 0.3 * np.eye(4, k=1)
+    write_volume(tmp_path / "a.nii", LABELS, Volume(LABELS, sheared))
+    np.testing.assert_allclose(read_volume(tmp_path / "a.nii").affine, sheared, atol=1e-6)
+
+
+def test_a_side_too_long_for_nifti_1_is_written_as_nifti_2(tmp_path):
+    data = np.ones((2, 40_000, 2), np.uint8)
+    write_volume(tmp_path / "a.nii", data, Volume(data, AFFINE))
+    assert nibabel.load(tmp_path / "a.nii").shape == data.shape
+
+
+def test_a_time_series_is_refused_with_its_count(tmp_path):
+    path = save(tmp_path / "bold.nii", np.stack([VOXELS] * 4, axis=-1))
+    with pytest.raises(AnamodeError, match=r"bold\.nii: it holds 4 volumes"):
+        read_volume(path)
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, [("R", "u1"), ("G", "u1"), ("B", "u1")]])
+def test_colours_and_complex_numbers_are_refused(tmp_path, dtype):
+    with pytest.raises(AnamodeError, match="not intensities"):
+        read_volume(save(tmp_path / "a.nii", np.zeros((3, 3, 3), dtype)))
+
+
+def test_compressed_bytes_do_not_depend_on_where_the_compressor_lies_in_memory():
+    from isal import isal_zlib
+
+    raw = with_nibabel.encode(np.pad(LABELS, 10), Volume(LABELS, AFFINE), ".nii")
+    compressors = [isal_zlib.compressobj(with_nibabel.GZIP_LEVEL) for _ in range(6000)]
+    assert len({each.compress(raw) + each.flush() for each in compressors}) == 1
+
+
+@pytest.mark.filterwarnings("ignore::anamode.core.errors.AnamodeWarning")
+def test_the_real_brain_is_the_same_in_every_container(data):
+    scan = read_volume(data / "brains/brainweb-2mm/t1.nii.gz")
+    paths = list((data / "volume-files/one-brain").iterdir())
+    assert len(paths) == 17
+    for path in paths:
+        volume = read_volume(path)
+        own_grid = path.name.startswith(("analyze", "anisotropic", "no_qform"))
+        voxels = np.nan_to_num(volume.data if own_grid else on_same_grid(volume, scan))
+        np.testing.assert_allclose(voxels, scan.data, atol=0.01, err_msg=path.name)
