@@ -64,6 +64,10 @@ class Hierarchy:
         """Merge while the energy rises by less than γ times the surface's area."""
         return self.at_count(self.tree.count_at(gamma))
 
+    def nearest_count(self, count: int) -> int:
+        """`count`, or the nearest number of clusters that this field allows."""
+        return min(max(count, self.tree.pieces), self.tree.leaves)
+
     def at_count(self, count: int) -> Clusters:
         pieces, leaves = self.tree.pieces, self.tree.leaves
         if not pieces <= count <= leaves:
@@ -105,15 +109,7 @@ class Hierarchy:
 
 def hierarchy(field: Field, min_magnitude: float = MIN_MAGNITUDE) -> Hierarchy:
     """Triangles that move by under `min_magnitude` times the longest vector stay unassigned."""
-    areas = triangle_areas(field.points, field.faces)
-    length = lengths(field.vectors)[field.faces]
-    longest = length.max()
-    if not areas.sum() > 0:
-        raise AnamodeError("the surface has no area.")
-    if not longest > 0:
-        raise AnamodeError("the field is zero everywhere, so it has no directions to cluster.")
-    magnitudes = length @ np.full(3, 1 / 3) / longest
-    assigned = np.flatnonzero(magnitudes >= max(min_magnitude, energy.NEGLIGIBLE))
+    areas, longest, assigned = _moving(field, min_magnitude)
     if not areas[assigned].sum() > 0:
         raise AnamodeError(
             f"no triangle moves by {min_magnitude:g} of the longest vector. Lower --min-magnitude."
@@ -122,3 +118,22 @@ def hierarchy(field: Field, min_magnitude: float = MIN_MAGNITUDE) -> Hierarchy:
     moments = energy.triangle_moments(field.vectors / longest, faces, shares)
     tree = merge_tree(moments, shares, *adjacent_triangles(faces))
     return Hierarchy(field, areas, assigned, moments, tree)
+
+
+def assigned_share(field: Field, min_magnitude: float = MIN_MAGNITUDE) -> float:
+    """The share of the surface's area that any clustering of the field assigns."""
+    areas, _, assigned = _moving(field, min_magnitude)
+    return float(areas[assigned].sum() / areas.sum())
+
+
+def _moving(field: Field, min_magnitude: float) -> tuple[Floats, float, Ints]:
+    """Every triangle's area, Lmax, and the triangles that move enough to be assigned."""
+    areas = triangle_areas(field.points, field.faces)
+    length = lengths(field.vectors)[field.faces]
+    longest = float(length.max())
+    if not areas.sum() > 0:
+        raise AnamodeError("the surface has no area.")
+    if not longest > 0:
+        raise AnamodeError("the field is zero everywhere, so it has no directions to cluster.")
+    magnitudes = length @ np.full(3, 1 / 3) / longest
+    return areas, longest, np.flatnonzero(magnitudes >= max(min_magnitude, energy.NEGLIGIBLE))
