@@ -16,17 +16,22 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 def write_table(path: Path, rows: Iterable[Mapping[str, object]]) -> None:
     """One line for each row, under the rows' keys. None and NaN leave a cell empty."""
     rows = list(rows)
-    columns = list(dict.fromkeys(key for row in rows for key in row))
+    keys = dict.fromkeys(key for row in rows for key in row)
+    write_columns(path, {key: [row.get(key) for row in rows] for key in keys})
+
+
+def write_columns(path: Path, columns: Mapping[str, Iterable[object]]) -> None:
+    """The same, from columns of one length."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(map(_cell, columns))
-    writer.writerows([_cell(row.get(column)) for column in columns] for row in rows)
+    writer.writerows(zip(*(map(_cell, cells) for cells in columns.values()), strict=True))
     write_bytes(path, text.getvalue().encode(errors="surrogateescape"))
 
 
 def _cell(value: object) -> str:
     if isinstance(value, str):
         return "'" + value if value.startswith(_FORMULA_STARTS) else value
-    if isinstance(value, Real) and not isinstance(value, Integral):
+    if isinstance(value, float) or (isinstance(value, Real) and not isinstance(value, Integral)):
         return "" if math.isnan(value) else f"{float(value):.10g}"
     return "" if value is None else str(value)
