@@ -3,13 +3,14 @@
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
 
 # Okabe and Ito's colours, which readers with any colour vision can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-MARKERS = "os^Dv<>"
+MARKERS = "os^Dv<>P"
 DPI = 200
 
 
@@ -34,6 +35,11 @@ def style() -> Iterator[None]:
             }
         )
         yield
+
+
+def series(index: int) -> dict[str, Any]:
+    """The colour and marker of the nth line of a chart."""
+    return {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[index % len(MARKERS)]}
 
 
 def encoded(figure: Figure, kind: str = "png") -> bytes:

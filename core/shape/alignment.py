@@ -42,7 +42,7 @@ def centroid(points: Floats) -> Floats:
 
 
 def superimpose(source: Floats, target: Floats, scaling: bool = False) -> Similarity:
-    """The motion that takes `source` (V, 3) onto `target`: least squares, at equal size if `scaling`."""
+    """The least-squares motion of `source` (V, 3) onto `target`; to equal size if `scaling`."""
     source_centre, target_centre = centroid(source), centroid(target)
     source, target = source - source_centre, target - target_centre
     rotation = best_rotations(source.T @ target)

@@ -150,7 +150,7 @@ def _converge(step: _Steps, scores: Floats, tolerance: float) -> tuple[Floats, _
         before, middle = posterior.log_likelihood, step(once)
         twice = middle.expanded()
         velocity, curvature = once - scores, twice - 2 * once + scores
-        ratio = np.linalg.norm(velocity) / max(np.linalg.norm(curvature), 1e-300)
+        ratio = np.linalg.norm(velocity) / (np.linalg.norm(curvature) + 1e-300)
         stride = min(max(float(ratio), 1.0), reach)
         leap = middle.expanded(scores + 2 * stride * velocity + stride**2 * curvature)
         scores = step(leap).expanded()

@@ -60,7 +60,7 @@ def _model(
     seed: int,
     uniqueness: Floats | None = None,
 ) -> ShapeModel:
-    """Rotate, sort and sign the loadings, reusing their array, and place them on the first input."""
+    """Rotate, sort and sign the loadings, reusing their array; place them on the first input."""
     scores = _fix_signs(loadings, scores, population.mean)
     if rotation != "none" and len(loadings) > 1:
         turn = _rotation(rotation, loadings, population, seed)

@@ -121,7 +121,7 @@ def _choose(ends: Ints, cost: Floats, regions: int) -> Ints:
     claim = np.full(regions, -1)
     for end in (a, b):  # two costs can be equal even after scattering
         np.maximum.at(claim, end, best)
-    return best[(claim[a] == best) & (claim[b] == best)]
+    return best.compress((claim[a] == best) & (claim[b] == best))
 
 
 def _cheapest_around(ends: Ints, cost: Floats, regions: int, reach: int) -> Ints:

@@ -72,8 +72,8 @@ def screen(
         "Rescale it, or fit with --align similarity.",
     )
     if reference is None and len(shapes) >= _JURY:
-        far = distance > UNUSUAL_DISTANCE_RATIO * max(_lower_median(distance), 1e-4)
-        for index in np.flatnonzero(far | (ratio > UNUSUAL_SIZE_RATIO)):
+        far = distance > UNUSUAL_DISTANCE_RATIO * np.maximum(_lower_median(distance), 1e-4)
+        for index in np.flatnonzero(far | (ratio > UNUSUAL_SIZE_RATIO)).tolist():
             warn(
                 f"{names[index]} is unusual in {'shape' if far[index] else 'size'}, and may take "
                 "a mode to itself. Check it, and leave it out if it is faulty."
@@ -82,7 +82,7 @@ def screen(
 
 
 def _correlations(shapes: Floats, centred: Floats) -> Floats:
-    """(2, N): each shape's inner product with `centred` after the best turn, and best reflection."""
+    """(2, N): each shape's inner product with `centred`, best turned and best reflected."""
     cross = shapes.transpose(0, 2, 1) @ centred
     spectrum = np.linalg.svd(cross, compute_uv=False)
     twist = spectrum[:, 2] * np.sign(np.linalg.det(cross))
@@ -115,7 +115,7 @@ def _lower_median(values: Floats) -> Floats:
 
 def _refuse(bad: Bools, names: Sequence[str], cause: str) -> None:
     if bad.any():
-        first, *rest = (names[index] for index in np.flatnonzero(bad))
+        first, *rest = (names[index] for index in np.flatnonzero(bad).tolist())
         more = f" and {len(rest) - 3} more" if len(rest) > 3 else ""
         likewise = f" Likewise {', '.join(rest[:3])}{more}." if rest else ""
         raise AnamodeError(f"{first}: {cause}{likewise}")
