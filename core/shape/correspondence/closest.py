@@ -57,7 +57,7 @@ class Locator:
     def outward_normals(self) -> Floats:
         """(F, 3): the triangles' normals, but the surrounding surface's where one is folded."""
         corners = incidence(self.surface.faces, len(self.surface.points))
-        around = unit(corners @ (corners.T @ self._area_vectors))
+        around = unit(np.asarray(corners @ (corners.T @ self._area_vectors)))
         return np.where(
             dot(self._normals, around)[:, None] < FOLDED_AGREEMENT, around, self._normals
         )

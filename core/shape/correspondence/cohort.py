@@ -25,10 +25,21 @@ from anamode.core.shape.correspondence.sampling import Samples, sample_surface
 from anamode.core.shape.correspondence.sliding import slide_together
 from anamode.core.shape.correspondence.template import Template
 from anamode.core.shape.correspondence.verdict import Verdict, judge_fit, judge_shapes
-from anamode.core.shape.correspondence.warp import FINE, SETTLE, fit_warp, pair_cuts
+from anamode.core.shape.correspondence.warp import (
+    COARSE,
+    FINE,
+    MEDIUM,
+    SETTLE,
+    Warp,
+    fit_warp,
+    pair_cuts,
+)
 
 # A subject that shares less of its surface with the template says nothing of the rest.
 WHOLE_OVERLAP = 0.9
+# If reaching a subject's cut shrinks a patch below this share of its area, the subject lacks
+# that part, and the template is left to overhang. Real cohorts cut alike stay above 0.3.
+CRUSHED_AREA = 0.2
 
 # Wraps the results of a pass as they arrive: (results, how many, the name of the pass).
 Progress = Callable[[Iterable[Any], int, str], Iterable[Any]]
@@ -114,15 +125,22 @@ class _Fitter:
         # Drawn anew in each pass, which is quick and halves a large cohort's memory.
         return sample_surface(subject, POSE_SAMPLES, self.seed + 1)
 
+    def _rim_pairs(self, samples: Samples, warp: Warp) -> dict[int, int]:
+        warped = self.template.spline.warp_samples(warp.coefficients)
+        return pair_cuts(warped, samples.moved(warp.pose)) if warp.joins_cuts else {}
+
     def pose(self, subject: Surface, mean: Floats) -> Orientation:
         return orient(self.template.spline, self._sample(subject), mean, self.mirror)
 
     def warp(self, subject: Surface, mean: Floats, first: Orientation) -> Orientation:
         # A pose that was in doubt against the template may be plain against the mean.
         orientation = self.pose(subject, mean) if mean.any() and not first.is_clear else first
-        spline = self.template.spline
-        start = spline.recentre(orientation.warp, mean)
-        warp = fit_warp(spline, self._sample(subject), start, mean, FINE)
+        spline, samples = self.template.spline, self._sample(subject)
+        warp = fit_warp(spline, samples, spline.recentre(orientation.warp, mean), mean, FINE)
+        if self._rim_pairs(samples, warp) and spline.least_area(warp.coefficients) < CRUSHED_AREA:
+            warp = Warp(warp.pose, mean, joins_cuts=False)
+            for level in (COARSE, MEDIUM, FINE):
+                warp = fit_warp(spline, samples, warp, mean, level)
         return replace(orientation, warp=warp)
 
     def finish(self, subject: Surface, orientation: Orientation, verdict: Verdict) -> Fit:
@@ -130,10 +148,9 @@ class _Fitter:
             return Fit(None, verdict, orientation)
         template, spline, samples = self.template, self.template.spline, self._sample(subject)
         warp = fit_warp(spline, samples, orientation.warp, orientation.warp.coefficients, SETTLE)
-        rim_pairs = pair_cuts(spline.warp_samples(warp.coefficients), samples.moved(warp.pose))
         locator = Locator(subject.moved(warp.pose))
         warped = spline.warp_points(template.surface.points, warp.coefficients)
-        sheet = fit_detail(template.membrane, warped, locator, rim_pairs)
+        sheet = fit_detail(template.membrane, warped, locator, self._rim_pairs(samples, warp))
 
         closeness = measure(sheet, locator, 1 / warp.pose.scale)
         final = judge_fit(closeness, samples.size, len(warped), subject.dropped_share)

@@ -44,7 +44,7 @@ class Sheet:
     surface: Surface
     triangles: Ints
     spanning: Bools
-    flipped: int
+    flipped: int = 0
 
 
 class Membrane:
@@ -110,8 +110,13 @@ def fit_detail(
         if step < SMOOTH_STEPS:
             points = points + membrane.smooth(goals - points)
             hits = subject.walk(points, hits.triangles)
-    flipped = _mend_folds(membrane, goals, hits.triangles, spanning, subject)
-    return Sheet(replace(template, points=goals), hits.triangles, spanning, flipped)
+    sheet = Sheet(replace(template, points=goals), hits.triangles, spanning)
+    sheet = _mend_folds(membrane, sheet, subject)
+    if sheet.flipped and rim_pairs:
+        # Crowding the last rows of vertices onto a ragged rim can tangle them; let them overhang.
+        loose = fit_detail(membrane, warped, subject, {})
+        return loose if loose.flipped < sheet.flipped else sheet
+    return sheet
 
 
 class _Openings:
@@ -126,6 +131,8 @@ class _Openings:
 
     def spanned_by(self, points: Floats, hits: Hits) -> Bools:
         """Flag the points past a rim, or sunk just inside one as the cap of a cut shaft is."""
+        if not self._tree.n:
+            return np.zeros(len(points), dtype=bool)
         reach = RIM_REACH * lengths(hits.points - points)
         is_near = self._tree.query(points, distance_upper_bound=reach.max())[0] < reach
         is_past = hits.beyond_rim & self._on_rim[self._faces.take(hits.triangles, 0)].any(axis=1)
@@ -147,13 +154,17 @@ class _Rim:
         return np.asarray(starts + np.clip(along, 0, 1)[:, None] * spans)
 
 
-def _mend_folds(
-    membrane: Membrane, points: Floats, triangles: Ints, spanning: Bools, subject: Locator
-) -> int:
-    """Relax the vertices of overturned triangles along the surface; return how many remain.
+def _mend_folds(membrane: Membrane, sheet: Sheet, subject: Locator) -> Sheet:
+    """Relax the vertices of overturned triangles along the surface until none is left.
 
-    `points` (V, 3) and the subject's `triangles` (V,) beneath them are changed in place.
+    Some cannot be mended, such as one that bridges a crevice narrower than itself. Then the
+    first state with the fewest is returned, so that the attempt leaves no mark.
     """
+    points, triangles, spanning = (
+        sheet.surface.points.copy(),
+        sheet.triangles.copy(),
+        sheet.spanning,
+    )
     faces = membrane.template.faces
     agreement = np.ones(len(faces))
     outward = subject.outward_normals()
@@ -169,8 +180,14 @@ def _mend_folds(
     # A walk is quick, but can be caught on a folded sliver, so its finds are checked.
     inspect(np.arange(len(faces)), afresh=False)
     inspect(np.flatnonzero(agreement < MIN_AGREEMENT))
+    best = replace(sheet, flipped=len(faces) + 1)
     for round_ in range(MAX_MENDING_ROUNDS):
         vertices = np.unique(faces[agreement < MIN_AGREEMENT])
+        flipped = int(np.count_nonzero(agreement < 0))
+        if flipped < best.flipped or not len(vertices):
+            best = Sheet(
+                replace(sheet.surface, points=points.copy()), triangles.copy(), spanning, flipped
+            )
         if not len(vertices):
             break
         for _ in range(round_ // ROUNDS_PER_RING):
@@ -181,4 +198,4 @@ def _mend_folds(
         hits = subject.locate(relaxed, outward[triangles[vertices]])
         points[vertices], triangles[vertices] = hits.points, hits.triangles
         inspect(np.unique(membrane.stars[vertices].indices))
-    return int(np.count_nonzero(agreement < 0))
+    return best

@@ -1,7 +1,8 @@
 """Choose the template, and prepare it once for all subjects."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -53,15 +54,19 @@ def prepare_template(mesh: Mesh, vertex_count: int | None = None, seed: int = 0)
     if vertex_count is not None:
         mesh = remesh(clean_surface(mesh), vertex_count)
     surface = clean_surface(mesh)
-    samples = sample_surface(surface, EVEN_SAMPLES, seed)
-    normalise = Similarity(np.eye(3), 1 / samples.size, -samples.points.mean(axis=0) / samples.size)
+    rough = sample_surface(surface, 1, seed)
+    normalise = Similarity(np.eye(3), 1 / rough.size, -rough.points.mean(axis=0) / rough.size)
     anchors: Ints = np.arange(len(mesh.points))
     if len(surface.points) < len(mesh.points):
         anchors = np.asarray(KDTree(surface.points).query(mesh.points)[1])
     offsets = (mesh.points - surface.points[anchors]) * normalise.scale
     surface = replace(surface, points=normalise(surface.points))
-    spline = Spline(samples.moved(normalise))
-    return Template(surface, spline, Membrane(surface), mesh.faces, anchors, offsets)
+    builders: list[Callable[[], Any]] = [
+        lambda: Spline(sample_surface(surface, EVEN_SAMPLES, seed)),
+        lambda: Membrane(surface),
+    ]
+    spline, membrane = thread_map(lambda build: build(), builders)
+    return Template(surface, spline, membrane, mesh.faces, anchors, offsets)
 
 
 def _signature(surface: Surface) -> Floats:

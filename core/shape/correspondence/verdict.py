@@ -20,9 +20,6 @@ SMALL_COHORT_BENDING = 0.3
 UNUSUAL_BENDING, FOREIGN_BENDING = 3.5, 10.0
 # The RMS move of the template, in its sizes. Condyles reach 0.06; a femur on a talus needs 0.16.
 FOREIGN_DEVIATION = 0.12
-# A mirror image that fits this many times better is from the other side: femurs and tali give
-# 2.5 or more, and a bone of the midline favours one side a little by chance.
-OTHER_SIDE_MARGIN = 2.0
 # Under this share in common, the pose rests on too little; under the next, the user is told.
 MIN_COVERED, FULLY_COVERED = 0.25, 0.98
 # The mean distance, in subject sizes, of a fit that missed part of its subject (1.3 mm on a
@@ -70,7 +67,7 @@ def _judge_shape(
 ) -> Verdict:
     """`needed` is the least margin of pose and of side; `ratio` is that of the bending."""
     pose_margin, side_margin = orientation.pose_margin, orientation.side_margin
-    if side_margin < 1 / OTHER_SIDE_MARGIN:
+    if side_margin < 1 / CLEAR_MARGIN:
         return Verdict("it is from the other side of the body than the template. Add --mirror.")
     # An unusual bone still has one best pose; a different bone fits as badly in several.
     is_unusual = ratio > UNUSUAL_BENDING or deviation > FOREIGN_DEVIATION

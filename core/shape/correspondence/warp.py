@@ -41,9 +41,9 @@ class Level:
 
 
 # Chosen on the landmarks of real femurs and on populations of known correspondence.
-COARSE = Level(500, 40, 5, tolerance=0.03, normal_weight=0.05, grip=0.1)
-MEDIUM = Level(1200, 150, 4, tolerance=0.01, normal_weight=0.04, grip=0.05)
-FINE = Level(3000, 400, 3, tolerance=0.003, normal_weight=0.03, grip=0.01)
+COARSE = Level(500, 40, 5, tolerance=0.03, normal_weight=0.07, grip=0.03)
+MEDIUM = Level(1200, 150, 5, tolerance=0.01, normal_weight=0.05, grip=0.01)
+FINE = Level(3000, 400, 3, tolerance=0.003, normal_weight=0.03, grip=0.005)
 # After sliding, a stiff fit puts the warp back on the surface and on its strongest features.
 SETTLE = Level(3000, 400, 1, tolerance=0.015, normal_weight=0.01, grip=0.01)
 # The subject is sampled this much more densely than the template, since its tree is built once.
@@ -51,7 +51,7 @@ SUBJECT_DENSITY = 3
 # Rounds off the spline's cone at each control point; about half of their spacing.
 KERNEL_ROUNDING = 0.02
 # A match this many times longer than the median one has half the weight.
-OUTLIER_MEDIANS = 4.0
+OUTLIER_MEDIANS = 6.0
 SOLVER_STEPS = 10
 MIN_OVERLAP = 0.01
 # Two cuts are the same opening if their centres are within this many of their radii.
@@ -68,12 +68,14 @@ class Warp:
     Attributes:
         pose: From the subject's own frame to the template's.
         coefficients: (bases, 3) in the template's `Spline`.
+        joins_cuts: Whether the template's cut ends are drawn to the subject's.
         energy: The misfit that is left plus the bending, at the last level fitted.
         overlap: The share of the two surfaces that has a counterpart in the other.
     """
 
     pose: Pose
     coefficients: Floats
+    joins_cuts: bool = True
     energy: float = np.inf
     overlap: float = 1.0
 
@@ -130,21 +132,30 @@ class Spline:
         blocks = np.split(points, range(POINTS_PER_BLOCK, len(points), POINTS_PER_BLOCK))
         return np.concatenate([block + self._kernel(block) @ weights for block in blocks])
 
+    def _frames(self, coefficients: Floats, count: int) -> Floats:
+        """(3, count, 3): the warped samples, and their two warped tangents."""
+        moves = np.stack([_times(table[:count], coefficients) for table in self._table])
+        return np.asarray(self._rest[:, :count] + moves)
+
+    def least_area(self, coefficients: Floats) -> float:
+        """The smallest factor by which a warp scales any patch of the template."""
+        _, across, along = self._frames(coefficients, FINE.samples)
+        return float(lengths(np.cross(across, along)).min())
+
     def warp_samples(self, coefficients: Floats, count: int = FINE.samples) -> Samples:
         """Warp the first `count` samples with their normals."""
-        moves = self._table[:, :count] @ coefficients.astype(np.float32)
-        points, across, along = self._rest[:, :count] + moves
+        points, across, along = self._frames(coefficients, count)
         cuts = {rim: self.warp_points(cut, coefficients) for rim, cut in self.samples.cuts.items()}
         normals = unit(np.cross(across, along))
         return replace(self.samples.first(count), points=points, normals=normals, cuts=cuts)
 
     def moves(self, coefficients: Floats) -> Floats:
         """The (n, 3) displacements of all the samples."""
-        return np.asarray(self._table[0] @ coefficients.astype(np.float32))
+        return _times(self._table[0], coefficients)
 
     def coefficients_of(self, moves: Floats) -> Floats:
         """The coefficients that come nearest to these (n, 3) displacements of the samples."""
-        return np.asarray(self._table[0].T @ moves.astype(np.float32) / (len(moves) * self.powers))
+        return _times(self._table[0].T, moves) / (len(moves) * self.powers)
 
     def recentre(self, warp: Warp, mean: Floats) -> Warp:
         """Move the similarity that lies between a warp and the `mean` warp into its pose."""
@@ -163,6 +174,8 @@ def fit_warp(spline: Spline, subject: Samples, warp: Warp, mean: Floats, level: 
     for _ in range(level.rounds):
         source = spline.warp_samples(coefficients, level.samples)
         stiffness, force, misfit, overlap = _match(source, target, target_tree, level)
+        if warp.joins_cuts and level is not COARSE:
+            _join_cuts(source, target, stiffness, force)
         coefficients[: level.bases] += _solve(
             basis,
             spline.powers[: level.bases],
@@ -170,7 +183,7 @@ def fit_warp(spline: Spline, subject: Samples, warp: Warp, mean: Floats, level: 
             force / level.tolerance**2,
             (coefficients - mean)[: level.bases],
         )
-    warp = spline.recentre(Warp(warp.pose, coefficients), mean)
+    warp = spline.recentre(replace(warp, coefficients=coefficients), mean)
     # At a finer tolerance the noise of sampling would swamp what tells poses apart.
     energy = (misfit / max(level.tolerance, MEDIUM.tolerance)) ** 2 + warp.bending(mean)
     # Dividing by the overlap keeps a wrong pose from winning by leaving much unmatched.
@@ -191,6 +204,12 @@ def pair_cuts(source: Samples, target: Samples) -> dict[int, int]:
         if gaps and min(gaps.values()) < SAME_CUT_RADII:
             pairs[rim] = min(gaps, key=gaps.__getitem__)
     return pairs
+
+
+def _times(table: Floats, columns: Floats) -> Floats:
+    """`table @ columns` in single precision. For three columns, one at a time is quicker."""
+    vectors = np.ascontiguousarray(columns.T, dtype=np.float32)[..., None]
+    return np.asarray(table @ vectors)[..., 0].T
 
 
 def _feature_tree(samples: Samples, level: Level) -> KDTree:
@@ -230,18 +249,20 @@ def _match(
     pulls = gaps[:, None] * normals + level.grip * offsets
     force = sum_by(owners, pulls * weights[:, None], count)
 
-    if level is not COARSE:
-        for rim, other in pair_cuts(source, target).items():
-            points, goals = source.cuts[rim], target.cuts[other]
-            carriers = cdist(points, source.points).argmin(axis=1)
-            pulls = goals[cdist(points, goals).argmin(axis=1)] - points
-            weight = CUT_WEIGHT / len(points)
-            np.add.at(stiffness, carriers, weight * np.eye(3).ravel())
-            np.add.at(force, carriers, weight * pulls)
-
     squares = gaps**2 + level.normal_weight**2 * (1 - agreement) / 2
     misfit = float(np.sqrt(squares[valid].mean())) if valid.any() else np.inf
     return stiffness.reshape(-1, 3, 3), force, misfit, float(valid.mean())
+
+
+def _join_cuts(source: Samples, target: Samples, stiffness: Floats, force: Floats) -> None:
+    """Add, in place, springs that draw each of the source's cuts to the target's."""
+    for rim, other in pair_cuts(source, target).items():
+        points, goals = source.cuts[rim], target.cuts[other]
+        carriers = cdist(points, source.points).argmin(axis=1)
+        pulls = goals[cdist(points, goals).argmin(axis=1)] - points
+        weight = CUT_WEIGHT / len(points)
+        np.add.at(stiffness, carriers, weight * np.eye(3))
+        np.add.at(force, carriers, weight * pulls)
 
 
 def _solve(basis: Floats, powers: Floats, stiffness: Floats, force: Floats, bent: Floats) -> Floats:
@@ -252,7 +273,7 @@ def _solve(basis: Floats, powers: Floats, stiffness: Floats, force: Floats, bent
     """
     stiffness = stiffness.astype(np.float32)
     preconditioner = 1 / (1 + powers * np.einsum("nii->i", stiffness))
-    residual = basis.T @ force.astype(np.float32) - bent
+    residual = _times(basis.T, force) - bent
     change, direction, previous = np.zeros_like(residual), np.zeros_like(residual), 1.0
     for _ in range(SOLVER_STEPS):
         scaled = preconditioner * residual
@@ -260,8 +281,8 @@ def _solve(basis: Floats, powers: Floats, stiffness: Floats, force: Floats, bent
         if size == 0:
             break
         direction = scaled + size / previous * direction
-        moves = basis @ direction.astype(np.float32)
-        response = basis.T @ np.einsum("nij,nj->ni", stiffness, moves) + direction
+        moves = _times(basis, direction)
+        response = _times(basis.T, np.einsum("nij,nj->ni", stiffness, moves)) + direction
         step = size / np.vdot(direction, response)
         change += step * direction
         residual -= step * response
