@@ -15,10 +15,16 @@ def option_defaults(path: Path, ctx: click.Context) -> dict[str, Any]:
     """The file as click's `default_map`, with every table, key and value checked."""
     try:
         with reading(path, "a TOML file"):
-            tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-            return _defaults(tables, ctx.command, ctx)
+            return _defaults(_tables(path), ctx.command, ctx)
     except AnamodeError as error:
         raise click.UsageError(str(error)) from error
+
+
+def _tables(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except tomllib.TOMLDecodeError as error:
+        raise AnamodeError(f"not valid TOML: {error}.") from error
 
 
 def _defaults(
@@ -48,8 +54,10 @@ def _defaults(
             raise AnamodeError(f"[{command.name}] has no '{key}'; it has {', '.join(options)}.")
         # As text, a value is parsed exactly as on the command line: 2.5 is not cut to 2.
         text: Any = ",".join(map(str, value)) if isinstance(value, list) else str(value)
+        if option.multiple:
+            text = [str(item) for item in (value if isinstance(value, list) else [value])]
         try:
-            option.type.convert(text, option, ctx)
+            option.type_cast_value(ctx, text)
         except click.BadParameter as error:
             raise AnamodeError(f"[{command.name}] {key}: {error.message}") from error
         defaults[str(option.name)] = text

@@ -46,6 +46,7 @@ class Command(click.Command):
             return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> None:
+        from anamode.cli.address_space import within_limit
         from anamode.core.io.outputs import together
         from anamode.core.resources import set_thread_count
 
@@ -53,7 +54,7 @@ class Command(click.Command):
         set_thread_count(ctx.params["threads"])
         with _as_click_errors(), stoppable() as no_return, _plain_warnings(ctx.params["quiet"]):
             self._check_paths(ctx)
-            with together():
+            with within_limit(), together():
                 result = ctx.invoke(self.callback, **{name: ctx.params[name] for name in self.own})
                 print_result(result, ctx.params["json"], ctx.params["quiet"])
                 no_return()  # the renames that follow must all happen
@@ -124,6 +125,10 @@ def _as_click_errors() -> Iterator[None]:
 
 @contextmanager
 def _plain_warnings(quiet: bool) -> Iterator[None]:
+    import logging
+
+    # With no writable home, matplotlib moves its cache to a temporary folder and says so.
+    logging.getLogger("matplotlib").setLevel(logging.ERROR)
     with warnings.catch_warnings():
         warnings.simplefilter("always", AnamodeWarning)
         if quiet:

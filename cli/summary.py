@@ -1,7 +1,9 @@
 """A command's result as text or as JSON."""
 
 import math
+import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +19,22 @@ def print_result(result: Summary | Answer, as_json: bool, quiet: bool) -> None:
     if as_json:
         import json
 
-        click.echo(json.dumps(_plain(summary)))
+        _echo(json.dumps(_plain(summary)))
     elif answer is not None:
-        click.echo(answer)
+        _echo(answer)
     elif not quiet:
-        click.echo(summary_text(summary))
+        _echo(summary_text(summary))
+
+
+def _echo(text: str) -> None:
+    try:
+        click.echo(text)
+    except BrokenPipeError:
+        raise  # click leaves quietly
+    except OSError as error:
+        with suppress(OSError):
+            sys.stdout.close()  # or Python would try the write again on its way out
+        raise click.ClickException(f"Cannot write to standard output: {error.strerror}.") from error
 
 
 def summary_text(summary: Summary) -> str:

@@ -21,7 +21,7 @@ def parse(content: bytes) -> Mesh:
             "this is an MNI surface, not a Wavefront OBJ. Convert it to PLY, VTK or GIFTI."
         )
     statements = _statements(content)
-    points = text.number_rows(re.findall(rb"\nv\b(.*)", statements), 3)
+    points = text.number_rows(re.findall(rb"\nv\b(.*)", statements), range(3))
     corners, sizes = _corners(re.findall(rb"\nf\b(.*)", statements))
     if corners.min() < 0:  # these count back from the latest vertex
         is_vertex = np.array(re.findall(rb"\n([vf])\b", statements)) == b"v"
@@ -47,7 +47,7 @@ def _corners(lines: list[bytes]) -> tuple[Ints, Ints]:
     # No vertex is number 0, so 0 can mark where each face starts.
     listed = b"0 " + b"\n0 ".join(lines)
     listed = re.sub(rb"/\S*", b"", re.sub(rb"#.*", b"", listed))  # "vertex/texture/normal"
-    numbers = np.loadtxt([listed.replace(b"\n", b" ")], np.int64, ndmin=1, encoding="latin-1")
+    numbers = text.number_rows([listed.replace(b"\n", b" ")], kind=np.int64)[0]
     starts = np.flatnonzero(numbers == 0)
     if len(starts) != len(lines):
         raise AnamodeError("a face names vertex 0, but OBJ numbers vertices from 1.")

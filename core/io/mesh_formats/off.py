@@ -24,15 +24,13 @@ def parse(content: bytes) -> Mesh:
         raise ValueError(f"it declares {vertices + faces} vertices and faces, and has {len(body)}")
     triangles = _triangles(body[vertices:])
     text.check_last_face(content, triangles)
-    return Mesh(text.number_rows(body[:vertices], 3), triangles, tags.space_tag(content))
+    return Mesh(text.number_rows(body[:vertices], range(3)), triangles, tags.space_tag(content))
 
 
 def _triangles(lines: list[bytes]) -> Ints:
     """From lines of the form "n i1 ... in", which may go on with colours."""
     if all(line.startswith(b"3 ") for line in lines):
-        return (
-            np.loadtxt(lines, np.int64, usecols=(1, 2, 3), ndmin=2) if lines else polygons.NO_FACES
-        )
+        return text.number_rows(lines, range(1, 4), np.int64)
     rows = [line.split() for line in lines]
     corners = [int(word) for row in rows for word in row[1 : 1 + int(row[0])]]
     return polygons.triangulate(

@@ -80,14 +80,16 @@ def _parse_header(header: bytes) -> tuple[str, dict[str, _Element]]:
     order, elements, element = "", {}, _Element(0)
     for line in header.splitlines()[1:]:
         match line.decode("latin-1").split():
-            case ["format", name, _]:
+            case ["format", name, _] if name in _BYTE_ORDERS:
                 order = _BYTE_ORDERS[name]
             case ["element", name, count]:
                 element = elements[name] = _Element(int(count))
-            case ["property", "list", length, kind, name]:
+            case ["property", "list", length, kind, name] if {length, kind} <= _TYPES.keys():
                 element.properties[name] = (_TYPES[kind], _TYPES[length])
-            case ["property", kind, name]:
+            case ["property", kind, name] if kind in _TYPES:
                 element.properties[name] = (_TYPES[kind], "")
+            case ["format" | "element" | "property", *_]:
+                raise ValueError(f"its header has the line {line.decode('latin-1')!r}")
     vertex = elements.get("vertex", _Element(0))
     if not vertex.count or not vertex.properties.keys() >= set("xyz"):
         raise ValueError("its header declares no vertices with x, y and z")
@@ -130,7 +132,7 @@ def _text(lines: list[bytes], start: int, element: _Element) -> tuple[_Columns, 
     if end > len(lines):
         raise ValueError("it holds less than its header declares")
     try:
-        return _text_rows(np.loadtxt(lines[start:end], ndmin=2), element), end
+        return _text_rows(text.number_rows(lines[start:end]), element), end
     except ValueError:  # the rows are laid out differently
         rows = [_text_rows(np.array([line.split()], float), element) for line in lines[start:end]]
         return {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}, end
@@ -141,7 +143,7 @@ def _text_rows(table: Array, element: _Element) -> _Columns:
     for name, (kind, length) in element.properties.items():
         size = 1
         if length:
-            size = int(table[0, position])
+            size = int(table[0, position]) if position < table.shape[1] else -1
             if not 0 <= size < table.shape[1] or (table[:, position] != size).any():
                 raise ValueError("a list's length does not fit its line")
             columns[name + "#"] = np.full(len(table), size)

@@ -1,7 +1,5 @@
 """Bare point lists, as ShapeWorks writes them: x, y and z on each line."""
 
-import numpy as np
-
 from anamode.core.io.mesh_formats import polygons, tags, text
 from anamode.core.mesh import Mesh
 
@@ -10,7 +8,7 @@ def parse(content: bytes) -> Mesh:
     lines = text.content_lines(content)
     if not lines:
         raise ValueError("it has no points")
-    points = np.loadtxt(lines, ndmin=2, encoding="latin-1")
+    points = text.number_rows(lines)
     if points.shape[1] != 3:
         raise ValueError(f"its lines have {points.shape[1]} numbers, not x, y and z")
     return Mesh(points, polygons.NO_FACES, tags.space_tag(content))

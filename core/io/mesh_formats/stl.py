@@ -35,7 +35,7 @@ def _text_corners(content: bytes) -> Floats:
     lines = re.findall(rb"vertex[ \t]+([^\r\n]*)", words)
     if not len(lines) == 3 * words.count(b"endfacet") == 3 * words.count(b"endloop"):
         raise ValueError("a facet lacks three valid vertices")
-    return text.number_rows(lines, 3)
+    return text.number_rows(lines, range(3))
 
 
 def _merged(corners: Floats, space: str) -> Mesh:

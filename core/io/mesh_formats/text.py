@@ -1,10 +1,11 @@
 """Lines and numbers, for the mesh formats that are text."""
 
 import codecs
+import warnings
 
 import numpy as np
 
-from anamode.core.arrays import Floats, Ints
+from anamode.core.arrays import Array, Ints
 from anamode.core.errors import AnamodeError
 
 
@@ -21,13 +22,12 @@ def content_lines(content: bytes) -> list[bytes]:
     return [line for line in lines if line[:1] != b"#"] if b"#" in content else list(lines)
 
 
-def number_rows(lines: list[bytes], columns: int) -> Floats:
-    """(lines, columns) of numbers; whatever follows them on a line is ignored."""
-    if not lines:
-        return np.empty((0, columns))
-    rows = np.loadtxt(lines, usecols=range(columns), ndmin=2, encoding="latin-1")
+def number_rows(lines: list[bytes], columns: range | None = None, kind: type = float) -> Array:
+    """A row for each line: these columns of its numbers, or all, if each line has as many."""
+    with warnings.catch_warnings(action="ignore"):  # of lines without numbers, counted below
+        rows: Array = np.loadtxt(lines, kind, usecols=columns, ndmin=2, encoding="latin-1")
     if len(rows) != len(lines):
-        raise ValueError("a vertex has no coordinates")
+        raise ValueError("a line lacks its numbers")
     return rows
 
 

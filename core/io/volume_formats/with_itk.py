@@ -1,6 +1,7 @@
 """NRRD and MetaImage, through SimpleITK."""
 
 import math
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -54,11 +55,15 @@ def write(path: Path, data: Array, like: Volume) -> None:
     image.SetSpacing(like.voxel_size.tolist())
     image.SetOrigin(affine[:3, 3].tolist())
     image.SetDirection((affine[:3, :3] / like.voxel_size).ravel().tolist())
+
+    def is_written_whole(temporary: Path) -> bool:
+        """ITK's writers can miss a full disk, or only print about it, so the file is read back."""
+        allow_time_for(data.nbytes)
+        SimpleITK.WriteImage(image, str(temporary), useCompression=True)
+        return np.array_equal(_read(temporary).data.reshape(data.shape), data, equal_nan=True)
+
     with staged(path) as temporary:
-        try:
-            SimpleITK.WriteImage(image, str(temporary), useCompression=True)
-            written = read(temporary)  # ITK's writers can miss a full disk
-        except (RuntimeError, AnamodeError) as error:
-            raise OSError("it could not be written whole; is the disk full?") from error
-        if not np.array_equal(written.data.reshape(data.shape), data, equal_nan=True):
-            raise OSError("it could not be written whole; is the disk full?")
+        with suppress(RuntimeError, AnamodeError):
+            if all(list(read_apart(is_written_whole, [temporary], EXPECTED))):
+                return
+        raise OSError("it could not be written whole, as happens on a full disk")

@@ -1,0 +1,185 @@
+"""Whole processes on a machine that is short of something, or that stops them."""
+
+import os
+import resource
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from mesh_files import written
+from volume_files import save
+
+ANAMODE = [sys.executable, "-c", "from anamode.cli.main import run; run()"]
+# A command that stages two files, says so, and then does what the test asks.
+PAUSING = """
+import sys, time, click
+from pathlib import Path
+from anamode.cli.running import Command
+from anamode.core.io.outputs import write_bytes
+
+class Finaliser:
+    def __del__(self):
+        wait()
+
+def wait():
+    print("staged", flush=True)
+    sys.stdin.readline()
+
+@click.command(cls=Command)
+def job():
+    write_bytes(Path("old.csv"), b"new")
+    write_bytes(Path("new/folder/b.csv"), b"new")
+    {action}
+    return {{"done": True}}
+
+job()
+"""
+
+
+def contents(folder):
+    return {
+        str(path.relative_to(folder)): path.is_file() and path.read_bytes()
+        for path in folder.rglob("*")
+    }
+
+
+def call(*args, cwd, limits=(), program=ANAMODE, **kwargs):
+    def set_limits():
+        for kind, value in dict(limits).items():
+            resource.setrlimit(kind, (value, value))
+
+    kwargs = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **kwargs}
+    command = [*program, *map(str, args)]
+    return subprocess.run(command, cwd=cwd, preexec_fn=set_limits, text=True, timeout=300, **kwargs)
+
+
+def pausing(folder, action="wait()", interrupt=signal.SIG_DFL):
+    (folder / "old.csv").write_bytes(b"old")
+    process = subprocess.Popen(
+        [sys.executable, "-c", PAUSING.format(action=action)],
+        cwd=folder,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, interrupt),
+        **dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE),
+    )
+    assert process.stdout.readline() == b"staged\n"
+    assert len(contents(folder)) == 5  # the old file, two folders and two staged files
+    return process
+
+
+@pytest.fixture(scope="module")
+def scan(root):
+    return root / "data-samples/brain/t1.nii.gz"
+
+
+@pytest.mark.parametrize(
+    ("number", "code"), [(signal.SIGTERM, 143), (signal.SIGHUP, 129), (signal.SIGINT, -2)]
+)
+def test_a_signal_leaves_the_old_output_and_nothing_else(tmp_path, number, code):
+    process = pausing(tmp_path)
+    process.send_signal(number)
+    assert process.wait(60) == code  # ended by Ctrl-C itself, so that a shell's loop stops too
+    assert process.communicate() == (b"", b"")
+    assert contents(tmp_path) == {"old.csv": b"old"}
+
+
+def test_a_signal_that_lands_in_a_finaliser_still_stops_the_command(tmp_path):
+    process = pausing(tmp_path, "Finaliser()")
+    process.send_signal(signal.SIGTERM)
+    process.communicate()
+    assert process.returncode == 143
+    assert contents(tmp_path) == {"old.csv": b"old"}
+
+
+def test_a_signal_that_the_caller_ignores_stays_ignored(tmp_path):
+    process = pausing(tmp_path, interrupt=signal.SIG_IGN)
+    process.send_signal(signal.SIGINT)
+    process.communicate()
+    assert process.returncode == 0
+    assert contents(tmp_path)["old.csv"] == b"new"
+
+
+def test_a_closed_pipe_leaves_the_old_output_and_says_nothing(tmp_path):
+    process = pausing(tmp_path)
+    process.stdout.close()
+    process.stdin.close()
+    assert process.stderr.read() == b""
+    assert process.wait() == 1
+    assert contents(tmp_path) == {"old.csv": b"old"}
+
+
+@pytest.mark.parametrize("name", ["a.nii", "a.nii.gz", "a.nrrd", "a.mha"])
+def test_a_full_disk_leaves_the_old_outputs(tmp_path, scan, name):
+    before = {name: b"old", "volumes.csv": b"old"}
+    for old in before:
+        (tmp_path / old).write_bytes(b"old")
+    args = ["spectral-exact", scan, "--plain", "-o", name, "--volumes", "volumes.csv"]
+    result = call(*args, cwd=tmp_path, limits={resource.RLIMIT_FSIZE: 4096})
+    assert result.returncode == 1
+    assert result.stderr.startswith(f"Error: Cannot write {name}: "), result.stderr
+    assert contents(tmp_path) == before
+
+
+def test_a_full_disk_under_the_summary_is_one_error(tmp_path):
+    with (tmp_path / "log").open("w") as log:
+        mesh = written(tmp_path, "vtk_binary.ply")
+        limits, buffered = {resource.RLIMIT_FSIZE: 0}, {**os.environ, "PYTHONUNBUFFERED": ""}
+        result = call("info", mesh, cwd=tmp_path, stdout=log, limits=limits, env=buffered)
+    assert (result.returncode, result.stderr.count("\n")) == (1, 1), result.stderr
+
+
+@pytest.mark.parametrize("megabytes", [60, 150, 510, 560, 640])
+def test_little_address_space_gives_the_result_or_one_line_with_figures(tmp_path, scan, megabytes):
+    args = ["spectral-nystrom", scan, "-o", "a.nrrd", "--picture", "a.png"]
+    result = call(*args, cwd=tmp_path, limits={resource.RLIMIT_AS: megabytes * 10**6})
+    if result.returncode == 0:
+        assert contents(tmp_path).keys() == {"a.nrrd", "a.png"}
+    else:
+        assert (result.returncode, result.stderr.count("\n")) == (1, 1), result.stderr
+        assert "memory" in result.stderr and " GB" in result.stderr
+        assert contents(tmp_path) == {}
+
+
+def test_a_volume_too_large_for_the_address_space_is_refused_with_the_figures(tmp_path):
+    path = save(tmp_path / "a.nii", np.zeros((2, 2, 2), np.float64))
+    with path.open("r+b") as file:
+        file.seek(42)  # the header's dimensions
+        file.write(np.full(3, 600, np.int16).tobytes())
+    result = call("info", path, cwd=tmp_path, limits={resource.RLIMIT_AS: 10**9})
+    assert "600 x 600 x 600 voxels needs about 1.73 GB" in result.stderr
+
+
+def test_no_home_is_needed_and_nothing_is_left_but_the_outputs(tmp_path, scan):
+    for name in ("work", "tmp"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "home").write_bytes(b"a file, so that not even root can write inside it")
+    environment = {k: v for k, v in os.environ.items() if not k.startswith(("XDG_", "MPL"))}
+    environment |= {"HOME": str(tmp_path / "home"), "TMPDIR": str(tmp_path / "tmp")}
+    args = ["spectral-exact", scan, "--plain", "-o", "a.nii.gz", "--picture", "a.png"]
+    result = call(*args, cwd=tmp_path / "work", env=environment)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert contents(tmp_path).keys() == {"home", "tmp", "work", "work/a.nii.gz", "work/a.png"}
+
+
+def test_every_format_has_the_same_bytes_from_another_process_time_and_folder(tmp_path):
+    script = """
+import numpy as np
+from pathlib import Path
+from anamode.core.io import meshes, names, volumes
+from anamode.core.mesh import Mesh
+rng = np.random.default_rng(0)
+mesh = Mesh(rng.random((9, 3)), rng.integers(9, size=(7, 3)), "LPS", True, {"a": rng.random(9)})
+for suffix in names.MESH_OUTPUTS:
+    meshes.write_mesh(Path("a" + suffix), mesh)
+data = rng.integers(4, size=(9, 8, 7), dtype=np.uint8)
+for suffix in names.VOLUME_OUTPUTS:
+    volumes.write_volume(Path("a" + suffix), data, volumes.Volume(data, np.eye(4)))
+"""
+    for name, zone in (("first", "UTC0"), ("second", "XYZ-13")):
+        (tmp_path / name).mkdir()
+        environment = {**os.environ, "TZ": zone}
+        call(script, program=[sys.executable, "-c"], cwd=tmp_path / name, env=environment)
+    first = contents(tmp_path / "first")
+    assert len(first) == 12 and first == contents(tmp_path / "second")
+    assert first["a.nii.gz"][4:8] == first["a.mgz"][4:8] == bytes(4)  # gzip's time stamp

@@ -1,0 +1,134 @@
+import os
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from anamode.core.errors import AnamodeError
+from anamode.core.io.outputs import check_folder, check_outputs, together, write_bytes
+
+NOBODY = 65534
+
+
+def names_in(folder):
+    return sorted(str(path.relative_to(folder)) for path in folder.rglob("*"))
+
+
+def test_files_appear_only_when_their_block_ends(tmp_path):
+    with together():
+        write_bytes(tmp_path / "new/a.csv", b"a")
+        assert not (tmp_path / "new/a.csv").exists()
+    assert names_in(tmp_path) == ["new", "new/a.csv"]
+
+
+def test_a_failure_keeps_old_files_and_finished_subjects_and_nothing_else(tmp_path):
+    (tmp_path / "old.csv").write_bytes(b"old")
+    with pytest.raises(KeyError), together():
+        write_bytes(tmp_path / "old.csv", b"new")
+        write_bytes(tmp_path / "made/deep/a.csv", b"new")
+        with together():
+            write_bytes(tmp_path / "made/subject.csv", b"finished")
+        raise KeyError
+    assert names_in(tmp_path) == ["made", "made/subject.csv", "old.csv"]
+    assert (tmp_path / "old.csv").read_bytes() == b"old"
+
+
+def test_a_folder_in_the_way_of_a_later_output_costs_no_earlier_one(tmp_path):
+    (tmp_path / "b.csv").mkdir()
+    with pytest.raises(AnamodeError, match="is a folder"), together():
+        write_bytes(tmp_path / "a.csv", b"a")
+        write_bytes(tmp_path / "b.csv", b"b")
+    assert names_in(tmp_path) == ["b.csv"]
+
+
+def test_a_pipe_is_not_replaced_by_a_file(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    (tmp_path / "a.csv").symlink_to("pipe")
+    with pytest.raises(AnamodeError, match="a device or a pipe"):
+        write_bytes(tmp_path / "a.csv", b"a")
+    assert (tmp_path / "pipe").is_fifo()
+
+
+def test_a_link_is_written_through_and_a_private_file_stays_private(tmp_path):
+    (tmp_path / "real.csv").touch(0o600)
+    (tmp_path / "link.csv").symlink_to("real.csv")
+    write_bytes(tmp_path / "link.csv", b"new")
+    assert (tmp_path / "real.csv").read_bytes() == b"new"
+    assert (tmp_path / "real.csv").stat().st_mode & 0o777 == 0o600
+
+
+def test_the_longest_name_that_the_folder_takes_can_be_written(tmp_path):
+    longest = os.pathconf(tmp_path, "PC_NAME_MAX")
+    write_bytes(tmp_path / ".csv".rjust(longest, "a"), b"a")
+    with pytest.raises(AnamodeError, match="too long"):
+        write_bytes(tmp_path / ".csv".rjust(longest + 1, "a"), b"a")
+    assert len(names_in(tmp_path)) == 1
+
+
+def test_jobs_that_write_one_name_at_once_leave_one_whole_file(tmp_path):
+    def job(number):
+        with suppress(KeyError), together():
+            write_bytes(tmp_path / "new/same.csv", bytes([number]) * 100_000)
+            write_bytes(tmp_path / f"new/{number}.csv", b"own")
+            if number % 2:
+                raise KeyError
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(job, range(40)))
+    assert len(names_in(tmp_path / "new")) == 21
+    content = (tmp_path / "new/same.csv").read_bytes()
+    assert content == content[:1] * 100_000 and content[0] % 2 == 0
+
+
+def test_a_job_survives_a_failing_neighbour_that_removes_their_new_folder(tmp_path, monkeypatch):
+    make = Path.mkdir
+
+    def made_and_removed(folder, **options):
+        make(folder, **options)
+        folder.rmdir()
+        monkeypatch.undo()
+
+    monkeypatch.setattr(Path, "mkdir", made_and_removed)
+    write_bytes(tmp_path / "new/a.csv", b"a")
+    assert names_in(tmp_path) == ["new", "new/a.csv"]
+
+
+@pytest.mark.parametrize("alias", [Path.symlink_to, Path.hardlink_to])
+def test_an_output_that_is_an_input_under_another_name_is_refused(tmp_path, alias):
+    (tmp_path / "scan.nii").touch()
+    alias(tmp_path / "labels.nii", tmp_path / "scan.nii")
+    with pytest.raises(AnamodeError, match="also an input"):
+        check_outputs([tmp_path / "labels.nii"], [tmp_path / "scan.nii"])
+
+
+def test_two_outputs_of_one_name_are_refused(tmp_path):
+    with pytest.raises(AnamodeError, match="two outputs"):
+        check_outputs([tmp_path / "a.csv", tmp_path / "b/../a.csv"], [])
+
+
+def test_a_file_in_the_way_of_the_folder_is_named(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(AnamodeError, match="file is a file, not a folder"):
+        check_outputs([tmp_path / "file/new/a.csv"], [])
+
+
+@pytest.fixture
+def locked():
+    """A folder that this user can't write in. Root can write anywhere, so it steps down."""
+    user = os.getuid()
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o555)
+        if user == 0:
+            os.setresuid(NOBODY, NOBODY, 0)
+        yield Path(folder)
+        os.setreuid(-1, user)
+        os.setreuid(user, user)
+
+
+def test_an_unwritable_folder_is_refused_early_and_late(locked):
+    with pytest.raises(AnamodeError, match="no permission to write in"):
+        check_folder(locked / "new")
+    with pytest.raises(AnamodeError, match=r"a\.csv: Permission denied"):
+        write_bytes(locked / "a.csv", b"a")
