@@ -14,12 +14,13 @@ from vtkmodules.vtkFiltersCore import vtkFlyingEdges3D, vtkWindowedSincPolyDataF
 
 from anamode.core.arrays import Array, Bools, Floats, Ints
 from anamode.core.errors import AnamodeError
-from anamode.core.mesh import Mesh, area_vectors, lengths, unit
+from anamode.core.mesh import Mesh, area_vectors, lengths, triangle_areas, unit
+from anamode.core.polydata import polydata
 from anamode.core.resources import require_memory
 
 # (pass band, iterations) of the filter. The strong one removes terraces, but also whatever is
 # under about three voxels across; such parts get the gentle one, or none.
-STRONG_SMOOTHING = (0.02, 30)
+STRONG_SMOOTHING = (0.001, 20)
 GENTLE_SMOOTHING = (0.3, 12)
 # Flattening a terrace keeps at least 0.7 of its area. A patch that keeps under the first of
 # these shares has collapsed, and one that keeps the second has not.
@@ -63,10 +64,8 @@ def label_surface(inside: Bools, affine: Floats) -> Mesh:
     require_memory(BYTES_PER_VOXEL * inside[box].size, "the label's surface")
     # VTK's x runs fastest, as NIfTI's does.
     padded = np.pad(inside[box].T, 1)
-    isosurface = _isosurface(_signed_field(padded, lengths(affine[:3, :3].T)[::-1]))
-    faces = vtk_to_numpy(isosurface.GetPolys().GetConnectivityArray()).reshape(-1, 3)
-    faces = faces.astype(np.int64)
-    points = _smooth(isosurface, faces)
+    points, faces = _isosurface(_signed_field(padded, lengths(affine[:3, :3].T)[::-1]))
+    points = _smooth(points, faces)
     points = _restore_volume(points, faces, int(np.count_nonzero(padded)))
 
     corner = [side.start - 1 for side in box]
@@ -121,8 +120,8 @@ def _signed_field(inside: Bools, voxel_size: Floats) -> Ints:
     return depths
 
 
-def _isosurface(field: Ints) -> Any:
-    """The vtkPolyData where a (z, y, x) field is zero, facing towards its negative side."""
+def _isosurface(field: Ints) -> tuple[Floats, Ints]:
+    """The points and faces where a (z, y, x) field is zero, facing its negative side."""
     image = vtkImageData()
     image.SetDimensions(field.shape[::-1])
     image.GetPointData().SetScalars(numpy_to_vtk(field.ravel()))
@@ -132,21 +131,12 @@ def _isosurface(field: Ints) -> Any:
     contour.ComputeNormalsOff()
     contour.ComputeScalarsOff()
     contour.Update()
-    return contour.GetOutput()
+    corners = vtk_to_numpy(contour.GetOutput().GetPolys().GetConnectivityArray())
+    return _points_of(contour), corners.astype(np.int64).reshape(-1, 3)
 
 
-def _points(data: Any) -> Floats:
-    return np.array(vtk_to_numpy(data.GetPoints().GetData()))
-
-
-def _sinc_filtered(isosurface: Any, pass_band: float, iterations: int) -> Floats:
-    smoother = vtkWindowedSincPolyDataFilter()
-    smoother.SetInputData(isosurface)
-    smoother.SetPassBand(pass_band)
-    smoother.SetNumberOfIterations(iterations)
-    smoother.NormalizeCoordinatesOn()
-    smoother.Update()
-    return _points(smoother.GetOutput())
+def _points_of(algorithm: Any) -> Floats:
+    return np.array(vtk_to_numpy(algorithm.GetOutput().GetPoints().GetData()))
 
 
 def _at_vertices(values: Floats, faces: Ints) -> Floats:
@@ -154,25 +144,39 @@ def _at_vertices(values: Floats, faces: Ints) -> Floats:
     return np.asarray(np.bincount(faces.ravel(), np.repeat(values, 3)))
 
 
-def _smooth(isosurface: Any, faces: Ints) -> Floats:
+def _smooth(rough: Floats, faces: Ints) -> Floats:
     """(V, 3): each vertex from the strongest smoothing that keeps its patch's shape."""
-    rough = _points(isosurface)
-    rough_areas = _at_vertices(lengths(area_vectors(rough, faces)), faces)
+    shifts, share = _sinc_shifts(rough, faces, *STRONG_SMOOTHING)
+    points = rough + share[:, None] * shifts
+    thin_faces = faces[(share < 1).take(faces.T).any(axis=0)]
+    if len(thin_faces):
+        is_thin = np.bincount(thin_faces.ravel(), minlength=len(rough)) > 0
+        thin_faces = (np.cumsum(is_thin) - 1).take(thin_faces)
+        shifts, gentle_share = _sinc_shifts(rough[is_thin], thin_faces, *GENTLE_SMOOTHING)
+        points[is_thin] += ((1 - share[is_thin]) * gentle_share)[:, None] * shifts
+    return points
+
+
+def _sinc_shifts(
+    rough: Floats, faces: Ints, pass_band: float, iterations: int
+) -> tuple[Floats, Floats]:
+    """How the filter moves each vertex (V, 3), and the share (V,) of that to be trusted."""
+    smoother = vtkWindowedSincPolyDataFilter()
+    smoother.SetInputData(polydata(rough, faces))
+    smoother.SetPassBand(pass_band)
+    smoother.SetNumberOfIterations(iterations)
+    smoother.NormalizeCoordinatesOn()
+    smoother.BoundarySmoothingOff()
+    smoother.Update()
+    smooth = _points_of(smoother)
+
+    before, after = (_at_vertices(triangle_areas(each, faces), faces) for each in (rough, smooth))
+    collapsed = np.clip((INTACT_AREA - after / before) / (INTACT_AREA - COLLAPSED_AREA), 0, 1)
+    # An abrupt change from one filter to the next would crease the surface.
     corner_counts = 3 * np.bincount(faces.ravel())
-    shifts, unsettled = np.zeros(rough.shape), np.ones(len(rough))
-    for setting in (STRONG_SMOOTHING, GENTLE_SMOOTHING):
-        smooth = _sinc_filtered(isosurface, *setting)
-        kept = _at_vertices(lengths(area_vectors(smooth, faces)), faces) / rough_areas
-        collapsed = np.interp(kept, (COLLAPSED_AREA, INTACT_AREA), (1, 0))
-        # An abrupt change from one filter to the next would crease the surface.
-        for _ in range(BLENDING_RINGS if collapsed.any() else 0):
-            collapsed = _at_vertices(collapsed.take(faces.T).sum(axis=0), faces) / corner_counts
-        share = np.maximum(1 - BLENDING_GAIN * collapsed, 0) * unsettled
-        shifts += share[:, None] * (smooth - rough)
-        unsettled -= share
-        if not unsettled.any():
-            break
-    return rough + shifts
+    for _ in range(BLENDING_RINGS if collapsed.any() else 0):
+        collapsed = _at_vertices(collapsed.take(faces.T).sum(axis=0), faces) / corner_counts
+    return smooth - rough, np.maximum(1 - BLENDING_GAIN * collapsed, 0)
 
 
 def _restore_volume(points: Floats, faces: Ints, volume: float) -> Floats:
@@ -180,7 +184,7 @@ def _restore_volume(points: Floats, faces: Ints, volume: float) -> Floats:
     for _ in range(MAX_VOLUME_STEPS):
         vectors = area_vectors(points, faces)
         gradient = np.stack([_at_vertices(axis, faces) for axis in vectors.T], axis=1) / 3
-        lacking = volume - np.vdot(points, gradient) / 3
+        lacking = volume - np.vdot(gradient, points) / 3
         if abs(lacking) < VOLUME_TOLERANCE * volume:
             break
         points = points + lacking / lengths(gradient).sum() * unit(gradient)

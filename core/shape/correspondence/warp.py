@@ -155,7 +155,7 @@ class Spline:
 
     def coefficients_of(self, moves: Floats) -> Floats:
         """The coefficients that come nearest to these (n, 3) displacements of the samples."""
-        return _times(self._table[0].T, moves) / (len(moves) * self.powers)
+        return np.asarray(_times(self._table[0].T, moves) / (len(moves) * self.powers))
 
     def recentre(self, warp: Warp, mean: Floats) -> Warp:
         """Move the similarity that lies between a warp and the `mean` warp into its pose."""
