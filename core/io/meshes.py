@@ -44,8 +44,8 @@ _UNCOUNTED = (".obj", ".inp")
 _MAX_UNUSED_SHARE = 0.01
 # Past this, squared lengths overflow single precision: the file is damaged, not large.
 MAX_COORDINATE = 1e15
-# The most measured on ten million triangles, in any format that is parsed here.
-_MEMORY_PER_FILE_BYTE = 4
+# Measured on a million triangles: from 4 for STL to 9 for OBJ.
+_MEMORY_PER_FILE_BYTE = 6
 _SMALL_FILE_BYTES = 10_000_000
 _EXPECTED = "a mesh"
 

@@ -86,6 +86,17 @@ def test_stl_vertices_are_numbered_in_the_order_first_seen(tmp_path):
     np.testing.assert_array_equal(mesh.points, POINTS[list(dict.fromkeys(FACES.ravel()))])
 
 
+def test_stl_merges_exactly_the_equal_corners_of_a_large_mesh(tmp_path):
+    rng = np.random.default_rng(0)
+    points = rng.random((300_000, 3), np.float32)  # enough for some ten pairs to share a hash
+    points[:2] = [[0.0, 1, 1], [-0.0, 1, 1]]
+    faces = np.concatenate([rng.permutation(len(points)) for _ in range(2)]).reshape(-1, 3)
+    write_mesh(tmp_path / "a.stl", Mesh(points.astype(float), faces))
+    mesh = read_mesh(tmp_path / "a.stl")
+    assert len(mesh.points) == len(points) - 1
+    np.testing.assert_array_equal(mesh.points[mesh.faces], points[faces])
+
+
 def test_obj_may_be_indented_continued_commented_and_name_windows_folders(tmp_path):
     lines = [
         *("# from C:\\scans\\", "  v 0 0 0", "v\t1 0 0 # a corner", "v 0 \\", " 1 0", "vt 0 0"),
