@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
 
 from anamode.core.arrays import Floats, Ints
 from anamode.core.errors import AnamodeError
-from anamode.core.mesh import Mesh, area_vectors, edge_keys, lengths
+from anamode.core.mesh import Mesh, area_vectors, edge_keys, lengths, triangle_areas
 from anamode.core.shape.correspondence.geometry import Pose, dot
 
 # A piece with less than this share of the largest piece's area is a stray fragment. A
@@ -16,6 +17,11 @@ from anamode.core.shape.correspondence.geometry import Pose, dot
 FRAGMENT_SHARE = 0.3
 # A tetrahedron is the smallest surface that has a pose.
 MIN_TRIANGLES = 4
+# Vertices on a seam are one if this close, as a share of the square root of the area: the
+# rounding of coordinates that were written with six digits.
+WELD_TOLERANCE = 1e-5
+# How many of a vertex's twins are looked up; any more are reached through those.
+WELD_TWINS = 8
 
 
 @dataclass(frozen=True)
@@ -50,16 +56,14 @@ class Surface:
 def clean_surface(mesh: Mesh, max_pieces: int | None = None) -> Surface:
     """Weld seams, drop stray fragments and inner walls, and turn every triangle outwards."""
     points, faces = mesh.points, mesh.faces
-    neighbours, reversed_ = _find_neighbours(faces)
-    if (neighbours < 0).any():
-        faces = _weld(points, faces)
-        neighbours, reversed_ = _find_neighbours(faces)
+    _require_area(points, faces)
+    neighbours, reversed_, is_manifold = _find_neighbours(faces)
+    if (neighbours < 0).any() or not is_manifold:
+        faces = _weld(points, faces, np.unique(faces[(neighbours < 0).any(axis=1)]))
+        _require_area(points, faces)
+        neighbours, reversed_, _ = _find_neighbours(faces)
     vectors = area_vectors(points, faces)
     areas = lengths(vectors)
-    if np.count_nonzero(areas) < MIN_TRIANGLES:
-        raise AnamodeError(
-            f"it has {np.count_nonzero(areas)} triangles with any area, and a surface is needed."
-        )
 
     pieces, signs = _wind_consistently(neighbours, reversed_)
     kept = np.zeros(len(faces), dtype=bool)
@@ -80,7 +84,7 @@ def clean_surface(mesh: Mesh, max_pieces: int | None = None) -> Surface:
 
     if not kept.all() or (signs < 0).any():
         faces = np.where(signs[:, None] < 0, faces[:, ::-1], faces)[kept]
-        neighbours, _ = _find_neighbours(faces)
+        neighbours, _, _ = _find_neighbours(faces)
     used = np.bincount(faces.ravel(), minlength=len(points)) > 0
     if not used.all():
         points, faces = points[used], (np.cumsum(used) - 1)[faces]
@@ -97,13 +101,23 @@ def keep_largest_pieces(surface: Surface, count: int) -> Surface:
     return replace(fewer, dropped_share=1 - (1 - fewer.dropped_share) * (1 - surface.dropped_share))
 
 
-def _weld(points: Floats, faces: Ints) -> Ints:
-    """Return the faces with coincident vertices as one, less any collapsed or repeated."""
-    order = np.lexsort(points.T)
-    is_new = np.r_[True, np.diff(points[order], axis=0).any(axis=1)]
-    first = np.empty(len(points), dtype=np.int64)
-    first[order] = order[is_new][np.cumsum(is_new) - 1]
-    faces = first[faces]
+def _require_area(points: Floats, faces: Ints) -> None:
+    count = np.count_nonzero(triangle_areas(points, faces))
+    if count < MIN_TRIANGLES:
+        raise AnamodeError(f"it has {count} triangles with any area, and a surface is needed.")
+
+
+def _weld(points: Floats, faces: Ints, loose: Ints) -> Ints:
+    """The faces with coincident `loose` vertices as one, less any collapsed or repeated."""
+    if len(loose):
+        reach = WELD_TOLERANCE * np.sqrt(triangle_areas(points, faces).sum())
+        tree = KDTree(points[loose], balanced_tree=False)
+        twins = np.asarray(tree.query(points[loose], WELD_TWINS, distance_upper_bound=reach)[1])
+        found = np.nonzero(twins < len(loose))
+        groups = _components(found[0], twins[found], len(loose))
+        merged = np.arange(len(points))
+        merged[loose] = loose[np.unique(groups, return_index=True)[1]][groups]
+        faces = merged[faces]
     corners = np.sort(faces, axis=1)
     order = np.lexsort(corners.T)
     keep = np.empty(len(faces), dtype=bool)
@@ -111,15 +125,16 @@ def _weld(points: Floats, faces: Ints) -> Ints:
     return faces[keep & np.diff(corners, axis=1).all(axis=1)]
 
 
-def _find_neighbours(faces: Ints) -> tuple[Ints, Ints]:
-    """Return the (F, 3) neighbours, and 1 where a neighbour is wound the other way.
+def _find_neighbours(faces: Ints) -> tuple[Ints, Ints, bool]:
+    """The (F, 3) neighbours, 1 where they are wound the other way, and if no edge has three.
 
-    The triangles around a non-manifold edge are paired off in the order of the faces.
+    The triangles around a non-manifold edge are paired off arbitrarily.
     """
     onward = faces[:, [1, 2, 0]]
     starts, keys = onward.ravel(), edge_keys(onward)
     order = np.argsort(keys)
     shared = np.flatnonzero(np.diff(keys[order]) == 0)
+    is_manifold = bool((np.diff(shared) > 1).all())
     run_starts = np.where(np.diff(shared, prepend=-2) > 1, shared, 0)
     shared = shared[(shared - np.maximum.accumulate(run_starts)) % 2 == 0]
     first, second = order[shared], order[shared + 1]
@@ -127,7 +142,7 @@ def _find_neighbours(faces: Ints) -> tuple[Ints, Ints]:
     neighbours[first], neighbours[second] = second // 3, first // 3
     reversed_ = np.zeros(len(keys), dtype=np.int32)
     reversed_[first] = reversed_[second] = starts[first] == starts[second]
-    return neighbours.reshape(-1, 3), reversed_.reshape(-1, 3)
+    return neighbours.reshape(-1, 3), reversed_.reshape(-1, 3), is_manifold
 
 
 def _components(first: Ints, second: Ints, count: int) -> Ints:

@@ -72,6 +72,8 @@ class Membrane:
             system.tocsc(),
             permc_spec="MMD_AT_PLUS_A",
             diag_pivot_thresh=0,
+            relax=1,  # wider supernodes fill in without bound on subdivided meshes
+            panel_size=4,
             options={"SymmetricMode": True},
         )
         self.links: csr_array[np.float64] = weights.sign()

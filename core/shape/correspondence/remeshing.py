@@ -4,16 +4,18 @@ import numpy as np
 
 from anamode.core.arrays import Floats, Ints
 from anamode.core.errors import AnamodeError
-from anamode.core.mesh import Mesh, edge_keys, triangle_areas
+from anamode.core.mesh import Mesh, edge_keys, lengths, triangle_areas
 from anamode.core.resources import require_memory
 from anamode.core.shape.correspondence.cleaning import Surface
 
 # Measured peak memory of a fit, for each vertex of the template.
-BYTES_PER_VERTEX = 4000
+BYTES_PER_VERTEX = 2000
+# Each round splits only edges over this share of the longest, so that the mesh grows evenly.
+LONG_EDGE = 0.6
 
 
 def remesh(surface: Surface, vertex_count: int) -> Mesh:
-    """The same shape with exactly `vertex_count` vertices, densest where it is most curved."""
+    """The same shape with exactly `vertex_count` vertices, by splitting or collapsing edges."""
     require_memory(BYTES_PER_VERTEX * vertex_count, f"a template of {vertex_count:,} vertices")
     # VTK's tolerances are absolute, so it is given the shape at one size whatever the units.
     centre = surface.points.mean(axis=0)
@@ -21,7 +23,7 @@ def remesh(surface: Surface, vertex_count: int) -> Mesh:
     points = (surface.points - centre) / size
     faces: Ints = surface.faces.astype(np.int64)
     while len(points) < vertex_count:
-        points, faces = _subdivide(points, faces)
+        points, faces = _split_longest(points, faces, vertex_count - len(points))
     while (excess := len(points) - vertex_count) > 0:
         # Removing a vertex removes two triangles, or only one at a rim.
         points, faces = _decimate(points, faces, excess if surface.rims else 2 * excess)
@@ -30,13 +32,29 @@ def remesh(surface: Surface, vertex_count: int) -> Mesh:
     return Mesh(points * size + centre, faces)
 
 
-def _subdivide(points: Floats, faces: Ints) -> tuple[Floats, Ints]:
-    """Split every triangle into four at the midpoints of its edges."""
-    keys, index = np.unique(edge_keys(faces), return_inverse=True)
-    middles = index.reshape(-1, 3) + len(points)
-    tips = np.stack([faces, middles, np.roll(middles, 1, axis=1)], axis=2).reshape(-1, 3)
-    midpoints = (points[keys >> 32] + points[keys & 0xFFFFFFFF]) / 2
-    return np.concatenate([points, midpoints]), np.concatenate([tips, middles])
+def _split_longest(points: Floats, faces: Ints, limit: int) -> tuple[Floats, Ints]:
+    """Halve up to `limit` of the longest edges, no two of them in one triangle."""
+    keys, sides = np.unique(edge_keys(faces), return_inverse=True)
+    starts, ends = points[keys >> 32], points[keys & 0xFFFFFFFF]
+    spans = lengths(ends - starts)
+    order = np.argsort(-spans, kind="stable")
+    sides = sides.reshape(-1, 3)
+    corners = np.argsort(order)[sides].argmin(axis=1)
+    longest = sides[np.arange(len(faces)), corners]
+    # An edge is split only if it is the longest of every triangle at it.
+    is_ready = np.bincount(longest, minlength=len(keys)) == np.bincount(sides.ravel())
+    chosen = order[(is_ready & (spans > LONG_EDGE * spans.max()))[order]][:limit]
+    middles = np.full(len(keys), -1)
+    middles[chosen] = len(points) + np.arange(len(chosen))
+
+    split = np.flatnonzero(middles[longest] >= 0)
+    first, second, apex = (faces[split, (corners[split] + turn) % 3] for turn in range(3))
+    middle = middles[longest[split]]
+    halves = [np.c_[first, middle, apex], np.c_[middle, second, apex]]
+    return (
+        np.concatenate([points, (starts[chosen] + ends[chosen]) / 2]),
+        np.concatenate([np.delete(faces, split, axis=0), *halves]),
+    )
 
 
 def _decimate(points: Floats, faces: Ints, removed: int) -> tuple[Floats, Ints]:

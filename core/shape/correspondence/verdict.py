@@ -25,6 +25,8 @@ MIN_COVERED, FULLY_COVERED = 0.25, 0.98
 # The mean distance, in subject sizes, of a fit that missed part of its subject (1.3 mm on a
 # femur), beyond what the spacing of the template's vertices explains.
 MAX_MEAN_DISTANCE = 0.005
+# One triangle in a hundred. Crevices narrower than a triangle flip one in five thousand.
+MAX_FLIPS_PER_VERTEX = 0.02
 # A fragment of more than this share of the area may be anatomy.
 NOTABLE_FRAGMENT = 0.01
 
@@ -99,6 +101,11 @@ def judge_fit(closeness: Closeness, size: float, vertex_count: int, dropped: flo
             f"the fit is on average {closeness.mean_distance:.3g} from its surface. Check that "
             "it has the same parts as the template."
         )
+    if closeness.flipped_triangles > MAX_FLIPS_PER_VERTEX * vertex_count:
+        return Verdict(
+            f"the template folds over it, in {closeness.flipped_triangles:,} triangles. Check that "
+            "it is the same anatomy."
+        )
     doubts = []
     if closeness.template_covered < FULLY_COVERED:
         doubts.append(
@@ -113,5 +120,5 @@ def judge_fit(closeness: Closeness, size: float, vertex_count: int, dropped: flo
     if dropped > NOTABLE_FRAGMENT:
         doubts.append(f"separate pieces with {dropped:.0%} of its area are left out")
     if closeness.flipped_triangles:
-        doubts.append(f"{closeness.flipped_triangles} triangles of its fit are flipped")
+        doubts.append(f"its fit has flipped triangles ({closeness.flipped_triangles})")
     return Verdict(doubts=tuple(doubts))

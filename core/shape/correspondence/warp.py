@@ -249,7 +249,7 @@ def _match(
     pulls = gaps[:, None] * normals + level.grip * offsets
     force = sum_by(owners, pulls * weights[:, None], count)
 
-    squares = gaps**2 + level.normal_weight**2 * (1 - agreement) / 2
+    squares = gaps**2 + level.normal_weight**2 * np.abs(1 - agreement) / 2
     misfit = float(np.sqrt(squares[valid].mean())) if valid.any() else np.inf
     return stiffness.reshape(-1, 3, 3), force, misfit, float(valid.mean())
 
