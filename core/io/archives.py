@@ -11,6 +11,7 @@ from anamode.core.arrays import Array
 from anamode.core.errors import AnamodeError
 from anamode.core.io.outputs import staged
 from anamode.core.io.reading import reading
+from anamode.core.resources import require_memory
 
 FORMAT = 1
 
@@ -63,6 +64,7 @@ def read_archive(path: Path, *kinds: str) -> dict[str, Array]:
                     f"this NPZ is of kind '{kind}'; expected kind "
                     f"{' or '.join(map(repr, kinds or LAYOUTS))}.{advice}"
                 )
+            require_memory(sum(entry.file_size for entry in archive.zip.infolist()), "reading it")
             arrays = dict(archive)
         _check_layout(arrays, LAYOUTS[kind] | {k: v for k, v in _OPTIONAL.items() if k in arrays})
     return arrays

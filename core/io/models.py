@@ -9,6 +9,7 @@ import numpy as np
 from anamode.core.errors import AnamodeError, about
 from anamode.core.io import names
 from anamode.core.io.archives import read_archive, write_archive
+from anamode.core.io.reading import reading
 from anamode.core.mesh import Mesh, lengths
 from anamode.core.shape.alignment import ALIGNMENTS, centroid
 from anamode.core.shape.field import Field
@@ -28,26 +29,26 @@ def write_model(path: Path, model: ShapeModel, provenance: Provenance = None) ->
 def read_model(path: Path) -> ShapeModel:
     arrays = read_archive(path, "model")
     mean, modes, uniqueness = arrays["mean"], arrays["modes"], arrays.get("uniqueness")
-    with about(path):
+    with reading(path, "a model"):
         if str(arrays["align"]) not in ALIGNMENTS:
             raise AnamodeError(f"`align` is '{arrays['align']}', not {' or '.join(ALIGNMENTS)}.")
         if not modes.any() or (uniqueness is not None and uniqueness.min() <= 0):
             raise AnamodeError("it has no mode that moves, or a uniqueness that is not positive.")
-    # The last four are optional, so that a model from another program needs only the basics.
-    return ShapeModel(
-        mean=np.asarray(mean, float),
-        faces=np.asarray(arrays["faces"], np.int64),
-        modes=np.asarray(modes, float),
-        scores=arrays["scores"],
-        subjects=tuple(map(str, arrays["subjects"])),
-        align=str(arrays["align"]),
-        frame=arrays["frame"],
-        uniqueness=uniqueness,
-        total_variance=float(arrays.get("total_variance", np.vdot(modes, modes))),
-        size=float(arrays.get("size", np.linalg.norm(mean - centroid(mean)))),
-        rotation=str(arrays.get("rotation", "none")),
-        space=str(arrays.get("space", "")),
-    )
+        # The last four are optional, so that a model from another program needs only the basics.
+        return ShapeModel(
+            mean=np.asarray(mean, float),
+            faces=np.asarray(arrays["faces"], np.int64),
+            modes=np.asarray(modes, float),
+            scores=arrays["scores"],
+            subjects=tuple(map(str, arrays["subjects"])),
+            align=str(arrays["align"]),
+            frame=arrays["frame"],
+            uniqueness=uniqueness,
+            total_variance=float(arrays.get("total_variance", np.vdot(modes, modes))),
+            size=float(arrays.get("size", np.linalg.norm(mean - centroid(mean)))),
+            rotation=str(arrays.get("rotation", "none")),
+            space=str(arrays.get("space", "")),
+        )
 
 
 def write_field(path: Path, field: Field, provenance: Provenance = None) -> None:

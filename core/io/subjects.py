@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePath
@@ -94,7 +95,7 @@ def read_subjects(path: Path, meshes: Sequence[Path], column: str) -> SubjectsTa
 
 
 def _key(text: str) -> str:
-    return " ".join(text.split()).casefold()
+    return unicodedata.normalize("NFC", " ".join(text.split()).casefold())
 
 
 def _split(text: str, column: str) -> tuple[list[str], list[Row]]:

@@ -26,7 +26,7 @@ _CAPSULES = (
 _BLEND = 3.0
 _BOX = np.array([[-55.0, -45.0, -10.0], [85.0, 50.0, 440.0]])
 # The isosurface of this bone has about this many vertices at 1 mm.
-_VERTICES_AT_1_MM = 92_000
+_VERTICES_AT_1_MM = 81_000
 
 MODE_NAMES = ("length", "head offset", "condyle depth", "shaft bow", "trochanter height")
 _LENGTH_SD = 0.035
@@ -38,7 +38,7 @@ LOCAL_MODES = (
     (TROCHANTER, 40, (0.0, 0.0, 3.5)),
 )
 # The two groups differ in the last mode: this is the correlation of its score with the group.
-GROUP_CORRELATION = 0.8
+GROUP_CORRELATION = 0.9
 
 
 @dataclass(frozen=True)

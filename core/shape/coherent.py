@@ -48,6 +48,9 @@ def coherent(loadings: Floats, points: Floats, faces: Ints, seed: int = 0) -> Fl
             f"The coherent rotation takes up to {MAX_MODES} modes, not {count}. Give --modes."
         )
     base = varimax(loadings, seed=seed)
+    # Which of varimax's equal optima wins is down to rounding; the starts below must not be.
+    base = base[:, np.argsort(np.linalg.norm(base.T @ loadings, axis=1))]
+    base = base * np.sign(base[np.abs(base).argmax(axis=0), np.arange(count)])
     modes = (base.T @ loadings).reshape(count, -1, 3)
 
     def fields(rotation: Floats) -> list[Field]:
@@ -105,19 +108,20 @@ class _Search:
                 latest[key] = self._evaluate(start, angles, least)
             return latest[key]
 
+        settings: Any = {"maxiter": _MAX_STEPS, "ftol": _TOLERANCE}
         limits: Any = {
             "type": "ineq",
             "fun": lambda angles: at(angles)[1][1:],
             "jac": lambda angles: at(angles)[2][1:],
         }
         found = minimize(
-            lambda angles: (at(angles)[1][0], at(angles)[2][0]),
+            lambda angles: at(angles)[1][0],
             np.zeros(len(self.pairs[0])),
-            jac=True,
+            jac=lambda angles: at(angles)[2][0],
             method="SLSQP",
             bounds=[(-_MAX_ANGLE, _MAX_ANGLE)] * len(self.pairs[0]),
             constraints=limits,
-            options={"maxiter": _MAX_STEPS, "ftol": _TOLERANCE},
+            options=settings,
         )
         rotation, values, _ = at(found.x)
         return (values[0], rotation) if (values[2:] >= -_MARGIN * self.limits).all() else None

@@ -24,7 +24,7 @@ MIN_DEGREES = 3
 # Statistics this close are ties, which count against the observed one.
 _TIE = 1e-5
 # The leading components hold this share of the variance, with at most one for each few subjects.
-_LEADING_VARIANCE = 0.99
+_LEADING_VARIANCE = 0.999
 _SUBJECTS_PER_COMPONENT = 3
 _COLLINEAR = 1e-9
 _BLOCK_VERTICES = 256
@@ -124,7 +124,6 @@ def difference(
     contrasts /= np.maximum(np.linalg.norm(contrasts, axis=1, keepdims=True), 1e-9)
 
     coordinates = design.adjusted(principal_components(population).coordinates)
-    explained, p = _test_overall(coordinates, contrasts)
 
     shapes = population.deviations.reshape(count, vertices, 3)
     floor = _COLLINEAR * float(np.sum(coordinates**2)) / vertices
@@ -135,6 +134,7 @@ def difference(
     )
     observed, beaten = (np.concatenate([part[index] for part in parts]) for index in (0, 1))
     greatest = np.max([part[2] for part in parts], axis=0)
+    explained, p = _test_overall(coordinates, contrasts, greatest)
     degrees = count - design.nuisance.shape[1] - 1
     return Difference(
         field,
@@ -152,19 +152,20 @@ def leading_components(variances: Floats, subjects: int) -> int:
     return min(enough, max(subjects // _SUBJECTS_PER_COMPONENT, 1))
 
 
-def _test_overall(coordinates: Floats, contrasts: Floats) -> tuple[float, float]:
+def _test_overall(coordinates: Floats, contrasts: Floats, greatest: Floats) -> tuple[float, float]:
     """The share of variance that the first contrast explains, and the overall p-value.
 
     That share (Goodall's F) finds large differences. Hotelling's T² on the leading components
-    finds small but consistent ones, which a large unrelated mode would drown. The smaller of
-    their p-values is itself tested against the permutations, so taking both costs no validity.
+    finds small but consistent ones, which a large unrelated mode would drown. The `greatest`
+    statistic at any vertex finds local ones. The least of the three p-values is itself tested
+    against the permutations, so taking all three costs no validity.
     """
     basis, singular, _ = np.linalg.svd(coordinates, full_matrices=False)
     squares, variances = (contrasts @ basis) ** 2, singular**2
     explained = squares @ variances / variances.sum()
     trace = squares[:, : leading_components(variances, len(basis))].sum(axis=1)
-    smaller = np.minimum(_tail(explained, explained), _tail(trace, trace))
-    return float(explained[0]), float(np.mean(smaller <= smaller[0]))
+    least = np.min([_tail(null, null) for null in (explained, trace, greatest)], axis=0)
+    return float(explained[0]), float(np.mean(least <= least[0]))
 
 
 def _tail(null: Floats, values: Floats) -> Floats:

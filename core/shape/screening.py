@@ -19,7 +19,7 @@ MIRROR_ADVANTAGE = 0.7
 # Newborn to adult is a factor of five; centimetres to millimetres is ten.
 MAX_SIZE_RATIO = 7.0
 # Unusual: this many times the median Procrustes distance, or this far from the median size.
-UNUSUAL_DISTANCE_RATIO = 3.0
+UNUSUAL_DISTANCE_RATIO = 3.5
 UNUSUAL_SIZE_RATIO = 1.6
 # The norm is set by this many subjects, so that one or two bad ones can't set it.
 _JURY = 5

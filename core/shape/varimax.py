@@ -7,7 +7,7 @@ import numpy as np
 from anamode.core.arrays import Floats
 from anamode.core.resources import blocks
 
-TOLERANCE = 1e-9
+RACE_TOLERANCE, TOLERANCE = 1e-4, 1e-9
 MAX_STEPS = 5000
 # Up to this many modes, the loadings' fourth moments are small enough to keep. A step then costs
 # microseconds, which pays for several starts: the criterion has local maxima.
@@ -33,15 +33,22 @@ def varimax(loadings: Floats, normalise: bool = True, seed: int = 0) -> Floats:
         spread = second @ turns
         return np.asarray(cubed(turns) - spread * np.sum(turns * spread, axis=1, keepdims=True))
 
-    turns = starting_rotations(count, STARTS if by_moments else 1, seed)
-    for _ in range(MAX_STEPS):
-        slope = gradient(turns)
-        # A pull towards the present rotation stops the swing to and fro that two modes can have.
-        pull = 0.25 * np.abs(np.sum(turns * slope, axis=1)).mean(axis=1)[:, None, None]
-        previous, turns = turns, nearest_orthogonal(slope + pull * turns)
-        if np.abs(turns - previous).max() < TOLERANCE:
-            break
-    return np.asarray(turns[np.argmax(np.sum(turns * gradient(turns), axis=(1, 2)))])
+    def climb(turns: Floats, tolerance: float) -> Floats:
+        """The best of the stack, once none moves by `tolerance` in a step."""
+        turns, moving = turns.copy(), np.arange(len(turns))
+        for _ in range(MAX_STEPS):
+            present = turns[moving]
+            slope = gradient(present)
+            # A pull towards the present rotation stops the swing that two modes can fall into.
+            pull = 0.25 * np.abs(np.sum(present * slope, axis=1)).mean(axis=1)[:, None, None]
+            turns[moving] = nearest_orthogonal(slope + pull * present)
+            moving = moving[np.abs(turns[moving] - present).max(axis=(1, 2)) >= tolerance]
+            if not len(moving):
+                break
+        return np.asarray(turns[np.argmax(np.sum(turns * gradient(turns), axis=(1, 2)))])
+
+    best = climb(starting_rotations(count, STARTS if by_moments else 1, seed), RACE_TOLERANCE)
+    return climb(best[None], TOLERANCE)
 
 
 def starting_rotations(size: int, count: int, seed: int) -> Floats:
@@ -80,6 +87,6 @@ def _cubed_by_moments(loadings: Floats) -> Callable[[Floats], Floats]:
 
     def cubed(turns: Floats) -> Floats:
         contracted = moments @ (turns[:, rows] * turns[:, columns])
-        return np.asarray(np.einsum("sijk,sjk->sik", contracted[:, pair], turns))
+        return np.asarray(np.einsum("sijk,sjk->sik", contracted.take(pair, axis=1), turns))
 
     return cubed

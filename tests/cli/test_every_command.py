@@ -1,0 +1,50 @@
+import ast
+import subprocess
+import sys
+
+import pytest
+
+from anamode.cli.main import MODULES
+
+COMMANDS = [[name] for name in MODULES if name != "phantom"]
+COMMANDS += [["phantom", "brain"], ["phantom", "femurs"]]
+
+
+@pytest.mark.parametrize("words", COMMANDS, ids=" ".join)
+def test_help_has_an_example_and_the_standard_options(run, words):
+    text = run(*words, "--help").stdout
+    assert f"anamode {' '.join(words)} " in text.partition("Example")[2]
+    assert all(option in text for option in ("--json", "--quiet", "--threads"))
+    assert "Missing" in run(*words, "--seed", 1, code=2).stderr
+
+
+def test_help_imports_nothing_heavy():
+    script = f"""
+import sys
+from anamode.cli.main import anamode
+for words in {[[], *COMMANDS]}:
+    anamode([*words, "--help"], standalone_mode=False)
+sys.exit("numpy" in sys.modules)
+"""
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("package", "forbidden"),
+    [
+        ("shape", ("tissue", "io", "report", "phantom")),
+        ("tissue", ("shape", "io", "report", "phantom")),
+        ("phantom", ("io", "report")),
+        ("report", ("io",)),
+    ],
+)
+def test_data_flows_one_way(root, package, forbidden):
+    banned = ("click", "tqdm", "anamode.cli", *(f"anamode.core.{name}" for name in forbidden))
+    for path in (root / "core" / package).rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                modules = [getattr(node, "module", None) or alias.name for alias in node.names]
+                assert not any(module.startswith(banned) for module in modules), path
+            if isinstance(node, ast.Call):
+                called = ast.unparse(node.func).rpartition(".")[2]
+                assert called not in ("print", "exit", "open", "write_bytes", "read_bytes"), path

@@ -1,0 +1,84 @@
+import warnings
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from shapes import population, posed, smooth_field
+
+from anamode.core.errors import AnamodeError, AnamodeWarning
+from anamode.core.io.population import read_population
+from anamode.core.shape.fitting import fit_pca
+from anamode.core.shape.population import aligned
+
+culprits = st.integers(0, 13)
+
+
+@given(culprits, st.booleans())
+def test_a_scrambled_subject_is_named(culprit, with_faces):
+    group = posed(population())
+    np.random.default_rng(culprit).shuffle(group.shapes[culprit])
+    with pytest.raises(AnamodeError, match=rf"^s{culprit:03}: .* not in correspondence[^L]*$"):
+        aligned(group if with_faces else replace(group, faces=group.faces[:0]))
+
+
+def test_two_swapped_vertices_are_found():
+    group = population(vertices=3000)
+    ends = [group.shapes[5, :, 0].argmin(), group.shapes[5, :, 0].argmax()]
+    group.shapes[5, ends] = group.shapes[5, ends[::-1]]
+    with pytest.raises(AnamodeError, match=r"^s005"):
+        aligned(group)
+
+
+@given(culprits)
+def test_an_unmarked_mirror_image_is_named(culprit):
+    group = population()
+    group.shapes[culprit] *= [1, -1, 1]
+    with pytest.raises(AnamodeError, match=rf"^s{culprit:03}: it is a mirror image[^L]*$"):
+        aligned(posed(group))
+
+
+def test_marked_mirror_images_give_the_model_of_the_originals():
+    group = population()
+    sides = replace(group, shapes=group.shapes.copy(), mirrored=(0, 3, 4))
+    sides.shapes[[0, 3, 4]] *= [1, 1, -1]
+    expected, found = fit_pca(aligned(group)), fit_pca(aligned(posed(sides)))
+    np.testing.assert_allclose(found.scores, expected.scores, atol=1e-5)
+    with pytest.raises(AnamodeError, match="s000 is marked as from the other side"):
+        aligned(sides, "none")
+
+
+@given(culprits, st.sampled_from([1e-3, 0.1, 10, 1e3]))
+def test_a_subject_in_other_units_is_named(culprit, factor):
+    group = population()
+    group.shapes[culprit] *= factor
+    with pytest.raises(AnamodeError, match=rf"^s{culprit:03}: .* other units"):
+        aligned(group)
+
+
+def test_an_unusual_subject_only_warns():
+    group = population()
+    group.shapes[9] += 4 * smooth_field(group.shapes[9], np.random.default_rng(1))
+    with pytest.warns(AnamodeWarning, match="s009 is unusual in shape") as caught:
+        assert len(aligned(group).deviations) == 14
+    assert len(caught) == 1
+
+
+def test_a_collapsed_subject_is_named():
+    group = population()
+    group.shapes[2] = 0
+    with pytest.raises(AnamodeError, match=r"^s002: all its vertices"):
+        aligned(group)
+
+
+@pytest.mark.parametrize("name", ["femur", "spharm"])
+def test_real_populations_pass_until_one_is_mirrored(data, name):
+    group = read_population(sorted((data / "shapes" / name).iterdir()))
+    with warnings.catch_warnings(action="error"):
+        aligned(group)
+    for index in range(0, len(group.shapes), 3):
+        group.shapes[index] *= -1
+        with pytest.raises(AnamodeError, match=f"{group.subjects[index]}.*mirror image"):
+            aligned(group)
+        group.shapes[index] *= -1
