@@ -1,0 +1,48 @@
+# Each target makes the environment that it needs in .venv, from Python 3.11 or newer.
+PYTHON ?= python3
+VENV ?= .venv
+RESULTS ?= results
+# A folder of real data, laid out as in docs/reproduce.md. Without it, phantoms are used.
+DATA ?=
+
+BIN := $(abspath $(VENV))/bin
+export PATH := $(BIN):$(PATH)
+
+.PHONY: demo test lint test-slurm reproduce-shape reproduce-tissue bench reference samples
+.DELETE_ON_ERROR:
+
+demo: $(VENV)/.installed
+	sh configs/demo.sh data-samples "$(RESULTS)/demo"
+
+test: $(VENV)/.installed-test
+	"$(BIN)/python" -m pytest -q -n auto
+
+lint: $(VENV)/.installed-lint
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/mypy"
+
+test-slurm: $(VENV)/.installed
+	tests/slurm/run.sh
+
+reproduce-shape reproduce-tissue: reproduce-%: $(VENV)/.installed
+	$(MAKE) -f configs/reproduce/$*.mk ANAMODE=anamode PYTHON=python DATA="$(DATA)" \
+		OUT="$(RESULTS)/$@$(if $(DATA),-data)"
+
+bench: $(VENV)/.installed-bench
+	ANAMODE_DATA="$(or $(DATA),$(ANAMODE_DATA))" "$(BIN)/python" benchmarks/run.py -o "$(RESULTS)/bench" $(BENCH)
+
+reference: $(VENV)/.installed
+	"$(BIN)/python" docs/make_reference.py > docs/commands.md
+
+samples: $(VENV)/.installed
+	sh data-samples/remake.sh data-samples
+
+$(VENV)/.installed: pyproject.toml
+	$(PYTHON) -m venv "$(VENV)"
+	"$(BIN)/python" -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.installed-%: $(VENV)/.installed
+	"$(BIN)/python" -m pip install --quiet --editable ".[$*]"
+	touch $@
