@@ -46,7 +46,8 @@ def similarity(first: Floats, second: Floats) -> Floats:
     exponent = first.T @ (2 * second)
     exponent -= (first**2).sum(axis=0)[:, None]
     exponent -= (second**2).sum(axis=0)
-    similarities: Floats = np.exp(exponent, out=exponent)
+    # Rounding can leave the exponent of two equal points above 0.
+    similarities: Floats = np.exp(np.minimum(exponent, 0, out=exponent), out=exponent)
     return similarities
 
 

@@ -119,8 +119,14 @@ def coarsen(cells: Cells, most: int) -> Cells:
     index = np.empty_like(order)
     index[order] = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(order)))
     counts = np.bincount(index, cells.counts).astype(np.float64)
-    sums = np.array([np.bincount(index, channel * cells.counts) for channel in cells.values])
-    return Cells(sums / counts, counts, index)
+    return Cells(class_means(cells.values, cells.counts, index).T, counts, index)
+
+
+def class_means(values: Floats, counts: Floats, classes: Ints) -> Floats:
+    """(classes, channels) means of (channels, cells) values that stand for `counts` voxels."""
+    sums = np.array([np.bincount(classes, channel * counts) for channel in values])
+    means: Floats = (sums / np.bincount(classes, counts)).T
+    return means
 
 
 def draw_cells(counts: Floats, draws: int, rng: np.random.Generator) -> Ints:

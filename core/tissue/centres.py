@@ -1,8 +1,8 @@
 """From spectral classes to the intensities of the tissues themselves.
 
 Clustering weighs classes by their size, so it would sooner halve a large tissue than give a class
-to a small one, and mixed voxels pull its means together. Here each class is centred on the median
-of its unmixed voxels, and the histogram is checked for a valley between neighbouring classes.
+to a small one, and mixed voxels pull its means together. Here each class is centred on its unmixed
+voxels, and the histogram is checked for a valley between neighbouring classes.
 """
 
 from dataclasses import replace
@@ -11,74 +11,46 @@ import numpy as np
 
 from anamode.core.arrays import Floats, Ints
 from anamode.core.tissue.model import TissueModel
-from anamode.core.tissue.restoration import Samples
+from anamode.core.tissue.patches import lowest, midmeans
+from anamode.core.tissue.restoration import Restoration
+from anamode.core.tissue.samples import Samples
 
-# Two classes are distinct tissues if the density halfway between them is under the first of these
-# shares of the lower peak, and are a continuum if it is over the second.
-VALLEY = (0.7, 1.0)
+# Two classes are clearly two tissues if the density halfway between them is under this share of
+# the lower peak. The halves of one tissue give about 1.3.
+CLEAR_VALLEY = 0.3
 # Densities are counted within this share of the distance between two centres.
 DENSITY_WINDOW = 1 / 6
-# Fluid is the farthest this share of the unmixed voxels in the middle of the brain, where the
-# ventricles lie and leftover scalp does not. It is about 0.1% of the whole brain.
-FLUID_SHARE = 0.005
+# The halves of a Gaussian are 2.3 to 2.6 of their own deviations apart.
+HALVES_GAP = 2.7
+# Fluid is the most extreme this share of the middle of the brain, where the ventricles lie and
+# leftover scalp does not. That is about 1 ml, less than anyone's ventricles.
+FLUID_SHARE = 0.003
 # Fluid is taken to be dark unless the bright tail is this many times longer, as in a T2 scan. So
 # bright vessels or a lesion in a T1 scan are not taken for it.
 BRIGHT_FLUID_TAIL = 2.5
-# A class under the first of these shares of an equal part of the brain is too scarce to hold its
-# own median against its neighbour's mixtures; one over the second can.
-SCARCE = (0.3, 0.42)
+# Between these levels of unevenness, tissues go from having one pure intensity to having none.
+# Simulated 1 mm scans measure under 0.01, and real ones 0.02 to 0.04.
+UNEVEN = (0.015, 0.025)
+# Between these shares of an equal part of the brain, a class goes from too scarce to hold its own
+# median against its neighbour's mixtures to able to. With three classes they are 8% and 11.5%.
+SCARCE = (0.24, 0.345)
 MOST_STEPS = 40
 # Centres have settled when they move by less than this many within-class deviations.
 SETTLED = 2e-3
 
 
-def fit_model(samples: Samples, labels: Ints, classes: int) -> TissueModel:
-    """The tissue model, given the spectral classes of `samples.pure`. Classes keep their order
-    of intensity in the first channel."""
-    centres = _medians(samples.pure, labels, np.zeros((classes, len(samples.pure))))
-    model = TissueModel.of_classes(samples.pure, labels, centres)
-    if classes > 2 and _shallowest_valley(model, samples.pure) > VALLEY[0]:
-        model = _with_fluid(model, samples)
-
-    # Blurred scans have no peaks to centre on. There the medians of all voxels are used, as other
-    # classifiers' means are, unless a scarce class would be swamped.
-    shares = np.bincount(model.labels(samples.mixed), minlength=classes) / samples.mixed.shape[1]
-    trust = np.interp(shares.min() * classes, SCARCE, (0, 1))
-    trust *= np.interp(_shallowest_valley(model, samples.mixed), VALLEY, (0, 1))
-    centres = model.centres
-    if trust > 0:
-        centres = centres + trust * (_settle(model, samples.mixed).centres - centres)
-    model = replace(model, centres=centres[np.argsort(centres[:, 0])])
-    return TissueModel.of_classes(samples.mixed, model.labels(samples.mixed), model.centres)
+def model_of(intensities: Floats, labels: Ints, classes: int) -> TissueModel:
+    """The model of labelled (channels, n) intensities, in order of the first channel."""
+    centres = np.array(
+        [midmeans(intensities[:, labels == number], 1 / 4) for number in range(classes)], float
+    )
+    return _in_order(TissueModel.of_classes(intensities, labels, centres))
 
 
-def _medians(intensities: Floats, labels: Ints, fallback: Floats) -> Floats:
-    """(classes, channels) medians; an empty class keeps its row of `fallback`."""
-    centres = fallback.copy()
-    for number in np.flatnonzero(np.bincount(labels)):
-        centres[number] = np.median(intensities[:, labels == number], axis=1)
-    return centres
-
-
-def _settle(model: TissueModel, intensities: Floats, pinned: int | None = None) -> TissueModel:
-    """k-medians from the model's centres, one of which may be held still."""
-    for _ in range(MOST_STEPS):
-        labels = model.labels(intensities)
-        centres = _medians(intensities, labels, model.centres)
-        if pinned is not None:
-            centres[pinned] = model.centres[pinned]
-        moved = np.abs((centres - model.centres) @ model.whitening.T).max()
-        model = TissueModel.of_classes(intensities, labels, centres)
-        if moved < SETTLED:
-            break
-    return model
-
-
-def _shallowest_valley(model: TissueModel, intensities: Floats) -> float:
-    """The largest ratio of the density between a class and its nearest to the lower peak."""
+def are_distinct(model: TissueModel, intensities: Floats) -> bool:
+    """Whether a clear valley in the histogram parts every class from the one nearest to it."""
     points, whitened = model.points, model.whiten(intensities)
     labels = model.labels(intensities)
-    ratios = []
     for own, point in enumerate(points):
         gaps = np.square(points - point).sum(axis=1)
         gaps[own] = np.inf
@@ -88,26 +60,82 @@ def _shallowest_valley(model: TissueModel, intensities: Floats) -> float:
         first, middle, second = (
             int(np.count_nonzero(np.abs(along - place) < DENSITY_WINDOW)) for place in (0, 0.5, 1)
         )
-        ratios.append(middle / max(min(first, second), 1))
-    return max(ratios)
+        if middle >= CLEAR_VALLEY * min(first, second):
+            return False
+    return True
+
+
+def halves_a_tissue(model: TissueModel, restored: Restoration) -> bool:
+    """Whether two centres are as close as the halves of one even tissue, split by noise alone."""
+    gaps = np.linalg.norm(model.points[:, None] - model.points, axis=2)
+    closest = gaps[np.triu_indices(len(gaps), 1)].min()
+    return bool(closest < HALVES_GAP and restored.unevenness < UNEVEN[0])
+
+
+def as_three_tissues(model: TissueModel, restored: Restoration) -> TissueModel:
+    """Three classes that are not distinct, made into fluid and two tissues."""
+    samples = restored.samples
+    model = _with_fluid(model, samples)
+
+    # Uneven tissue has no one pure intensity. There every class takes the median of all its voxels,
+    # which is near where FAST puts it, unless a scarce class would be swamped.
+    counts = np.bincount(model.labels(samples.mixed), minlength=3)
+    trust = np.interp(restored.unevenness, UNEVEN, (0, 1))
+    trust *= np.interp(counts.min() / counts.mean(), SCARCE, (0, 1))
+    if trust > 0:
+        shift = _settle(model, samples.mixed).centres - model.centres
+        model = replace(model, centres=model.centres + trust * shift)
+    return _in_order(model)
+
+
+def _in_order(model: TissueModel) -> TissueModel:
+    return replace(model, centres=model.centres[np.argsort(model.centres[:, 0])])
+
+
+def _settle(model: TissueModel, intensities: Floats, held: int | None = None) -> TissueModel:
+    """k-medians from the model's centres, one of which may be held where it is."""
+    for _ in range(MOST_STEPS):
+        labels, centres = model.labels(intensities), model.centres.copy()
+        for number in range(len(centres)):
+            members = np.compress(labels == number, intensities, axis=1)
+            if number != held and members.size:
+                centres[number] = np.median(members, axis=1)
+        moved = np.abs((centres - model.centres) @ model.whitening.T).max()
+        model = replace(model, centres=centres)
+        if moved < SETTLED:
+            break
+    return model
+
+
+def _misfit(model: TissueModel, intensities: Floats) -> float:
+    """Mean whitened distance from a voxel to its class's centre."""
+    residuals = model.whiten(intensities) - model.points.T[:, model.labels(intensities)]
+    return float(np.linalg.norm(residuals, axis=0).mean())
 
 
 def _with_fluid(model: TissueModel, samples: Samples) -> TissueModel:
     """The model with one class held on the fluid, and the others shared among the tissues."""
     central = samples.central
     lower, upper = np.quantile(samples.mixed, (0.25, 0.75), axis=1)
-    darkest, brightest = np.quantile(central, (FLUID_SHARE, 1 - FLUID_SHARE), axis=1)
+    darkest, brightest = np.quantile(central, (FLUID_SHARE / 2, 1 - FLUID_SHARE / 2), axis=1)
     tails = np.array([lower - darkest, (brightest - upper) / BRIGHT_FLUID_TAIL])
     spread = np.maximum(upper - lower, np.finfo(np.float32).tiny)
     bright, channel = np.unravel_index(np.argmax(tails / spread), tails.shape)
-    extreme, bulk = (brightest, upper) if bright else (darkest, lower)
-    # The extreme is fluid plus noise; the voxels in the third of the tail nearest to it are fluid.
-    limit, outwards = (2 * extreme[channel] + bulk[channel]) / 3, 1 if bright else -1
-    members = outwards * (central[channel] - limit) >= 0
-    fluid_class = int(np.argmax(outwards * model.centres[:, channel]))
+    inwards = -1 if bright else 1
+    fluid = np.median(central[:, lowest(inwards * central[channel], FLUID_SHARE)], axis=1)
+    # The fluid replaces the outermost class, unless that lies farther out already.
+    outermost = int(np.argmin(inwards * model.centres[:, channel]))
     centres = model.centres.copy()
-    if members.any():
-        fluid = np.median(central[:, members], axis=1)
-        if outwards * (fluid[channel] - centres[fluid_class, channel]) > 0:
-            centres[fluid_class] = fluid
-    return _settle(replace(model, centres=centres), samples.pure, pinned=fluid_class)
+    if inwards * (fluid[channel] - centres[outermost, channel]) < 0:
+        centres[outermost] = fluid
+    # If a class has gone to mixtures with the fluid, the two tissues share the last one, and only
+    # a fresh start from the two halves of the voxels parts them.
+    halved, darker = centres.copy(), lowest(samples.pure[channel], 0.5)
+    if not darker.all():
+        halves = [np.median(samples.pure[:, half], axis=1) for half in (darker, ~darker)]
+        halved[np.arange(3) != outermost] = halves
+    trials = (
+        _settle(replace(model, centres=c), samples.pure, outermost) for c in (centres, halved)
+    )
+    model = min(trials, key=lambda trial: _misfit(trial, samples.pure))
+    return TissueModel.of_classes(samples.pure, model.labels(samples.pure), model.centres)

@@ -1,6 +1,7 @@
 """The one pipeline behind the three spectral commands."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,13 +10,13 @@ import numpy as np
 from anamode.core.arrays import Array, Bools, Floats, Ints
 from anamode.core.errors import AnamodeError
 from anamode.core.resources import require_memory, thread_map
-from anamode.core.tissue.cells import coarsen
-from anamode.core.tissue.centres import fit_model
+from anamode.core.tissue.cells import class_means, coarsen
+from anamode.core.tissue.centres import are_distinct, as_three_tissues, halves_a_tissue, model_of
 from anamode.core.tissue.foreground import find_brain
 from anamode.core.tissue.kmeans import nearest
 from anamode.core.tissue.model import TissueModel
 from anamode.core.tissue.region import Region
-from anamode.core.tissue.restoration import Channel, restore
+from anamode.core.tissue.restoration import Channel, Restoration, restore
 from anamode.core.tissue.settings import MOST_CLASSES, Settings
 from anamode.core.tissue.spectral import Clustering, cluster_intensities
 
@@ -58,9 +59,8 @@ class TissueMap:
         if self.fitted is not None:
             return self.fitted
         cells, classes = self.clustering.cells, self.clustering.cell_classes
-        sums = np.array([np.bincount(classes, channel * cells.counts) for channel in cells.values])
         few = cells.index[:: max(1, len(cells.index) // (16 * GLANCE))]
-        centres = (sums / np.bincount(classes, cells.counts)).T
+        centres = class_means(cells.values, cells.counts, classes)
         return TissueModel.of_classes(cells.values[:, few], classes[few], centres)
 
     @property
@@ -71,7 +71,7 @@ class TissueMap:
     @cached_property
     def voxel_counts(self) -> Ints:
         """(classes,) voxels with each label."""
-        numbers = range(len(self.clustering.embedding.eigenvalues))
+        numbers = range(self.clustering.cell_classes.max() + 1)
         return np.array([np.count_nonzero(self.voxel_classes == number) for number in numbers])
 
     @cached_property
@@ -116,11 +116,12 @@ class TissueMap:
             features = clustering.features()
         else:
             groups = coarsen(clustering.cells, FEATURE_GROUPS)
-            weighted = clustering.embedding.features.T * clustering.cells.counts
-            means = np.array([np.bincount(groups.index, row) for row in weighted]) / groups.counts
+            means = class_means(
+                clustering.embedding.features.T, clustering.cells.counts, groups.index
+            )
             centre, widths = clustering.cells.mean(), clustering.widths
             points, anchors = ((v.T - centre) / widths for v in (self.intensities, groups.values))
-            features = means.T.astype(np.float32)[nearest(points, anchors)]
+            features = means.astype(np.float32)[nearest(points, anchors)]
         rows = self.region.scatter(np.arange(len(features)))[self.labels > 0]
         ordered: Floats = features[rows]
         return ordered
@@ -157,8 +158,7 @@ def classify_tissue(
         clustering = cluster_intensities(intensities, settings, keep_features)
         return TissueMap(region, intensities, clustering.classes(), clustering)
 
-    clustering = cluster_intensities(restored.samples.pure, settings)
-    model = fit_model(restored.samples, clustering.classes(), settings.classes)
+    clustering, model = _find_tissues(restored, settings)
     classes = model.labels(restored.intensities)
     result = TissueMap(region, restored.intensities, classes, clustering, model, restored.channels)
     if not result.voxel_counts.all():
@@ -167,6 +167,32 @@ def classify_tissue(
             f"{settings.classes} classes have any voxels. Try fewer --classes."
         )
     return result
+
+
+def _find_tissues(restored: Restoration, settings: Settings) -> tuple[Clustering, TissueModel]:
+    """Cluster the unmixed voxels, among which tissues stand farthest apart."""
+
+    def cluster(intensities: Floats) -> tuple[Clustering, TissueModel]:
+        clustering = cluster_intensities(intensities, settings)
+        return clustering, model_of(intensities, clustering.classes(), settings.classes)
+
+    samples = restored.samples
+    try:
+        clustering, model = cluster(samples.pure)
+    except AnamodeError:
+        # A class may be too thin to have unmixed voxels. Any other cause is raised again.
+        clustering, model = cluster(samples.mixed)
+    if settings.classes == 2 or are_distinct(model, samples.pure):
+        return clustering, model
+    if settings.classes == 3:
+        model = as_three_tissues(model, restored)
+        if not halves_a_tissue(model, restored):
+            return clustering, model
+    # The unmixed voxels hold fewer tissues than there are classes. The spare ones should go to
+    # mixtures and thin structures, and not to the noise.
+    with suppress(AnamodeError):
+        return cluster(samples.mixed)
+    return clustering, model
 
 
 def _finite_mask(

@@ -17,6 +17,8 @@ EDGE_IN_NOISE = 2.5
 TIME_PER_NOISE = 1.1
 # An explicit step is stable up to 1 / (2 * axes).
 STABLE_SUM_OF_RATES = 0.525
+# At this rate a step replaces a voxel by the mean of itself and its six neighbours.
+AVERAGING_RATE = 1 / 7
 LEAST_STEPS, MOST_STEPS = 2, 4
 # Unmeasured voxels are given this value in edge units, so that nothing flows to or from them.
 FAR = 1e12
@@ -37,7 +39,7 @@ def diffuse(
     """
     steps = np.array(region.steps)
     used = steps > 0
-    distances = np.maximum(region.spacing * steps, 1)[used]
+    distances = region.distances
     # A voxel's neighbours say less about it the farther away they are.
     times = TIME_PER_NOISE * noise / contrast / distances
     needed = int(np.ceil(times.sum() / STABLE_SUM_OF_RATES - 0.25))
@@ -48,16 +50,26 @@ def diffuse(
     if steps.max() > 1:
         schedule[0] = strides
 
-    edge = np.float32(EDGE_IN_NOISE * noise)
-    image /= edge
-    np.copyto(image, np.float32(FAR), where=~measured)
-    current, following = image.ravel(), np.full(image.size, FAR, np.float32)
+    edge, unmeasured = np.float32(EDGE_IN_NOISE * noise), ~measured.ravel()
+    original = image.ravel()
+    original /= edge
+    np.copyto(original, np.float32(FAR), where=unmeasured)
+    smooth, spare = original.copy(), original.copy()
     for jumps in schedule:
-        _step(current, following, jumps.tolist(), rates)
-        current, following = following, current
-    np.copyto(current, np.float32(0), where=~measured.ravel())
-    current *= edge
-    return current.reshape(image.shape)
+        _step(smooth, spare, jumps.tolist(), rates)
+        smooth, spare = spare, smooth
+
+    # What was removed is noise, plus the crests of thin structures. Averaging it cancels the noise
+    # and leaves the crests, which are put back (Tukey's "twicing").
+    removed = np.subtract(original, smooth, out=original)
+    spare[:] = removed
+    averaging = (AVERAGING_RATE * (distances.min() / distances) ** 2).tolist()
+    _step(removed, spare, schedule[-1].tolist(), averaging)
+    _step(spare, removed, schedule[-1].tolist(), averaging)
+    smooth += removed
+    np.copyto(smooth, np.float32(0), where=unmeasured)
+    smooth *= edge
+    return smooth.reshape(image.shape)
 
 
 def _step(source: Floats, target: Floats, jumps: list[int], rates: list[float]) -> None:

@@ -18,7 +18,7 @@ from anamode.core.tissue.settings import Laplacian
 # the eigenvalues by under 1e-4 and 1e-2; the time grows with their cube.
 NODES_ONE_CHANNEL = 256
 NODES_SEVERAL_CHANNELS = 512
-# Eigenvalues and degrees below this share of the largest are rounding error.
+# Degrees, which are at most 1, are rounding error below this.
 NEGLIGIBLE = 1e-12
 
 
@@ -76,7 +76,7 @@ def solve_nodes(
 
 def extend(sums: Floats, values: Floats, counts: Floats, laplacian: Laplacian) -> Eigenpairs:
     """Eigenvector entries of cells from their (cells, 1 + classes) degrees and weighted sums."""
-    degrees = np.maximum(sums[:, :1], NEGLIGIBLE * sums[:, 0].max())
+    degrees = np.maximum(sums[:, :1], NEGLIGIBLE)
     if laplacian == "normalised":
         vectors = sums[:, 1:] / np.sqrt(degrees)
     else:

@@ -6,6 +6,7 @@ import numpy as np
 
 from anamode.core.arrays import Floats, Ints
 from anamode.core.resources import blocks, thread_map
+from anamode.core.tissue.patches import DEVIATION_PER_MEDIAN
 
 # Added to the within-class covariance, as a share of each channel's whole variance, so that
 # noiseless or duplicated channels can be inverted.
@@ -13,6 +14,8 @@ COVARIANCE_FLOOR = 1e-4
 # Prior odds of a voxel being one pure tissue against its being any mixture of that tissue with a
 # given other. They run from 1 to 3 in BrainWeb's 1 mm anatomies.
 PURE_ODDS = 2.0
+# Residuals beyond this many robust deviations do not count towards the covariance.
+TRIM = 3.0
 TABLE_STEPS = 256
 BLOCK_VOXELS = 1 << 16
 
@@ -34,7 +37,10 @@ class TissueModel:
     def of_classes(cls, intensities: Floats, labels: Ints, centres: Floats) -> "TissueModel":
         """The model with these centres and the scatter of (channels, n) labelled intensities."""
         residuals = intensities - centres.T[:, labels]
-        covariance = residuals @ residuals.T / len(labels)
+        # Mixed voxels lie far out along the lines between tissues, and are not scatter about one.
+        deviations = DEVIATION_PER_MEDIAN * np.median(np.abs(residuals), axis=1, keepdims=True)
+        residuals = residuals[:, (np.abs(residuals) <= TRIM * deviations).all(axis=0)]
+        covariance = residuals @ residuals.T / max(residuals.shape[1], 1)
         floor = COVARIANCE_FLOOR * intensities.var(axis=1, dtype=float)
         covariance += np.diag(np.maximum(floor, np.finfo(np.float32).tiny))
         return cls(centres, np.linalg.inv(np.linalg.cholesky(covariance)))

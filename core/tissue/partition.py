@@ -1,24 +1,69 @@
 """Classes from spectral features, with the paper's guards against spurious clusters."""
 
+from collections.abc import Callable
+from contextlib import suppress
+
 import numpy as np
 
 from anamode.core.arrays import Bools, Floats, Ints
 from anamode.core.errors import AnamodeError
-from anamode.core.tissue.cells import Cells
+from anamode.core.tissue.affinity import similarity_times
+from anamode.core.tissue.cells import Cells, class_means, draw_cells
 from anamode.core.tissue.kmeans import kmeans, nearest
-from anamode.core.tissue.settings import Settings
+from anamode.core.tissue.settings import Laplacian, Settings
 
 # A cluster under this share of the voxels, divided by the number of classes, is spurious (§4).
 SMALLEST_CLASS = 0.01
 # Times that spurious clusters are set aside and k-means is run again.
 RETRIES = 4
-# In a real classification most voxels are nearer to their own class's mean intensity than to any
-# other's: over 0.8 of them in every sound run measured, and about 1 / classes by chance.
-LEAST_AGREEMENT = 0.7
+# Scatter under this share of the total is negligible, and is not compared.
+NEGLIGIBLE_SCATTER = 0.01
+SCATTER_DRAWS, SCATTER_RESTARTS = 4000, 40
+# Scatter is the squared distance of voxels from their classes' mean intensities, as a multiple of
+# what k-means on the intensities leaves. A run has failed beyond this much: with the paper's
+# Laplacian, sound runs measured up to 1.4 and failed ones from 1.6. The normalised one is allowed
+# more, since it rightly sets apart small classes that k-means would not.
+MOST_SCATTER: dict[Laplacian, float] = {"normalised": 2.5, "unnormalised": 1.5}
+# Sparse mixtures far from any tissue, as of CSF in a T2 scan, can take a class and leave two
+# tissues to share one. Above this scatter k-means is tried again with voxels weighted by these
+# powers of their degree, which favours the peaks of the histogram.
+LOOSE_SCATTER = 1.08
+DEGREE_POWERS = (2, 3, 4)
+DEGREE_DRAWS = 200
 
 
 def partition(features: Floats, cells: Cells, settings: Settings, rng: np.random.Generator) -> Ints:
-    """(cells,) classes from 0, in order of mean intensity in the first channel."""
+    """(cells,) classes from 0, in order of mean intensity in the first channel.
+
+    The cells are measured in widths, and `features` has a row for each.
+    """
+    labels = _cluster(features, cells, cells.counts, settings, rng)
+    scatter_of = _scatter_measure(cells, settings.classes, rng)
+    scatter = scatter_of(labels)
+    if scatter > LOOSE_SCATTER and settings.laplacian == "normalised":
+        anchors = cells.values[:, draw_cells(cells.counts, DEGREE_DRAWS, rng)]
+        degrees = similarity_times(cells.values, anchors, np.full(DEGREE_DRAWS, 1 / DEGREE_DRAWS))
+        for power in DEGREE_POWERS:
+            with suppress(AnamodeError):
+                weights = cells.counts * np.maximum(degrees, 1 / DEGREE_DRAWS) ** power
+                trial = _cluster(features, cells, weights, settings, rng)
+                # Only a clear gain, of half the excess, overrules the plain result.
+                if scatter_of(trial) < (1 + scatter) / 2:
+                    labels, scatter = trial, scatter_of(trial)
+    if scatter > MOST_SCATTER[settings.laplacian]:
+        raise _failure(
+            f"the classes do not follow the intensities, and leave {scatter:.1f} times the "
+            "scatter that they need to",
+            settings,
+        )
+    rank: Ints = np.argsort(np.argsort(class_means(cells.values, cells.counts, labels)[:, 0]))
+    return rank[labels]
+
+
+def _cluster(
+    features: Floats, cells: Cells, weights: Floats, settings: Settings, rng: np.random.Generator
+) -> Ints:
+    """k-means that sets aside outliers and tiny clusters, and then labels those by intensity."""
     classes, counts = settings.classes, cells.counts
     smallest = SMALLEST_CLASS / classes
     # Eigenvectors have mean square 1, so no class of the allowed size has entries larger than this.
@@ -27,11 +72,14 @@ def partition(features: Floats, cells: Cells, settings: Settings, rng: np.random
     for _ in range(1 + RETRIES):
         if np.count_nonzero(kept) < classes:
             break
-        centres = kmeans(features[kept], counts[kept], classes, settings.restarts, rng)
+        centres = kmeans(features[kept], weights[kept], classes, settings.restarts, rng)
         labels = nearest(features, centres)
         shares = np.bincount(labels, counts * kept, classes) / counts.sum()
         if shares.min() >= smallest:
-            return _checked(labels, kept, cells, settings)
+            if not kept.all():
+                means = class_means(cells.values, counts * kept, labels)
+                labels[~kept] = nearest(cells.values.T[~kept], means)
+            return labels
         kept &= shares[labels] >= smallest
     raise _failure(
         f"one of the {classes} classes holds {shares.min():.2%} of the voxels, "
@@ -40,30 +88,33 @@ def partition(features: Floats, cells: Cells, settings: Settings, rng: np.random
     )
 
 
-def _checked(labels: Ints, kept: Bools, cells: Cells, settings: Settings) -> Ints:
-    """The labels in order of intensity, if they follow the intensities at all."""
-    weights = cells.counts * kept
-    sums = np.array([np.bincount(labels, channel * weights) for channel in cells.values])
-    means = (sums / np.bincount(labels, weights)).T
-    by_intensity = nearest(cells.values.T, means)
-    agreement = np.average(kept & (by_intensity == labels), weights=cells.counts)
-    if agreement < LEAST_AGREEMENT:
-        raise _failure(
-            f"the classes do not follow the intensities (only {agreement:.0%} of the voxels are "
-            "nearest to their own class's mean)",
-            settings,
-        )
-    rank: Ints = np.argsort(np.argsort(means[:, 0]))
-    return rank[np.where(kept, labels, by_intensity)]
+def _scatter_measure(
+    cells: Cells, classes: int, rng: np.random.Generator
+) -> Callable[[Ints], float]:
+    """A function from the cells' classes to their scatter."""
+    drawn, counts = np.unique(draw_cells(cells.counts, SCATTER_DRAWS, rng), return_counts=True)
+    points, weights = cells.values.T[drawn], counts.astype(np.float64)
+
+    def about(centres: Floats) -> float:
+        return float(weights @ np.square(points - centres).sum(axis=1))
+
+    best = kmeans(points, weights, classes, SCATTER_RESTARTS, rng)
+    least = max(about(best[nearest(points, best)]), NEGLIGIBLE_SCATTER * about(cells.mean()))
+    return lambda labels: (
+        about(class_means(cells.values, cells.counts, labels)[labels[drawn]]) / least
+    )
 
 
 def _failure(cause: str, settings: Settings) -> AnamodeError:
+    """The error for a run that found no real classes, with the likeliest repair."""
     if settings.laplacian == "unnormalised":
         remedy = (
             "The unnormalised Laplacian needs a clean scan and a narrow width; use the default."
         )
-    elif settings.widths or settings.width_fraction or settings.samples:
-        remedy = "Try the default width and samples, or fewer --classes."
+    elif settings.widths or settings.width_fraction:
+        remedy = "Try the default width, or fewer --classes."
+    elif settings.sample_count < Settings(settings.method).sample_count:
+        remedy = "Try more --samples, or fewer --classes."
     else:
         remedy = "Check the mask, or try fewer --classes."
     return AnamodeError(f"the classification failed: {cause}. {remedy}")

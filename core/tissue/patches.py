@@ -1,5 +1,6 @@
 """Small neighbourhoods of random voxels, from which the noise and the field are measured."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -11,7 +12,8 @@ from anamode.core.tissue.region import Region
 # Enough to fix the noise to 1% and the field to 0.1%, whatever the size of the image.
 PATCHES = 80_000
 # About this share of a brain's patches lie within one tissue, even at 2 mm.
-FLAT_SHARE = 0.3
+FLAT_SHARE = 0.25
+MIDMEAN_NOISE = 1.13  # against that of a plain mean, for Gaussian noise
 DEVIATION_PER_MEDIAN = 1.4826  # of a Gaussian's absolute values
 
 
@@ -32,11 +34,6 @@ class Patches:
     def values(self, image: Floats) -> Floats:
         """(voxels, patches) intensities in a cropped image."""
         return np.array([image.ravel()[self.places + offset] for offset in self.offsets])
-
-    def slopes(self, values: Floats) -> Floats:
-        """(patches,) squared gradients, up to a constant factor."""
-        slopes: Floats = np.square(self.directions.T @ values).sum(axis=0)
-        return slopes
 
 
 def draw_patches(region: Region, places: Ints, measured: Bools) -> Patches:
@@ -64,11 +61,34 @@ def draw_places(measured: Bools, rng: np.random.Generator) -> Ints:
     return kept
 
 
-def flattest(roughness: Floats, share: float = FLAT_SHARE) -> Bools:
-    """Marks the `share` of the patches that are least rough, and any that tie with them."""
-    rank = int(share * (len(roughness) - 1))
-    flat: Bools = roughness <= np.partition(roughness, rank)[rank]
-    return flat
+def lowest(scores: Floats, share: float) -> Bools:
+    """Marks the `share` of the patches that score lowest, and any that tie with them."""
+    rank = int(share * (len(scores) - 1))
+    marked: Bools = scores <= np.partition(scores, rank)[rank]
+    return marked
+
+
+def roughness(values: Sequence[Floats]) -> Floats:
+    """(patches,) variance within each patch, from each channel's (voxels, patches) values.
+
+    Each channel is measured in its own median variance, so a noisy one counts for little.
+    """
+    total = np.zeros(values[0].shape[1], np.float32)
+    for channel in values:
+        variances = (channel / (np.abs(channel[0]).max() or 1)).var(axis=0)
+        total += variances / (np.median(variances) or variances.mean() or 1)
+    return total
+
+
+def midmeans(values: Floats, trim: float = 1 / 3) -> Floats:
+    """The mean of each row without the share `trim` at either end.
+
+    A patch's midmean is not moved by a corner that reaches into another tissue.
+    """
+    count = values.shape[1]
+    cut = int(trim * count + 1e-6)
+    middle: Floats = np.sort(values, axis=1)[:, cut : count - cut].mean(axis=1)
+    return middle
 
 
 def noise_level(patches: Patches, values: Floats) -> float:
@@ -78,5 +98,6 @@ def noise_level(patches: Patches, values: Floats) -> float:
     leaves out edges without favouring quiet noise.
     """
     size = len(values)
-    departures = (values[size // 2] - values.mean(axis=0))[flattest(patches.slopes(values))]
+    slopes = np.square(patches.directions.T @ values).sum(axis=0)
+    departures = (values[size // 2] - values.mean(axis=0))[lowest(slopes, FLAT_SHARE)]
     return float(DEVIATION_PER_MEDIAN * np.median(np.abs(departures)) * (size / (size - 1)) ** 0.5)

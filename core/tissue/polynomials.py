@@ -26,6 +26,7 @@ class Polynomials:
         degrees: (terms,) each term's degree.
         radial: (2, terms) unit vectors along the parts of degree 2 and 4 that depend only on the
             distance from the centre; zero if the basis lacks that degree.
+        support: (3, n) the voxel positions over which the terms are orthonormal.
     """
 
     centre: Floats
@@ -34,16 +35,23 @@ class Polynomials:
     mixing: Floats
     degrees: Ints
     radial: Floats
+    support: Ints
 
     @classmethod
-    def over(cls, positions: Ints, degree: int) -> "Polynomials":
-        """Terms up to `degree` of mean 0 and mean square 1 over (3, n) voxel positions."""
+    def over(cls, positions: Ints, highest: list[int]) -> "Polynomials":
+        """Terms of mean 0 and mean square 1 over (3, n) voxel positions.
+
+        `highest` gives each axis's highest power, and the largest of them is the highest degree.
+        """
         centre, radius = positions.mean(axis=1), np.maximum(2 * positions.std(axis=1), 1)
         few = positions[:, :: max(1, positions.shape[1] // BASIS_POINTS)]
         points = (few - centre[:, None]) / radius[:, None]
         # An axis with s slices can tell apart powers below s.
-        ranges = [range(min(degree + 1, len(np.flatnonzero(np.bincount(axis))))) for axis in few]
-        powers = np.array(sorted((p for p in product(*ranges) if sum(p) <= degree), key=sum))
+        ranges = [
+            range(min(most + 1, len(np.unique(axis))))
+            for most, axis in zip(highest, few, strict=True)
+        ]
+        powers = np.array(sorted((p for p in product(*ranges) if sum(p) <= max(highest)), key=sum))
         monomials = _monomials(points, powers)
         gram = monomials @ monomials.T / points.shape[1]
         gram += DEPENDENT**2 * np.eye(len(gram))
@@ -52,7 +60,7 @@ class Polynomials:
         squares = (points**2).sum(axis=0)
         radial = np.array([monomials @ squares**n @ mixing * (degrees == 2 * n) for n in (1, 2)])
         radial /= np.maximum(np.linalg.norm(radial, axis=1), np.finfo(float).tiny)[:, None]
-        return cls(centre, radius, powers, mixing, degrees, radial)
+        return cls(centre, radius, powers, mixing, degrees, radial, few)
 
     def at(self, positions: Ints) -> Floats:
         """(n, terms) float32 values at (3, n) voxel positions."""

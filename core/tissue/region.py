@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from anamode.core.arrays import Array, Bools, Floats
+from anamode.core.arrays import Array, Bools, Floats, Ints
 
 # Neighbours are taken about this many mm away in finer images, where tissue is no more detailed
 # and the noise of adjacent voxels is seldom independent.
@@ -64,8 +64,19 @@ class Region:
         return rows * columns, columns, 1
 
     @property
+    def distances(self) -> Floats:
+        """To a neighbour along each axis that has one, in units of `NEIGHBOUR_DISTANCE`, or 1."""
+        steps = np.array(self.steps)
+        distances: Floats = np.maximum(self.spacing * steps / NEIGHBOUR_DISTANCE, 1)[steps > 0]
+        return distances
+
+    @property
     def _core(self) -> tuple[slice, ...]:
         return tuple(slice(s, n - s) for s, n in zip(self.steps, self.inside.shape, strict=True))
+
+    def positions(self, places: Ints) -> Ints:
+        """(3, n) voxel indices in the box of (n,) places in the flattened box."""
+        return np.array(np.unravel_index(places, self.inside.shape))
 
     def crop(self, image: Array) -> Floats:
         """An (x, y, z) image as float32 in the widened box, 0 outside the mask."""
