@@ -76,7 +76,7 @@ def correspond(
     from anamode.core.shape.correspondence.template import most_typical, prepare_template
 
     given = read_mesh(template) if template else None
-    surfaces, spaces, failures = _read_subjects(meshes)
+    surfaces, spaces, failures, space = _read_subjects(meshes, given.space if given else "")
     if not surfaces:
         raise AnamodeError("\n".join(failures.values()))
     if template is None or given is None:
@@ -94,8 +94,9 @@ def correspond(
         if fit.mesh is None:
             failures[index] = f"{meshes[index]}: {fit.verdict.failure}"
             continue
+        result = replace(fit.mesh, space=spaces[index] and space).in_space(spaces[index])
         with together():
-            write_mesh(targets[index], replace(fit.mesh, space=spaces[index]))
+            write_mesh(targets[index], result)
         if fit.verdict.doubts:
             warn(f"{meshes[index]}: {rows[index]['note']}.")
 
@@ -121,9 +122,12 @@ def correspond(
 
 
 def _read_subjects(
-    paths: Sequence[Path],
-) -> tuple[dict[int, "Surface"], dict[int, str], dict[int, str]]:
-    """By each file's index: its cleaned surface and its coordinate tag, or else its error."""
+    paths: Sequence[Path], space: str
+) -> tuple[dict[int, "Surface"], dict[int, str], dict[int, str], str]:
+    """By each file's index: its cleaned surface and its coordinate tag, or else its error.
+
+    Last comes the one space that the surfaces are in: `space`, or else the first one stated.
+    """
     from anamode.core.shape.correspondence.cleaning import clean_surface
 
     surfaces, spaces, failures = {}, {}, {}
@@ -131,11 +135,12 @@ def _read_subjects(
         try:
             if isinstance(mesh, AnamodeError):
                 raise mesh
+            spaces[index], space = mesh.space, space or mesh.space
             with about(paths[index]):
-                surfaces[index], spaces[index] = clean_surface(mesh), mesh.space
+                surfaces[index] = clean_surface(mesh.in_space(space))
         except AnamodeError as error:
             failures[index] = str(error)
-    return surfaces, spaces, failures
+    return surfaces, spaces, failures, space
 
 
 def _read_each(paths: Sequence[Path]) -> Iterator["Mesh | AnamodeError"]:

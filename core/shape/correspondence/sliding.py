@@ -25,7 +25,7 @@ FULL_COHORT = 10
 # that is truly out of place in one subject stays there.
 MAX_SLIDE = 0.02
 # ε, as a share of the median eigenvalue of G. Modes under it count as sliding, not anatomy.
-RIDGE = 0.5
+RIDGE = 0.7
 # The least ε: the square of a displacement far below any mesh's resolution.
 MIN_RIDGE = 1e-8
 # All subjects move at once, so a full step would overshoot.

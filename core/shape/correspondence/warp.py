@@ -45,7 +45,7 @@ COARSE = Level(500, 40, 5, tolerance=0.03, normal_weight=0.07, grip=0.03)
 MEDIUM = Level(1200, 150, 5, tolerance=0.01, normal_weight=0.05, grip=0.01)
 FINE = Level(3000, 400, 3, tolerance=0.003, normal_weight=0.03, grip=0.005)
 # After sliding, a stiff fit puts the warp back on the surface and on its strongest features.
-SETTLE = Level(3000, 400, 1, tolerance=0.015, normal_weight=0.01, grip=0.01)
+SETTLE = Level(3000, 400, 1, tolerance=0.02, normal_weight=0.01, grip=0.01)
 # The subject is sampled this much more densely than the template, since its tree is built once.
 SUBJECT_DENSITY = 3
 # Rounds off the spline's cone at each control point; about half of their spacing.

@@ -1,0 +1,127 @@
+import csv
+import signal
+import subprocess
+import sys
+import time
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from raw_shapes import apart, bones, raw, turned, two_way_distance
+from shapes import egg
+
+from anamode.core.io.meshes import read_mesh, write_mesh
+from anamode.core.mesh import Mesh
+
+
+def write(folder, **meshes):
+    paths = [folder / f"{name}.vtk" for name in meshes]
+    for path, mesh in zip(paths, meshes.values(), strict=True):
+        write_mesh(path, mesh)
+    return paths
+
+
+def quality(folder):
+    with (folder / "quality.csv").open() as file:
+        return {row["subject"]: row for row in csv.DictReader(file)}
+
+
+def test_both_sides_overlay_their_inputs_and_model_as_one(run, summary, tmp_path):
+    meshes = {f"s{i}": turned(raw(i), i, reflect=i == 2) for i in range(1, 5)}
+    (template,) = write(tmp_path, template=bones()[0])
+    out = tmp_path / "out"
+    found = summary(
+        "correspond", *write(tmp_path, **meshes), "--template", template, "--mirror", "-o", out
+    )
+    assert (found["subjects"], found["mirrored"], found["to_check"]) == (4, 1, 0)
+    for name, mesh in meshes.items():
+        result, row = read_mesh(out / f"{name}.vtk"), quality(out)[name]
+        assert np.array_equal(result.faces, bones()[0].faces)
+        assert result.mirrored == (row["side"] == "mirrored") == (name == "s2")
+        assert float(row["mean_distance"]) == pytest.approx(
+            two_way_distance(result, mesh), rel=0.02
+        )
+
+    def spread(paths):
+        run("fit-pca", *paths, "-o", tmp_path / "model.npz")
+        return np.linalg.norm(np.load(tmp_path / "model.npz")["modes"])
+
+    truths = write(tmp_path, **{f"true{i}": bones()[i] for i in range(1, 5)})
+    assert spread(sorted(out.glob("*.vtk"))) == pytest.approx(spread(truths), rel=0.15)
+
+
+def test_inputs_of_one_name_and_mixed_spaces_each_keep_their_own(run, tmp_path):
+    spaces = {"a": "LPS", "b": "RAS", "c": ""}
+    paths = [
+        write(tmp_path / folder, femur=replace(raw(index), space=space))[0]
+        for index, (folder, space) in enumerate(spaces.items())
+    ]
+    for threads in (1, 2):
+        run(
+            "correspond",
+            *paths,
+            "--vertices",
+            900,
+            "-o",
+            tmp_path / f"{threads}",
+            "--threads",
+            threads,
+        )
+    for index, (folder, space) in enumerate(spaces.items()):
+        first, second = (tmp_path / out / f"{folder}_femur.vtk" for out in "12")
+        assert first.read_bytes() == second.read_bytes()
+        result = read_mesh(first)
+        assert (result.space, len(result.points)) == (space, 900)
+        assert two_way_distance(result, raw(index)) < 0.3
+
+
+def test_failed_subjects_are_named_and_the_rest_are_kept(run, tmp_path):
+    other_side = turned(raw(4), 0, reflect=True)
+    paths = write(tmp_path, cut=raw(1), one=raw(1), egg=Mesh(*egg()), two=raw(2), other=other_side)
+    paths[0].write_bytes(paths[0].read_bytes()[:5000])
+    paths.append(tmp_path / "points.particles")
+    np.savetxt(paths[-1], raw(1).points)
+    out = tmp_path / "out"
+    write(out, egg=bones()[0])  # left by an earlier run
+    (template,) = write(tmp_path, template=bones()[0])
+    errors = run("correspond", *paths, "--template", template, "-o", out, code=1).stderr
+    assert "4 of 6 subjects failed" in errors
+    for cause in (
+        "cut.vtk: ",
+        "egg.vtk: its shape",
+        "other.vtk: it is from the other side",
+        "points.particles: it has 0 triangles",
+    ):
+        assert cause in errors
+    assert sorted(path.name for path in out.iterdir()) == ["one.vtk", "quality.csv", "two.vtk"]
+    statuses = [row["status"] for row in quality(out).values()]
+    assert statuses == ["failed", "ok", "failed", "ok", "failed", "failed"]
+    assert apart(read_mesh(out / "two.vtk"), bones()[2]) < 1.5
+
+
+def test_a_bad_template_is_named_and_nothing_is_written(run, tmp_path):
+    subject, flat = write(tmp_path, subject=raw(1), flat=Mesh(0 * raw(1).points, raw(1).faces))
+    result = run("correspond", subject, "--template", flat, "-o", tmp_path / "out", code=1)
+    assert "flat.vtk: it has 0 triangles" in result.stderr
+    assert not (tmp_path / "out").exists()
+
+
+def test_results_may_not_replace_the_inputs(run, tmp_path):
+    paths = write(tmp_path, one=raw(1), two=raw(2))
+    assert "also an input" in run("correspond", *paths, "-o", tmp_path, code=1).stderr
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_keeps_finished_subjects_and_no_temporary_file(tmp_path, number):
+    paths, out = write(tmp_path, **{f"s{i:02}": raw(i % 6) for i in range(16)}), tmp_path / "out"
+    program = [sys.executable, "-c", "from anamode.cli.main import run; run()"]
+    with subprocess.Popen(
+        [*program, "correspond", *paths, "--threads", "2", "-o", out],
+        # A background job's children would otherwise ignore SIGINT.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        while process.poll() is None and not (out / "s00.vtk").exists():
+            time.sleep(0.002)
+        process.send_signal(number)
+    assert process.returncode in (-number, 128 + number)
+    assert all(path.name.startswith("s") and read_mesh(path) for path in out.iterdir())

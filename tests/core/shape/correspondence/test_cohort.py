@@ -1,0 +1,138 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from raw_shapes import apart, bones, fit, flipped, joined, keeping, raw, turned, two_way_distance
+from shapes import egg, smooth_field
+
+from anamode.core.mesh import Mesh, lengths, unit
+from anamode.core.phantom.voxels import voxelise
+from anamode.core.resources import set_thread_count
+from anamode.core.shape.alignment import Similarity
+from anamode.core.shape.surface import label_surface
+
+SUBJECTS = range(1, 6)
+# The simulated femurs differ from the template by 5 mm or more on average.
+TRUE_WITHIN = 1.5
+
+
+@pytest.fixture(scope="module")
+def fits():
+    return fit([raw(index) for index in SUBJECTS])
+
+
+@pytest.fixture(scope="module")
+def alone():
+    return fit([raw(1)])[0].mesh
+
+
+def height(mesh):
+    """From 0 to 1 along the bone."""
+    along = mesh.points[:, np.ptp(bones()[0].points, axis=0).argmax()]
+    return (along - along.min()) / np.ptp(along)
+
+
+def test_the_true_correspondence_is_recovered(fits):
+    for index, each in zip(SUBJECTS, fits, strict=True):
+        assert apart(each.mesh, bones()[index]) < TRUE_WITHIN < apart(bones()[0], bones()[index])
+        assert np.array_equal(each.mesh.faces, bones()[0].faces)
+        assert (each.verdict.doubts, each.mesh.mirrored) == ((), False)
+
+
+def test_the_reported_quality_agrees_with_vtk(fits):
+    for index, each in zip(SUBJECTS, fits, strict=True):
+        distance = two_way_distance(each.mesh, raw(index))
+        assert each.closeness.mean_distance == pytest.approx(distance, rel=0.02)
+        assert distance < 0.15
+        assert each.closeness.flipped_triangles == flipped(each.mesh, raw(index)) == 0
+
+
+@settings(max_examples=8)
+@given(st.integers(0, 10_000), st.booleans(), st.sampled_from([1e-3, 1, 1e3]))
+def test_pose_side_and_units_change_nothing(alone, seed, reflect, scale):
+    result = fit([turned(raw(1), seed, reflect, scale)], mirror=True)[0].mesh
+    assert result.mirrored == reflect
+    assert apart(result, turned(alone, seed, reflect, scale)) < (0.5 if reflect else 0.01) * scale
+
+
+def test_order_and_threads_change_nothing(fits):
+    set_thread_count(3)
+    again = fit([raw(index) for index in reversed(SUBJECTS)])[::-1]
+    assert max(apart(a.mesh, b.mesh) for a, b in zip(fits, again, strict=True)) < 0.01
+
+
+def test_the_seed_changes_little(alone):
+    assert 0 < apart(fit([raw(1)], seed=7)[0].mesh, alone) < 0.7
+
+
+def test_a_segmented_bone_fits_like_a_smooth_one():
+    labels, affine = voxelise(bones()[1], Similarity(np.eye(3), 1, np.zeros(3)), spacing=2.5)
+    (result,) = fit([label_surface(labels == 1, affine)])
+    assert apart(result.mesh, bones()[1]) < 2 * TRUE_WITHIN
+    assert result.verdict.doubts == ()
+
+
+def test_a_hole_is_spanned_and_reported():
+    holed = keeping(raw(1), lengths(raw(1).points - raw(1).points[height(raw(1)).argmin()]) > 25)
+    (result,) = fit([holed])
+    assert lengths(result.mesh.points - bones()[1].points).max() < 5
+    assert "filled in" in result.verdict.doubts[0]
+
+
+@pytest.mark.parametrize("end", [0, 1])
+def test_half_a_bone_is_placed_on_its_own_half(end):
+    def is_present(mesh, share):
+        return np.abs(height(mesh) - end) < share
+
+    (result,) = fit([turned(keeping(raw(1), is_present(raw(1), 0.55)), 3)])
+    errors = lengths(result.mesh.points - turned(bones()[1], 3).points)
+    assert errors[is_present(bones()[1], 0.25)].mean() < 2 * TRUE_WITHIN
+    assert 0.4 < result.closeness.template_covered < 0.7
+
+
+def test_a_cut_meets_a_cut_nearby():
+    subject = keeping(raw(1), height(raw(1)) > 0.49)
+    (result,) = fit([subject], keeping(bones()[0], height(bones()[0]) > 0.5))
+    assert min(result.closeness.template_covered, result.closeness.subject_covered) > 0.99
+    assert result.closeness.flipped_triangles == 0
+
+
+def test_a_neighbouring_bone_is_left_out_and_reported(alone):
+    (result,) = fit([joined(raw(1), Mesh(egg()[0] * 2.8 + 300, egg()[1]))])
+    assert apart(result.mesh, alone) < 1e-3
+    assert "separate pieces" in result.verdict.doubts[0]
+
+
+def test_the_other_side_fails_unless_it_is_allowed():
+    (result,) = fit([turned(raw(1), 0, reflect=True)])
+    assert result.mesh is None
+    assert "--mirror" in result.verdict.failure
+
+
+def test_a_different_bone_fails_and_leaves_the_others_as_they_were(fits):
+    *others, foreign = fit([*(raw(index) for index in SUBJECTS), Mesh(*egg(1000))])
+    assert foreign.mesh is None
+    assert "unlike the template" in foreign.verdict.failure
+    assert max(apart(a.mesh, b.mesh) for a, b in zip(fits, others, strict=True)) < 0.01
+
+
+def ellipsoids(count):
+    points, faces = egg(800)
+    points = unit(points - points.mean(axis=0)) * [30, 22, 15]
+    random = np.random.default_rng(0)
+    return [Mesh(points + 0.15 * smooth_field(points, random), faces) for _ in range(count)]
+
+
+def test_a_symmetric_shape_never_has_a_certain_pose():
+    template, *subjects = ellipsoids(3)
+    for each in fit([turned(mesh, seed) for seed, mesh in enumerate(subjects)], template):
+        assert "pose is uncertain" in each.verdict.doubts[0]
+
+
+def test_a_symmetric_shape_keeps_the_pose_that_it_was_scanned_in():
+    template, *subjects = ellipsoids(3)
+    scanned = [replace(mesh, points=mesh.points + 100) for mesh in subjects]
+    for each, truth in zip(fit(scanned, template, mirror=True), scanned, strict=True):
+        assert apart(each.mesh, truth) < 3
