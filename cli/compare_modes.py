@@ -7,7 +7,7 @@ import click
 
 from anamode.cli import options, shape_options
 from anamode.cli.running import Command, Summary, progress
-from anamode.core.errors import AnamodeError, about, warn
+from anamode.core.errors import AnamodeError, warn
 
 SUMMARY = {
     "spread": "spread",
@@ -65,10 +65,11 @@ def compare_modes(
     from anamode.core.io.tables import write_table
     from anamode.core.report.study_charts import gamma_chart, spread_chart
     from anamode.core.report.study_page import study_page
-    from anamode.core.report.study_surfaces import surface_pictures
+    from anamode.core.report.study_surfaces import cluster_picture, magnitude_picture
     from anamode.core.report.study_tables import study_tables
     from anamode.core.shape import study
     from anamode.core.shape.population import aligned
+    from anamode.core.workers import process_stream
 
     models = {str(path): read_model(path) for path in model_paths}
     modes, counts = study.modes_in_common(models, modes), sorted(set(clusters or study.COUNTS))
@@ -82,13 +83,14 @@ def compare_modes(
                 )
             populations[model.align] = aligned(replace(population, faces=model.faces), model.align)
 
-    studies = {}
-    for name, path in progress(
-        zip(subject_names(model_paths), models, strict=True), len(models), "models"
-    ):
-        with about(path):
-            studies[name] = study.study(models[path], modes, counts, min_magnitude)
-        for number, mode in enumerate(studies[name].modes, 1):
+    studies = study.study(
+        dict(zip(subject_names(model_paths), models.values(), strict=True)),
+        modes,
+        counts,
+        min_magnitude,
+    )
+    for path, found in zip(models, studies.values(), strict=True):
+        for number, mode in enumerate(found.modes, 1):
             if list(mode.counts) != counts:
                 warn(
                     f"{path}: mode {number} can't be cut into {counts[0]} to {counts[-1]} "
@@ -110,8 +112,14 @@ def compare_modes(
         )
 
     tables = study_tables(studies, resampled)
-    charts = {"gamma": gamma_chart(studies), "spread": spread_chart(studies)}
-    pictures = charts | surface_pictures(studies)
+    painters = {
+        "gamma": gamma_chart,
+        "spread": spread_chart,
+        "magnitude": magnitude_picture,
+        "clusters": cluster_picture,
+    }
+    drawn = process_stream(lambda paint: paint(studies), list(painters.values()))
+    pictures = dict(zip(painters, drawn, strict=True))
     for name, rows in tables.items():
         write_table(output / f"{name}.csv", rows)
     for name, picture in pictures.items():

@@ -11,7 +11,6 @@ from anamode.core.arrays import Array
 from anamode.core.mesh import lengths
 from anamode.core.report import charts
 from anamode.core.report.rendering import View, finished
-from anamode.core.resources import thread_map
 from anamode.core.shape.alignment import superimpose
 from anamode.core.shape.study import ModelStudy, ModeStudy
 
@@ -24,44 +23,50 @@ _LEFT, _TOP, _NOTE, _BAR = 70, 60, 44, 130
 _GUTTER = 40
 
 
-def surface_pictures(studies: Mapping[str, ModelStudy]) -> dict[str, bytes]:
-    """PNGs named "magnitude" and "clusters": a row for each mode, a column for each model."""
-    surface = next(iter(studies.values())).model
-    views = {}
-    for found in studies.values():  # models of one population differ at most in their faces' order
-        if (key := found.model.faces.tobytes()) not in views:
-            views[key] = View.of(surface.mean, found.model.faces, _TILE_PIXELS)
-    palette = np.array([c for n in ("tab20", "tab20b") for c in colormaps[n](range(20))[:, :3]])
-    palette = palette[np.ptp(palette, axis=1) > 0]  # grey means unassigned
+def magnitude_picture(studies: Mapping[str, ModelStudy]) -> bytes:
+    """The paper's figure 1: colour for the vectors' length, strokes for their direction."""
+    surface = next(iter(studies.values())).model.mean
 
-    def magnitude(mode: ModeStudy) -> tuple[Array, str]:
-        field, view = mode.field, views[mode.field.faces.tobytes()]
+    def draw(mode: ModeStudy, view: View) -> tuple[Array, str]:
+        field = mode.field
         longest = lengths(field.vectors).max()
         vectors = field.vectors[field.faces].mean(axis=1) / longest
         picture = view.painted(colormaps[_MAGNITUDE_COLOURS](lengths(vectors))[:, :3])
-        vectors = vectors @ superimpose(field.points, surface.mean).rotation
+        vectors = vectors @ superimpose(field.points, surface).rotation
         # The square root keeps short vectors visible.
-        strokes = (
-            vectors / np.sqrt(lengths(vectors) + 1e-12)[:, None] * (mode.shown.labels > 0)[:, None]
-        )
+        strokes = vectors * ((mode.shown.labels > 0) / np.sqrt(lengths(vectors) + 1e-12))[:, None]
         view.add_strokes(picture, strokes, _STROKE_PIXELS)
         return finished(picture), f"longest vector {longest:.3g}"
 
-    def clusters(mode: ModeStudy) -> tuple[Array, str]:
+    return _grid(studies, draw, bar=True)
+
+
+def cluster_picture(studies: Mapping[str, ModelStudy]) -> bytes:
+    """The paper's figure 3: a colour for each cluster, and grey where there is none."""
+    palette = np.vstack([colormaps[name](range(20))[:, :3] for name in ("tab20", "tab20b")])
+    palette = palette[np.ptp(palette, axis=1) > 0]
+
+    def draw(mode: ModeStudy, view: View) -> tuple[Array, str]:
         labels, count = mode.shown.labels, len(mode.shown.areas)
         colours = np.vstack([_GREY, palette[np.arange(count) % len(palette)]])[labels]
-        picture = views[mode.field.faces.tobytes()].painted(colours, labels)
-        return finished(picture), f"{count} clusters, spread {mode.shown.mean_spread:.2f} rad"
+        note = f"{count} clusters, spread {mode.shown.mean_spread:.2f} rad"
+        return finished(view.painted(colours, labels)), note
 
-    return {"magnitude": _grid(studies, magnitude, bar=True), "clusters": _grid(studies, clusters)}
+    return _grid(studies, draw)
 
 
 def _grid(
     studies: Mapping[str, ModelStudy],
-    draw: Callable[[ModeStudy], tuple[Array, str]],
+    draw: Callable[[ModeStudy, View], tuple[Array, str]],
     bar: bool = False,
 ) -> bytes:
-    columns = [thread_map(draw, found.modes) for found in studies.values()]
+    """A row for each mode and a column for each model, all on the first model's mean."""
+    surface = next(iter(studies.values())).model.mean
+    views, columns = {}, []
+    for found in studies.values():  # models of one population differ at most in their faces' order
+        if (key := found.model.faces.tobytes()) not in views:
+            views[key] = View.of(surface, found.model.faces, _TILE_PIXELS)
+        columns.append([draw(mode, views[key]) for mode in found.modes])
     tall, wide = columns[0][0][0].shape[:2]
     width = _LEFT + (wide + _GUTTER) * len(columns)
     height = _TOP + (tall + _NOTE) * len(columns[0]) + _BAR * bar

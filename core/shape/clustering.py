@@ -1,10 +1,11 @@
 """Clusters of like direction in a deformation field (section 4 of the shape paper)."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from anamode.core.arrays import Floats, Ints
+from anamode.core.arrays import Bools, Floats, Ints
 from anamode.core.errors import AnamodeError
 from anamode.core.mesh import adjacent_triangles, lengths, sum_by, triangle_areas, unit
 from anamode.core.shape import energy
@@ -79,32 +80,42 @@ class Hierarchy:
         regions = self.tree.cut(count)
         regions = np.argsort(np.argsort(-np.bincount(regions, areas), kind="stable"))[regions]
         totals = np.bincount(regions, areas).astype(float)
-        weights = areas / np.maximum(totals, 1e-300)[regions] / 3
-        corners = self.field.faces[self.assigned].T
-
-        def mean(at_corners: Floats) -> Floats:
-            return sum_by(regions, at_corners.sum(axis=0) * weights[:, None], count)
-
+        weights = areas / np.maximum(totals, 1e-300)[regions]
+        means = sum_by(regions, (self._means * weights).T, count)
         moments = sum_by(regions, self.moments.T, count).T
         directions = energy.directions(moments)
-        vectors = self.field.vectors.take(corners, axis=0)
-        directions[np.sum(mean(vectors) * directions, axis=1) < 0] *= -1
-        length = lengths(vectors)
-        cosines = np.abs(np.einsum("cfi,fi->cf", unit(vectors), directions.take(regions, axis=0)))
-        angles = np.arccos(np.minimum(cosines, 1)) * (length > energy.NEGLIGIBLE * length.max())
+        directions[np.sum(means[:, 3:6] * directions, axis=1) < 0] *= -1
+        units, moving = self._corners
+        cosines = np.abs(np.einsum("icf,if->cf", units, directions.T.take(regions, axis=1)))
+        squared_angles = (np.arccos(np.minimum(cosines, 1)) ** 2 * moving).mean(axis=0)
         labels = np.zeros(len(self.areas), np.int32)
         labels[self.assigned] = regions + 1
         return Clusters(
             labels,
             directions,
-            centres=mean(self.field.points.take(corners, axis=0)),
+            centres=means[:, :3],
             triangles=np.bincount(regions),
             areas=totals,
-            magnitudes=mean(length[..., None])[:, 0],
-            spreads=np.sqrt(mean(angles[..., None] ** 2)[:, 0]),
+            magnitudes=means[:, 6],
+            spreads=np.sqrt(np.bincount(regions, squared_angles * weights)),
             energy=max(float(energy.energies(moments).sum()), 0.0),
             surface_area=float(self.areas.sum()),
         )
+
+    @cached_property
+    def _means(self) -> Floats:
+        """(7, n): each assigned triangle's mean point, vector and length."""
+        field = self.field
+        values = np.vstack([field.points.T, field.vectors.T, lengths(field.vectors)])
+        return np.asarray(values.take(field.faces[self.assigned].T, axis=1).mean(axis=1))
+
+    @cached_property
+    def _corners(self) -> tuple[Floats, Bools]:
+        """The unit vectors (3, 3 corners, n) of the assigned triangles, and which are not zero."""
+        corners = self.field.faces[self.assigned].T
+        length = lengths(self.field.vectors)[corners]
+        units = unit(self.field.vectors).T.take(corners, axis=1)
+        return units, length > energy.NEGLIGIBLE * length.max()
 
 
 def hierarchy(field: Field, min_magnitude: float = MIN_MAGNITUDE) -> Hierarchy:

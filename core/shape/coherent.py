@@ -14,12 +14,12 @@ from scipy.optimize import minimize
 
 from anamode.core.arrays import Floats, Ints
 from anamode.core.errors import AnamodeError
-from anamode.core.resources import thread_map
 from anamode.core.shape.clustering import DEFAULT_CLUSTERS, assigned_share, hierarchy
 from anamode.core.shape.field import Field, require_faces
 from anamode.core.shape.likeness import cosines
 from anamode.core.shape.turning import Turning
 from anamode.core.shape.varimax import starting_rotations, varimax
+from anamode.core.workers import process_stream
 
 # The optimiser's work grows with the sixth power of the number of modes.
 MAX_MODES = 40
@@ -61,7 +61,9 @@ def coherent(loadings: Floats, points: Floats, faces: Ints, seed: int = 0) -> Fl
 
     search = _Search(modes, Turning.sampled(modes, points, faces, seed))
     starts = starting_rotations(count, max(SEARCH_EFFORT // count**2, 1), seed)
-    optima = sorted(filter(None, map(search.solve, starts)), key=lambda optimum: optimum[0])
+    optima = sorted(
+        filter(None, process_stream(search.solve, list(starts))), key=lambda optimum: optimum[0]
+    )
     finalists: list[Floats] = [np.eye(count)]
     least_assigned, previous = assigned(finalists[0]), 0.0
     for objective, rotation in optima:
@@ -76,7 +78,8 @@ def coherent(loadings: Floats, points: Floats, faces: Ints, seed: int = 0) -> Fl
             if not (tighter := search.solve(rotation, more_assigned=1.5 * shortfall + _MARGIN)):
                 break
             rotation = tighter[1]
-    spreads = [np.mean(thread_map(_spread, fields(rotation))) for rotation in finalists]
+    candidates = [field for rotation in finalists for field in fields(rotation)]
+    spreads = np.reshape(list(process_stream(_spread, candidates)), (-1, count)).mean(axis=1)
     return np.asarray(base @ finalists[int(np.argmin(spreads))])
 
 
@@ -108,21 +111,19 @@ class _Search:
                 latest[key] = self._evaluate(start, angles, least)
             return latest[key]
 
-        settings: Any = {"maxiter": _MAX_STEPS, "ftol": _TOLERANCE}
-        limits: Any = {
-            "type": "ineq",
-            "fun": lambda angles: at(angles)[1][1:],
-            "jac": lambda angles: at(angles)[2][1:],
+        problem: dict[str, Any] = {
+            "fun": lambda angles: at(angles)[1][0],
+            "jac": lambda angles: at(angles)[2][0],
+            "x0": np.zeros(len(self.pairs[0])),
+            "bounds": [(-_MAX_ANGLE, _MAX_ANGLE)] * len(self.pairs[0]),
+            "constraints": {
+                "type": "ineq",
+                "fun": lambda angles: at(angles)[1][1:],
+                "jac": lambda angles: at(angles)[2][1:],
+            },
+            "options": {"maxiter": _MAX_STEPS, "ftol": _TOLERANCE},
         }
-        found = minimize(
-            lambda angles: at(angles)[1][0],
-            np.zeros(len(self.pairs[0])),
-            jac=lambda angles: at(angles)[2][0],
-            method="SLSQP",
-            bounds=[(-_MAX_ANGLE, _MAX_ANGLE)] * len(self.pairs[0]),
-            constraints=limits,
-            options=settings,
-        )
+        found = minimize(method="SLSQP", **problem)
         rotation, values, _ = at(found.x)
         return (values[0], rotation) if (values[2:] >= -_MARGIN * self.limits).all() else None
 

@@ -2,18 +2,19 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice, product
 
 import numpy as np
 
 from anamode.core.arrays import Floats, Ints
 from anamode.core.errors import AnamodeError, about
-from anamode.core.resources import thread_map
 from anamode.core.shape import fitting
 from anamode.core.shape.clustering import DEFAULT_CLUSTERS, MIN_MAGNITUDE, Clusters, hierarchy
 from anamode.core.shape.field import Field
 from anamode.core.shape.likeness import likeness
 from anamode.core.shape.model import ShapeModel
 from anamode.core.shape.population import Aligned
+from anamode.core.workers import process_stream
 
 DEFAULT_MODES = 5
 COUNTS = tuple(range(20, 41, 2))
@@ -68,14 +69,17 @@ def modes_in_common(models: Mapping[str, ShapeModel], modes: int | None = None) 
 
 
 def study(
-    model: ShapeModel,
+    models: Mapping[str, ShapeModel],
     modes: int,
     counts: Sequence[int] = COUNTS,
     min_magnitude: float = MIN_MAGNITUDE,
-) -> ModelStudy:
-    def one(number: int) -> ModeStudy:
-        with about(f"mode {number}"):
-            tree = hierarchy(model.field(number), min_magnitude)
+) -> dict[str, ModelStudy]:
+    """The first `modes` modes of each named model."""
+
+    def one(job: tuple[str, int]) -> ModeStudy:
+        name, number = job
+        with about(f"{name}, mode {number}"):
+            tree = hierarchy(models[name].field(number), min_magnitude)
         made = [tree.nearest_count(count) for count in counts]
         cuts = [tree.at_count(count) for count in made]
         return ModeStudy(
@@ -87,9 +91,14 @@ def study(
             cuts[int(np.argmin(np.abs(np.array(counts) - DEFAULT_CLUSTERS)))],
         )
 
-    alike = likeness(model.modes[:modes])
-    np.fill_diagonal(alike, np.nan)
-    return ModelStudy(model, thread_map(one, range(1, modes + 1)), alike)
+    results = iter(list(process_stream(one, list(product(models, range(1, modes + 1))))))
+    diagonal = np.diag(np.full(modes, np.nan))
+    return {
+        name: ModelStudy(
+            model, list(islice(results, modes)), likeness(model.modes[:modes]) + diagonal
+        )
+        for name, model in models.items()
+    }
 
 
 def resampled_spreads(
@@ -106,15 +115,19 @@ def resampled_spreads(
     between models are paired. `populations` holds the subjects under each model's `align`.
     """
     subjects = next(iter(populations.values())).subjects
-    random = np.random.default_rng(seed)
-    for _ in range(resamples):
-        picks = np.argsort(subjects)[random.integers(len(subjects), size=len(subjects))]
-        rows = []
+    modes = len(next(iter(studies.values())).modes)
+
+    def one(resample: int) -> Floats:
+        draws = np.random.default_rng([seed, resample]).integers(len(subjects), size=len(subjects))
+        picks, models = np.argsort(subjects)[draws], {}
         for name, first in studies.items():
             with about(f"Refitting {name} to {len(set(picks))} distinct subjects"):
-                model = _refit(first, populations[first.model.align].resampled(picks), seed)
-                rows.append(study(model, len(first.modes), counts, min_magnitude).spreads)
-        yield np.array(rows)
+                models[name] = _refit(first, populations[first.model.align].resampled(picks), seed)
+        return np.array(
+            [found.spreads for found in study(models, modes, counts, min_magnitude).values()]
+        )
+
+    return process_stream(one, range(resamples))
 
 
 def _refit(first: ModelStudy, population: Aligned, seed: int) -> ShapeModel:

@@ -51,9 +51,8 @@ def test_the_gradients_of_turning_and_extent_are_the_numerical_ones():
 
 
 def spread_ratio_within_varimaxs_limits(group, modes):
-    plain, coherent = (
-        study(fit_pfa(group, modes, r)[0], modes, [30]) for r in ("varimax", "coherent")
-    )
+    models = {name: fit_pfa(group, modes, name)[0] for name in ("varimax", "coherent")}
+    plain, coherent = study(models, modes, [30]).values()
     for summarise in (np.nanmean, np.nanmax):
         assert summarise(coherent.likeness) <= summarise(plain.likeness) + 1e-9
     assigned = [np.mean([mode.shown.assigned for mode in s.modes]) for s in (plain, coherent)]
