@@ -9,7 +9,16 @@ import numpy as np
 from anamode.core.errors import AnamodeError, warn
 from anamode.core.io import names
 from anamode.core.io.isolation import read_apart
-from anamode.core.io.mesh_formats import cortical, obj, off, ply, point_list, polygons, stl
+from anamode.core.io.mesh_formats import (
+    cortical,
+    legacy_writing,
+    obj,
+    off,
+    ply,
+    point_list,
+    polygons,
+    stl,
+)
 from anamode.core.io.outputs import write_bytes
 from anamode.core.io.reading import reading
 from anamode.core.mesh import Mesh, edges
@@ -24,6 +33,7 @@ PARSERS: dict[str, Callable[[bytes], Mesh]] = {
     ".pts": point_list.parse,
 }
 _ENCODERS: dict[str, Callable[[Mesh], bytes]] = {
+    ".vtk": legacy_writing.encode,
     ".ply": ply.encode,
     ".stl": stl.encode,
     ".obj": obj.encode,
@@ -132,10 +142,10 @@ def write_mesh(path: Path, mesh: Mesh) -> None:
     """Only .vtk and .vtp hold point data, cell data and the `mirrored` mark."""
     suffix = names.suffix(path)
     encode: Callable[[Mesh], bytes]
-    if suffix in names.DATA_MESH_OUTPUTS:
-        from anamode.core.io.mesh_formats import vtk_writing
+    if suffix == ".vtp":
+        from anamode.core.io.mesh_formats import xml_writing
 
-        encode = vtk_writing.encode_legacy if suffix == ".vtk" else vtk_writing.encode_xml
+        encode = xml_writing.encode
     elif suffix not in _ENCODERS:
         raise AnamodeError(f"{path}: a mesh's name ends in {', '.join(names.MESH_OUTPUTS)}.")
     elif suffix in (".stl", ".obj") and not len(mesh.faces):

@@ -1,31 +1,17 @@
-"""Legacy VTK POLYDATA and VTP, through VTK's own writers."""
+"""Writing VTP, through VTK's own writer."""
 
 from typing import Any
 
 import numpy as np
 from vtkmodules.util.numpy_support import numpy_to_vtk
 from vtkmodules.vtkCommonCore import vtkStringArray
+from vtkmodules.vtkIOXML import vtkXMLPolyDataWriter
 
-from anamode.core.io.mesh_formats import tags
 from anamode.core.mesh import Mesh
 from anamode.core.polydata import polydata
 
-_LEGACY_VERSION = 42  # the newest that older ITK and 3D Slicer read
 
-
-def encode_legacy(mesh: Mesh) -> bytes:
-    from vtkmodules.vtkIOLegacy import vtkPolyDataWriter
-
-    writer = vtkPolyDataWriter()
-    writer.SetFileVersion(_LEGACY_VERSION)
-    writer.SetFileTypeToBinary()
-    writer.SetHeader(tags.banner(mesh.space))
-    return _written(writer, _to_polydata(mesh), writer.GetOutputStdString)
-
-
-def encode_xml(mesh: Mesh) -> bytes:
-    from vtkmodules.vtkIOXML import vtkXMLPolyDataWriter
-
+def encode(mesh: Mesh) -> bytes:
     data = _to_polydata(mesh)
     if mesh.space:
         tag = vtkStringArray()
@@ -35,14 +21,10 @@ def encode_xml(mesh: Mesh) -> bytes:
     writer = vtkXMLPolyDataWriter()
     writer.SetCompressorTypeToNone()
     writer.EncodeAppendedDataOff()
-    return _written(writer, data, writer.GetOutputString)
-
-
-def _written(writer: Any, data: Any, result: Any) -> bytes:
     writer.SetInputData(data)
     writer.WriteToOutputStringOn()
     writer.Write()
-    content: str | bytes = result()  # VTK hands back a str whenever the bytes are valid UTF-8
+    content: str | bytes = writer.GetOutputString()  # a str whenever the bytes are valid UTF-8
     return content.encode() if isinstance(content, str) else content
 
 
@@ -55,7 +37,6 @@ def _to_polydata(mesh: Mesh) -> Any:
         (data.GetFieldData(), flags),
     ):
         for name, values in arrays.items():
-            # Legacy readers differ on the width of a 64-bit integer.
             array = numpy_to_vtk(
                 values.astype(np.int32) if values.dtype.kind in "iub" else values, deep=True
             )
