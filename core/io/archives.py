@@ -64,7 +64,7 @@ def read_archive(path: Path, *kinds: str) -> dict[str, Array]:
                     f"this NPZ is of kind '{kind}'; expected kind "
                     f"{' or '.join(map(repr, kinds or LAYOUTS))}.{advice}"
                 )
-            require_memory(sum(entry.file_size for entry in archive.zip.infolist()), "reading it")
+            require_memory(path.stat().st_size, "reading it")
             arrays = dict(archive)
         _check_layout(arrays, LAYOUTS[kind] | {k: v for k, v in _OPTIONAL.items() if k in arrays})
     return arrays

@@ -79,7 +79,8 @@ def test_a_mix_of_spaces_is_converted_to_the_first(run, tmp_path):
     write_mesh(paths[3], Mesh(group.shapes[3] * HALF_TURN, group.faces[::-1], "RAS"))
     run("fit-pca", *paths, "-o", "m.npz", "--align", "none")
     run("synthesize", "m.npz", "--mean", "-o", "mean.vtp")
-    assert (mean := read_mesh(tmp_path / "mean.vtp")).space == "LPS"
+    mean = read_mesh(tmp_path / "mean.vtp")
+    assert mean.space == "LPS"
     np.testing.assert_allclose(mean.points, group.shapes.mean(axis=0))
     run("project", "m.npz", paths[3], "-o", "p.csv")
     assert float(rows(tmp_path / "p.csv")[0]["residual"]) < 1e-6
@@ -182,9 +183,9 @@ def test_compare_groups_finds_the_phantoms_trochanter(run, summary, root, tmp_pa
     assert found["p_value"] < 0.05
     lengths = np.linalg.norm(np.load("out/difference.npz")["vectors"], axis=1)
     corrected = np.array([float(row["p_corrected"]) for row in rows(tmp_path / "out/vertices.csv")])
-    near = np.linalg.norm(np.load(bones / "truth.npz")["mean"] - TROCHANTER, axis=1) < 40
+    near = np.linalg.norm(np.load(bones / "truth.npz")["mean"] - TROCHANTER, axis=1) < 20
     assert near[lengths.argmax()]
-    assert near[corrected <= 0.05].mean() > 0.9
+    assert corrected[near].max() <= 0.05
     for suffix in ("npz", "vtk"):
         assert summary("cluster-modes", f"out/difference.{suffix}", "-o", "c.npz")["clusters"] == 30
 

@@ -1,0 +1,138 @@
+"""What is timed. Each case is built on demand, since its inputs may have to be made."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import quality
+
+OUT = object()  # stands for the output in a command
+
+
+@dataclass(frozen=True)
+class Case:
+    """`ours` follows `anamode`; `peer` is a script in peers/ and its arguments."""
+
+    ours: list
+    output: str = ""
+    peer: list | None = None
+    target: float = 2
+    measure: Callable[[Path, str], str] | None = None
+    peer_output: str = ""
+
+
+def plain(command, inputs, output, *options, peer_output="", **rest):
+    ours = [*command.split(), *inputs, *options, *(["-o", OUT] if output else [])]
+    peer = ["plain.py", command.replace(" ", "-"), OUT, *inputs]
+    return Case(ours, output, peer, peer_output=peer_output, **rest)
+
+
+def pca(meshes):
+    return plain("fit-pca", meshes, "m.npz", "--modes", 5, target=3, measure=quality.explained)
+
+
+def pfa(meshes):
+    return plain("fit-pfa", meshes, "m.npz", target=4, measure=quality.likelihood)
+
+
+def clusters(field):
+    return plain("cluster-modes", [field], "c.npz", target=5, measure=quality.spread)
+
+
+def tissue(command, scans, truth, peer=None, target=2):
+    ours = [*command.split(), *scans, "--mask", truth, "-o", OUT]
+    peer = peer and [peer, scans[0], truth, OUT]
+    return Case(ours, "labels.nii.gz", peer, target, quality.overlap_with(truth))
+
+
+def correspond(template, subjects, peer=True):
+    ours = ["correspond", *subjects, "--template", template, "-o", OUT]
+    if not peer:
+        return Case(ours, "meshes")
+    script = ["trimesh_nricp.py", template, *subjects, "-o", OUT]
+    return Case(ours, "meshes", script, 30, quality.distance_to(subjects))
+
+
+def surface(labels):
+    words = [labels, "--label", 3, "-o", OUT]
+    return Case(["surface", *words], "meshes", ["plain_surface.py", *words])
+
+
+def alone(case):
+    """The same case with no peer, where only its growth is of interest."""
+    return Case(case.ours, case.output, measure=case.measure)
+
+
+def cases(i):
+    """Builders by name. A name with a colon is a variation on the case before the colon."""
+    truth, clean = i.scan("simulated/truth"), i.scan("simulated/t1_noise2_field0")
+    hard, small = i.scan("simulated/t1_noise5_field40"), i.scan("brainweb-2mm/t1")
+    small_truth, other = i.scan("brainweb-2mm/truth"), i.scan("anatomy/subject05_truth")
+    fractions = i.scan("anatomy/subject05_eighths")
+    nystrom, ss = "spectral-nystrom", "spectral-ss"
+
+    def eightfold(command, scan):
+        large = i.eightfold(f"simulated/{scan.name.removesuffix('.nii.gz')}", noise=0.02)
+        return tissue(command, [large], i.eightfold("simulated/truth"))
+
+    return {
+        "--help": lambda: Case(["--help"]),
+        "fit-pca": lambda: pca(i.femurs),
+        "fit-pfa": lambda: pfa(i.femurs),
+        "mode-field": lambda: plain("mode-field", [i.model("pfa")], "f.vtk", "--mode", 2),
+        "cluster-modes": lambda: clusters(i.field()),
+        "compare-modes": lambda: plain(
+            "compare-modes", [i.model("pca"), i.model("pfa")], "study", peer_output="study.png"
+        ),
+        "project": lambda: plain("project", [i.model("pca"), *i.femurs], "scores.csv"),
+        "synthesize": lambda: plain("synthesize", [i.model("pfa")], "new", "--random", 100),
+        "evaluate": lambda: plain("evaluate", i.femurs, "quality.csv"),
+        "compare-groups": lambda: plain(
+            "compare-groups", i.femurs, "groups", "--table", i.groups(), "--by", "group"
+        ),
+        "surface": lambda: surface(truth),
+        "correspond": lambda: correspond(i.raw[0], i.raw[1:]),
+        f"{nystrom} --plain": lambda: tissue(f"{nystrom} --plain", [clean], truth, "kmeans.py", 3),
+        f"{ss} --plain": lambda: tissue(f"{ss} --plain", [clean], truth, "scipy_ss.py", 5),
+        "spectral-exact --plain": lambda: tissue(
+            "spectral-exact --plain", [clean], truth, "kmeans.py"
+        ),
+        nystrom: lambda: tissue(nystrom, [hard], truth, "n4_atropos.py", 30),
+        ss: lambda: tissue(ss, [hard], truth, "n4_atropos.py"),
+        "spectral-exact": lambda: tissue("spectral-exact", [hard], truth, "n4_atropos.py"),
+        "tao": lambda: plain("tao", [truth, other], "", target=1, measure=quality.printed_overlap),
+        "info": lambda: plain("info", [clean], ""),
+        "phantom brain": lambda: Case(
+            ["phantom", "brain", "--fractions", fractions, "-o", OUT],
+            "brain",
+            ["plain.py", "phantom-brain", OUT, fractions],
+        ),
+        "phantom femurs": lambda: Case(["phantom", "femurs", "-o", OUT], "femurs"),
+        "fit-pfa: coherent": lambda: Case(
+            ["fit-pfa", *i.femurs, "--rotation", "coherent", "-o", OUT], "m.npz"
+        ),
+        "fit-pca: small": lambda: pca(i.spharm),
+        "fit-pfa: small": lambda: pfa(i.spharm),
+        f"{nystrom} --plain: small": lambda: tissue(
+            f"{nystrom} --plain", [small], small_truth, "kmeans.py", 3
+        ),
+        f"{nystrom}: small": lambda: tissue(nystrom, [small], small_truth, "n4_atropos.py"),
+        **{
+            f"fit-pca: {suffix}": lambda suffix=suffix: pca(i.meshes(i.femurs, suffix))
+            for suffix in (".vtk", ".vtp", ".obj", ".stl")
+        },
+        "fit-pca: 16x triangles": lambda: pca(i.meshes(i.femurs, halvings=2)),
+        "fit-pfa: 16x triangles": lambda: alone(pfa(i.meshes(i.femurs, halvings=2))),
+        "cluster-modes: 16x triangles": lambda: clusters(i.field(halvings=2)),
+        "correspond: 16x triangles": lambda: correspond(
+            i.raw[0], i.meshes(i.raw[1:], halvings=2), False
+        ),
+        "fit-pca: 1,000 subjects": lambda: pca(i.thousand()),
+        "fit-pfa: 1,000 subjects": lambda: alone(pfa(i.thousand())),
+        "evaluate: 1,000 subjects": lambda: Case(["evaluate", *i.thousand(), "-o", OUT], "q.csv"),
+        f"{nystrom}: four channels": lambda: tissue(nystrom, i.four_channels(), truth),
+        f"{nystrom}: 8x voxels": lambda: eightfold(nystrom, hard),
+        f"{nystrom} --plain: 8x voxels": lambda: eightfold(f"{nystrom} --plain", clean),
+        f"{ss} --plain: 8x voxels": lambda: eightfold(f"{ss} --plain", clean),
+        "surface: 8x voxels": lambda: surface(i.eightfold("simulated/truth")),
+    }

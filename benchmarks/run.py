@@ -1,0 +1,141 @@
+"""Time each command as a whole process, alternating with its peer, on one thread.
+
+ANAMODE_DATA names the folder of real data. Writes results.json and results.md; a run of some
+cases keeps the others' results.
+"""
+
+import argparse
+import compileall
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from cases import OUT, cases
+from inputs import Inputs
+
+HERE = Path(__file__).resolve().parent
+THREAD_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS",
+)
+# A program is run again until it has had this long, up to --repeats times.
+ENOUGH_SECONDS = 20
+# Commands slower than this are also timed on two threads.
+SLOW_SECONDS = 3
+# A child inherits its parent's peak memory, so a small process does the starting and measuring.
+STOPWATCH = """
+import os, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
+print("\\n", time.perf_counter() - start, usage.ru_maxrss / 1024, end="")
+sys.exit(status != 0)
+"""
+COLUMNS = {
+    "seconds": "anamode, s",
+    "floor": "Floor, s",
+    "peer_seconds": "Peer, s",
+    "ratio": "Ratio",
+    "target": "Target",
+    "second_core": "Gain, 2 cores",
+    "megabytes": "MB",
+    "peer_megabytes": "Peer MB",
+    "quality": "Quality",
+    "peer_quality": "Peer's",
+}
+
+
+def timed(command, threads=1):
+    """Wall seconds, peak megabytes and what was printed."""
+    environment = os.environ | dict.fromkeys(THREAD_VARIABLES, str(threads))
+    words = [sys.executable, "-Sc", STOPWATCH, *map(str, command)]
+    done = subprocess.run(words, env=environment, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"{' '.join(words[3:7])} failed:\n{done.stderr}")
+    printed, _, figures = done.stdout.rpartition("\n")
+    return *map(float, figures.split()), printed.strip()
+
+
+def measure(case, scratch, repeats, peer_python):
+    shutil.rmtree(scratch, ignore_errors=True)
+    outputs = {"ours": scratch / "ours" / (case.output or "none")}
+    outputs["peer"] = scratch / "peer" / (case.peer_output or case.output or "none")
+    for output in outputs.values():
+        output.parent.mkdir(parents=True)
+    inputs = dict.fromkeys(word for word in case.ours if isinstance(word, Path))
+    summary = ["--json"] if case.measure else []
+    commands = {
+        "ours": [Path(sys.executable).with_name("anamode"), *case.ours, *summary],
+        "peer": case.peer and [peer_python, HERE / "peers" / case.peer[0], *case.peer[1:]],
+        "floor": case.ours[1:] and [sys.executable, HERE / "floor.py", scratch / "ours", *inputs],
+    }
+    commands = {
+        who: [outputs[who] if w is OUT else w for w in c] for who, c in commands.items() if c
+    }
+    runs = {who: [] for who in commands}
+    for _ in range(repeats):
+        for who, command in commands.items():
+            if sum(run[0] for run in runs[who]) < ENOUGH_SECONDS:
+                runs[who].append(timed(command))
+    best = {who: min(found) for who, found in runs.items()}
+    row = {"floor": best["floor"][0]} if "floor" in best else {}
+    for who, prefix in (("ours", ""), ("peer", "peer_")):
+        if who in best:
+            row[f"{prefix}seconds"], row[f"{prefix}megabytes"], printed = best[who]
+            row[f"{prefix}quality"] = case.measure(outputs[who], printed) if case.measure else ""
+    if "peer" in best:
+        row |= {"ratio": row["peer_seconds"] / row["seconds"], "target": case.target}
+    if row["seconds"] > SLOW_SECONDS:
+        row["second_core"] = row["seconds"] / min(timed(commands["ours"], 2) for _ in range(2))[0]
+    return row
+
+
+def line(name, row):
+    def cell(key):
+        value = row.get(key, "")
+        text = f"{value:.0f}" if key.endswith("megabytes") and value else value
+        text = f"{value:.3g}" if isinstance(text, float) else str(text)
+        return f"**{text}**" if key == "ratio" and value and value < row["target"] else text
+
+    return "| " + " | ".join([name, *map(cell, COLUMNS)]) + " |"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "pattern", nargs="?", default="", help="run the cases that match this regex"
+    )
+    parser.add_argument("-o", "--output", type=Path, required=True)
+    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument(
+        "--peer-python", default=sys.executable, help="where the peers are installed"
+    )
+    options = parser.parse_args()
+    if not os.environ.get("ANAMODE_DATA"):
+        parser.error("the benchmarks need real data: make bench DATA=FOLDER")
+    for package in ("cli", "core", "src"):
+        compileall.compile_dir(HERE.parent / package, quiet=1)
+    inputs = Inputs(Path(os.environ["ANAMODE_DATA"]), options.output / "inputs")
+    store, builders = options.output / "results.json", cases(inputs)
+    results = json.loads(store.read_text()) if store.exists() else {}
+    table = [f"| Case | {' | '.join(COLUMNS.values())} |", "|---" + "|--:" * len(COLUMNS) + "|"]
+    print(*table, sep="\n")
+    for name in filter(re.compile(options.pattern).search, builders):
+        scratch = options.output / "scratch"
+        results[name] = measure(builders[name](), scratch, options.repeats, options.peer_python)
+        print(line(name, results[name]), flush=True)
+        store.write_text(json.dumps(results, indent=1))
+    table += [line(name, results[name]) for name in builders if name in results]
+    if re.search(options.pattern, "api"):
+        scan = inputs.scan("simulated/t1_noise2_field0")
+        table += ["", timed([sys.executable, HERE / "api.py", inputs.femurs[0].parent, scan])[2]]
+        print(table[-1])
+    (options.output / "results.md").write_text("\n".join(table) + "\n")
+
+
+if __name__ == "__main__":
+    main()
