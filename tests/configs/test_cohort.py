@@ -1,0 +1,115 @@
+"""The cohort's list and table, and the workflow on the real Snakemake."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+from cohorts import LINES, check_table, environment, stamps, write_cohort
+
+needs_snakemake = pytest.mark.skipif(not shutil.which("snakemake"), reason="needs Snakemake")
+OUT = "my results"
+
+
+@pytest.fixture
+def snakemake(root, tmp_path):
+    def snakemake(*options, **variables):
+        workflow = ["snakemake", "-s", root / "configs/cohort/Snakefile", "--cores", "1"]
+        return subprocess.Popen(
+            [*workflow, *options, "--config", "scans=scans.tsv", f"out={OUT}"],
+            cwd=tmp_path,
+            env=environment() | {"XDG_CACHE_HOME": str(tmp_path / "cache")} | variables,
+            start_new_session=True,
+        )
+
+    return snakemake
+
+
+@pytest.fixture
+def cohort(root, tmp_path):
+    def cohort(action, *args):
+        (tmp_path / OUT / "logs").mkdir(parents=True, exist_ok=True)
+        command = [sys.executable, root / "configs/cohort/cohort.py", action, "scans.tsv", OUT]
+        return subprocess.run([*command, *args], cwd=tmp_path, capture_output=True, text=True)
+
+    return cohort
+
+
+@needs_snakemake
+def test_a_corrupt_and_a_missing_scan_cost_no_other(root, tmp_path, snakemake):
+    expected = write_cohort(root, tmp_path)
+    corrupt, missing = tmp_path / LINES[0][0], tmp_path / LINES[1][1]
+    whole = {path: path.read_bytes() for path in (corrupt, missing)}
+    corrupt.write_bytes(whole[corrupt][:5000])
+    missing.unlink()
+    assert snakemake().wait() == 1
+    check_table(tmp_path, OUT, ["cut off", "does not exist", *expected[2:]])
+    before = stamps(tmp_path / OUT)
+
+    for path, content in whole.items():
+        path.write_bytes(content)
+    assert snakemake().wait() == 0
+    check_table(tmp_path, OUT, expected)
+    assert before.items() < stamps(tmp_path / OUT).items()
+
+
+@needs_snakemake
+def test_a_killed_run_resumes_where_it_stopped(root, tmp_path, snakemake):
+    expected = write_cohort(root, tmp_path)
+    # In place of anamode: the real one, after which the third job stays running until it is killed.
+    real = shutil.which("anamode", path=environment()["PATH"])
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/anamode").write_text(
+        f'#!/bin/sh\n"{real}" "$@" || exit\necho >> jobs\n'
+        'if [ "$(wc -l < jobs)" -eq 3 ]; then touch running; sleep 300; fi\n'
+    )
+    (tmp_path / "bin/anamode").chmod(0o755)
+    path = f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}"
+    process = snakemake(PATH=path)
+    while not (tmp_path / "running").exists():
+        assert process.poll() is None
+        time.sleep(0.1)
+    os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+    before = stamps(tmp_path / OUT)
+
+    assert snakemake("--unlock").wait() == 0
+    assert snakemake(PATH=path).wait() == 0
+    check_table(tmp_path, OUT, expected)
+    assert len(before.items() & stamps(tmp_path / OUT).items()) == 2
+    assert (tmp_path / "jobs").read_text().count("\n") == 5  # the killed job and the last, again
+
+
+def test_only_missing_and_stale_results_are_pending(root, tmp_path, cohort, run, monkeypatch):
+    def pending(*args):
+        return [line.split("\t") for line in cohort("pending", *args).stdout.splitlines()]
+
+    monkeypatch.chdir(tmp_path)
+    expected = write_cohort(root, tmp_path)
+    for _log, _program, *args in pending("spectral-exact"):
+        run(*args)
+    assert pending("spectral-exact") == []
+    assert cohort("table").returncode == 0
+    check_table(tmp_path, OUT, expected)
+
+    later = time.time() + 100
+    os.utime(tmp_path / LINES[1][1], (later, later))
+    assert [words[3] for words in pending("spectral-exact")] == [str(tmp_path / LINES[1][0])]
+    assert cohort("table").returncode == 1
+    check_table(tmp_path, OUT, [expected[0], "not finished", *expected[2:]])
+
+    (tmp_path / "my.toml").write_text("[spectral-exact]\nclasses = 2\n")
+    assert len(pending("spectral-exact", "my.toml")) == 4
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [(b"a.nii\nb.nii\na.nii\n", "line 3"), (b"\tmask.nii", "line 1"), (b"# none\n", "no scans")],
+)
+def test_a_bad_list_is_refused_with_its_line(tmp_path, cohort, content, cause):
+    (tmp_path / "scans.tsv").write_bytes(content)
+    result = cohort("pending", "spectral-exact")
+    assert result.returncode == 1 and cause in result.stderr
