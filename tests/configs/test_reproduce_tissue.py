@@ -1,0 +1,76 @@
+"""The tissue paper's Makefile, at its smallest."""
+
+import csv
+import subprocess
+import sys
+
+import nibabel
+import numpy as np
+import pytest
+from cohorts import environment
+
+SMALL = ["VOXEL_SIZE=6", "SUBJECTS=phantom1-6mm", "SEEDS=0", "WIDTHS=1000", "SAMPLES=40"]
+SMALL += ["FRACTIONS=1 3", "CHANNELS=t1+t2"]
+
+
+def make(root, folder, *settings):
+    command = ["make", "-j2", "-f", root / "configs/reproduce/tissue.mk", "OUT=out"]
+    return subprocess.run(
+        [*command, f"PYTHON={sys.executable}", *SMALL, *settings],
+        cwd=folder,
+        env=environment() | {"MAKEFLAGS": ""},
+        capture_output=True,
+        text=True,
+    )
+
+
+def table(path):
+    with path.open(newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def dice(first, second):
+    a, b = (np.asarray(nibabel.load(path).dataobj) for path in (first, second))
+    return 2 * np.sum((a == b) & (a > 0)) / (np.count_nonzero(a) + np.count_nonzero(b))
+
+
+def test_the_study_records_results_and_failures_and_redoes_only_what_is_missing(root, tmp_path):
+    out = tmp_path / "out"
+    result = make(root, tmp_path)
+    assert result.returncode == 0, result.stderr
+    assert {path.stem for path in out.glob("*.png")} == {"widths", "repeats", "subjects", "slices"}
+
+    rows = table(out / "subjects.csv") + table(out / "slices.csv")
+    assert {row["laplacian"] for row in rows if row["failure"]} == {"unnormalised"}
+    for row in rows:
+        labels = out / f"runs/{row['run']}.nii.gz"
+        if row["failure"]:
+            assert row["tao"] == "" and not labels.exists()
+        else:
+            truth = out / "scans/phantom1-6mm/truth.nii.gz"
+            assert float(row["tao"]) == pytest.approx(dice(labels, truth), abs=1e-6)
+
+    run = "runs/phantom1-6mm_t1+t2_{}_normalised_{}_m40_s0".format
+    agreement = {(r["laplacian"], r["comparison"]): r for r in table(out / "agreement.csv")}
+    for comparison, pair in {
+        "within ss": [("ss", "q1"), ("ss", "q3")],
+        "ss q3 against nystrom q1": [("ss", "q3"), ("nystrom", "q1")],
+    }.items():
+        expected = dice(*(out / f"{run(*member)}.nii.gz" for member in pair))
+        assert float(agreement["normalised", comparison]["tao"]) == pytest.approx(
+            expected, abs=1e-6
+        )
+
+    assert make(root, tmp_path, "--question").returncode == 0
+    assert make(root, tmp_path, "--question", "LAPLACIANS=normalised").returncode == 1
+    before = {path: path.stat().st_mtime_ns for path in out.glob("runs/*.json")}
+    lost = out / f"{run('exact', 'p1000+1000')}.json"
+    lost.unlink()
+    assert make(root, tmp_path).returncode == 0
+    assert [path for path in before if path.stat().st_mtime_ns != before[path]] == [lost]
+
+
+def test_an_error_that_is_no_failed_classification_stops_make_and_is_not_recorded(root, tmp_path):
+    result = make(root, tmp_path, "WIDTHS=0", "out/widths.csv")
+    assert result.returncode != 0 and "--width" in result.stderr
+    assert not list(tmp_path.glob("out/runs/*.json"))
