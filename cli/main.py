@@ -1,5 +1,6 @@
 """The `anamode` program."""
 
+import ctypes
 import gc
 import os
 from importlib import import_module
@@ -33,6 +34,7 @@ SECTIONS = {
     "Files": {"info": "info", "phantom": "phantom"},
 }
 MODULES = {name: module for section in SECTIONS.values() for name, module in section.items()}
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from <malloc.h>
 
 
 class LazyGroup(click.Group):
@@ -91,6 +93,10 @@ def run() -> None:
         os.environ[variable] = "1"
     # Arrays are freed by reference count; scanning the libraries' objects only slows their import.
     gc.set_threshold(200_000)
+    # glibc would hand each freed temporary array back to the kernel, and fault the next one in.
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_MMAP_THRESHOLD, 16 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 64 << 20)
     try:
         anamode(prog_name="anamode")
     finally:
