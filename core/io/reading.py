@@ -21,8 +21,11 @@ def reading(path: Path, expected: str) -> Iterator[None]:
         except (AnamodeError, ImportError):  # a library that won't load is no fault of the file
             raise
         except MemoryError:
+            from anamode.core.resources import memory_limit
+
             raise AnamodeError(
-                "there is not enough memory to read it. Grant the job more."
+                f"reading it needs more than the {memory_limit() / 1e9:,.2f} GB of memory that "
+                "this process can have. Grant the job more."
             ) from None
         except UnicodeDecodeError as error:
             raise AnamodeError(

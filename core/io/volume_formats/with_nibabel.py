@@ -26,10 +26,21 @@ _GEOMETRY_FIELDS = (
 )
 _NIFTI1_MAX_SIDE = 2**15 - 1
 _MGH_TYPES = (np.uint8, np.int16, np.int32, np.float32)
+_PIECE_BYTES = 1 << 16
 _MAX_DEFLATE_RATIO = 1032  # the format's own ceiling
 # At ISA-L's levels 1 and 2 the bytes depend on a memory address, and differ once in some
 # thousands of runs. Level 0 is repeatable, and ten times as quick as zlib.
 GZIP_LEVEL = 0
+
+
+class _GzipStream(igzip.IGzipFile):
+    def readinto(self, buffer: Any) -> int:
+        """In pieces: asked for everything at once, gzip would hold a second copy of the voxels."""
+        view, filled = memoryview(buffer), 0
+        while filled < len(view) and (piece := self.read(min(len(view) - filled, _PIECE_BYTES))):
+            view[filled : filled + len(piece)] = piece
+            filled += len(piece)
+        return filled
 
 
 def read(path: Path) -> Volume:
@@ -41,13 +52,13 @@ def read(path: Path) -> Volume:
         stored = image.get_data_dtype().itemsize
         check_size(image.shape, stored + 8 * scaled)
         source = image.file_map["image"]
-        packed = isinstance(source.fileobj, igzip.IGzipFile)
+        packed = isinstance(source.fileobj, _GzipStream)
         if names.suffix(path) == ".mnc":  # compressed inside, and read apart
             allow_time_for(math.prod(image.shape))
         else:
             _check_length(Path(source.filename), packed, stored * math.prod(map(int, image.shape)))
         data = np.asarray(image.dataobj)
-        while packed and source.fileobj.read(1 << 20):
+        while packed and source.fileobj.read(_PIECE_BYTES):
             pass  # gzip compares its checksum only at the end of the stream
         affine, geometry = np.array(image.affine, dtype=float), {}
         if isinstance(image, nibabel.Nifti1Pair):
@@ -72,7 +83,8 @@ def _open(path: Path, stack: ExitStack) -> Any:
 
 
 def _stream(path: Path) -> Any:
-    return igzip.open(path) if path.suffix.lower() in (".gz", ".mgz") else path.open("rb")
+    opener: Any = _GzipStream if path.suffix.lower() in (".gz", ".mgz") else open
+    return opener(path, "rb")
 
 
 def _check_length(path: Path, packed: bool, needed: int) -> None:

@@ -1,11 +1,13 @@
 """One contract for every volume format: ordinary files read right, and ours open elsewhere."""
 
 import gzip
+import tracemalloc
 
 import nibabel
 import numpy as np
 import pytest
 import SimpleITK
+from isal import isal_zlib
 from volume_files import AFFINE, SPACING, TO_LPS, VOXELS, WRITERS, minc1, save, written
 
 from anamode.core.errors import AnamodeError, AnamodeWarning
@@ -39,6 +41,17 @@ def test_every_format_gives_the_same_voxels_in_the_same_place(tmp_path, name):
     np.testing.assert_allclose(volume.voxel_size, SPACING, rtol=1e-5)
     if name != "analyze.img":  # which records no orientation
         np.testing.assert_allclose(volume.affine, AFFINE, atol=1e-4)
+
+
+def test_a_compressed_volume_is_read_without_a_second_copy(tmp_path):
+    voxels = np.resize(VOXELS, (200, 200, 200))
+    path = save(tmp_path / "a.nii.gz", voxels)
+    tracemalloc.start()
+    volume = read_volume(path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    np.testing.assert_array_equal(volume.data, voxels)
+    assert peak < 1.2 * voxels.nbytes
 
 
 def test_minc_is_read_gzipped_as_brainweb_serves_it(tmp_path):
@@ -126,8 +139,6 @@ def test_colours_and_complex_numbers_are_refused(tmp_path, dtype):
 
 
 def test_compressed_bytes_do_not_depend_on_where_the_compressor_lies_in_memory():
-    from isal import isal_zlib
-
     raw = with_nibabel.encode(np.pad(LABELS, 10), Volume(LABELS, AFFINE), ".nii")
     compressors = [isal_zlib.compressobj(with_nibabel.GZIP_LEVEL) for _ in range(6000)]
     assert len({each.compress(raw) + each.flush() for each in compressors}) == 1
