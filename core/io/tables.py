@@ -31,7 +31,8 @@ def write_columns(path: Path, columns: Mapping[str, Iterable[object]]) -> None:
 
 def _cell(value: object) -> str:
     if isinstance(value, str):
-        return "'" + value if value.startswith(_FORMULA_STARTS) else value
+        text = "'" + value if value.startswith(_FORMULA_STARTS) else value
+        return text.replace("\r", "\n")  # csv quotes a line feed, but lets a return end the row
     if isinstance(value, float) or (isinstance(value, Real) and not isinstance(value, Integral)):
         return "" if math.isnan(value) else f"{float(value):.10g}"
     return "" if value is None else str(value)

@@ -128,7 +128,7 @@ def locked():
 
 
 def test_an_unwritable_folder_is_refused_early_and_late(locked):
-    with pytest.raises(AnamodeError, match="no permission to write in"):
+    with pytest.raises(AnamodeError, match=r"Cannot write .*[Pp]ermission"):
         check_folder(locked / "new")
     with pytest.raises(AnamodeError, match=r"a\.csv: Permission denied"):
         write_bytes(locked / "a.csv", b"a")
