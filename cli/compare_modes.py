@@ -1,13 +1,17 @@
 """`anamode compare-modes`"""
 
 from pathlib import Path
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 import click
 
 from anamode.cli import options, shape_options
 from anamode.cli.running import Command, Summary, progress
 from anamode.core.errors import AnamodeError, warn
+
+if TYPE_CHECKING:
+    from anamode.core.shape.model import ShapeModel
+    from anamode.core.shape.population import Aligned
 
 SUMMARY = {
     "spread": "spread",
@@ -54,77 +58,36 @@ def compare_modes(
     if subjects is None and options.was_typed("resamples"):
         raise click.UsageError("--resamples needs --subjects, the list of the training meshes.")
 
-    from dataclasses import replace
-
     import numpy as np
 
-    from anamode.core.io.lists import read_path_list
     from anamode.core.io.models import read_model
     from anamode.core.io.names import subject_names
     from anamode.core.io.outputs import write_bytes
     from anamode.core.io.tables import write_table
-    from anamode.core.report.study_charts import gamma_chart, spread_chart
-    from anamode.core.report.study_page import study_page
-    from anamode.core.report.study_surfaces import cluster_picture, magnitude_picture
+    from anamode.core.report.study_page import study_files
     from anamode.core.report.study_tables import study_tables
     from anamode.core.shape import study
-    from anamode.core.shape.population import aligned
-    from anamode.core.workers import process_stream
 
     models = {str(path): read_model(path) for path in model_paths}
     modes, counts = study.modes_in_common(models, modes), sorted(set(clusters or study.COUNTS))
-    populations = {}
-    if subjects:
-        population = shape_options.read_population(read_path_list(subjects))
-        for path, model in models.items():
-            if population.shapes.shape != (len(model.subjects), *model.mean.shape):
-                raise AnamodeError(
-                    f"{subjects} does not list the meshes that {path} was fitted to."
-                )
-            populations[model.align] = aligned(replace(population, faces=model.faces), model.align)
-
-    studies = study.study(
-        dict(zip(subject_names(model_paths), models.values(), strict=True)),
-        modes,
-        counts,
-        min_magnitude,
-    )
-    for path, found in zip(models, studies.values(), strict=True):
-        for number, mode in enumerate(found.modes, 1):
-            if list(mode.counts) != counts:
-                warn(
-                    f"{path}: mode {number} can't be cut into {counts[0]} to {counts[-1]} "
-                    f"connected clusters; its spread is for {mode.counts[0]} to {mode.counts[-1]}."
-                )
-    method = (
-        f"Modes 1 to {modes} of each model were cut into {counts[0]} to {counts[-1]} "
-        f"connected clusters of like direction, leaving out triangles that move by under "
-        f"{min_magnitude:.0%} of the longest vector."
-    )
+    populations = _training_sets(subjects, models) if subjects else {}
+    named = dict(zip(subject_names(model_paths), models.values(), strict=True))
+    studies = study.study(named, modes, counts, min_magnitude)
     resampled = None
-    if subjects:
+    if populations:
         draws = study.resampled_spreads(
             studies, populations, resamples, counts, min_magnitude, seed
         )
         resampled = np.array(list(progress(draws, resamples, "resamples")))
-        method += (
-            f" Brackets are 95% intervals from {resamples} bootstrap resamples of the subjects."
-        )
 
     tables = study_tables(studies, resampled)
-    painters = {
-        "gamma": gamma_chart,
-        "spread": spread_chart,
-        "magnitude": magnitude_picture,
-        "clusters": cluster_picture,
-    }
-    drawn = process_stream(lambda paint: paint(studies), list(painters.values()))
-    pictures = dict(zip(painters, drawn, strict=True))
     for name, rows in tables.items():
         write_table(output / f"{name}.csv", rows)
-    for name, picture in pictures.items():
-        write_bytes(output / f"{name}.png", picture)
-    write_bytes(output / "report.html", study_page(tables, pictures, method))
+    files = study_files(studies, tables, counts, min_magnitude, resamples if populations else 0)
+    for name, content in files.items():
+        write_bytes(output / name, content)
+    for exception in study.exceptions(studies, counts):
+        warn(exception)
     summary = {
         heading: {
             row["model"]: round(cast(float, row[key]), 4) for row in tables["summary"] if key in row
@@ -132,3 +95,19 @@ def compare_modes(
         for heading, key in SUMMARY.items()
     }
     return {"modes": modes, **summary, "report": output / "report.html"}
+
+
+def _training_sets(listing: Path, models: "dict[str, ShapeModel]") -> "dict[str, Aligned]":
+    """The listed meshes under each alignment that a model uses."""
+    from dataclasses import replace
+
+    from anamode.core.io.lists import read_path_list
+    from anamode.core.shape.population import aligned
+
+    population = shape_options.read_population(read_path_list(listing))
+    for path, model in models.items():
+        same_vertices = population.shapes.shape[1:] == model.mean.shape
+        if not same_vertices or sorted(population.subjects) != sorted(model.subjects):
+            raise AnamodeError(f"{listing} does not list the meshes that {path} was fitted to.")
+    faces = {model.align: model.faces for model in models.values()}
+    return {align: aligned(replace(population, faces=faces[align]), align) for align in faces}

@@ -1,10 +1,14 @@
 """A study of modes as one self-contained HTML page."""
 
 from base64 import b64encode
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from html import escape
 
+from anamode.core.report.study_charts import gamma_chart, spread_chart
+from anamode.core.report.study_surfaces import cluster_picture, magnitude_picture
 from anamode.core.report.study_tables import Rows
+from anamode.core.shape.study import ModelStudy, exceptions
+from anamode.core.workers import process_stream
 
 _STYLE = """
 body { font: 16px/1.5 Georgia, "Times New Roman", serif; color: #1a1a1a; background: #fff;
@@ -44,8 +48,31 @@ _FIGURES = {
 }
 
 
-def study_page(tables: Mapping[str, Rows], pictures: Mapping[str, bytes], method: str) -> bytes:
-    """`method` is a plain sentence or two on what was compared, and with which settings."""
+def study_files(
+    studies: Mapping[str, ModelStudy],
+    tables: Mapping[str, Rows],
+    counts: Sequence[int],
+    min_magnitude: float,
+    resamples: int = 0,
+) -> dict[str, bytes]:
+    """The page and its four pictures, by file name."""
+    painters = (gamma_chart, spread_chart, magnitude_picture, cluster_picture)
+    pictures = dict(
+        zip(_FIGURES, process_stream(lambda paint: paint(studies), painters), strict=True)
+    )
+    method = [
+        f"Each mode was cut into {min(counts)} to {max(counts)} connected clusters of like "
+        f"direction, leaving out triangles that move by under {min_magnitude:.0%} of the longest "
+        "vector.",
+        *exceptions(studies, counts),
+    ]
+    if resamples:
+        method.append(f"Brackets are 95% intervals from {resamples} resamples of the subjects.")
+    files = {f"{name}.png": picture for name, picture in pictures.items()}
+    return files | {"report.html": _page(tables, pictures, " ".join(method))}
+
+
+def _page(tables: Mapping[str, Rows], pictures: Mapping[str, bytes], method: str) -> bytes:
     captions = {
         "summary": "Means over the modes. Rotation reshuffles modes, so compare models here.",
         "differences": "Each model's mean spread against another's. Negative is more homogeneous.",

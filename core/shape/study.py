@@ -101,6 +101,17 @@ def study(
     }
 
 
+def exceptions(studies: Mapping[str, ModelStudy], counts: Sequence[int]) -> list[str]:
+    """A sentence on each mode that could not be cut into the `counts` asked for."""
+    return [
+        f"Mode {number} of {name} has too many pieces or too few triangles for {min(counts)} to "
+        f"{max(counts)} clusters; its spread is for {mode.counts.min()} to {mode.counts.max()}."
+        for name, found in studies.items()
+        for number, mode in enumerate(found.modes, 1)
+        if list(mode.counts) != list(counts)
+    ]
+
+
 def resampled_spreads(
     studies: Mapping[str, ModelStudy],
     populations: Mapping[str, Aligned],

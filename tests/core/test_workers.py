@@ -1,0 +1,49 @@
+import os
+import signal
+
+import pytest
+
+from anamode.core.errors import AnamodeError
+from anamode.core.resources import set_thread_count, thread_count, thread_map
+from anamode.core.workers import WorkerLost, process_stream
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("mapper", [process_stream, thread_map])
+def test_results_come_in_order_and_errors_come_through(mapper, threads):
+    set_thread_count(threads)
+    assert list(mapper(lambda n: n * n, range(20))) == [n * n for n in range(20)]
+
+    def fail_at_five(n):
+        if n == 5:
+            raise AnamodeError("five")
+
+    with pytest.raises(AnamodeError, match="five"):
+        list(mapper(fail_at_five, range(20)))
+
+
+def test_each_worker_keeps_to_one_core_and_is_gone_afterwards():
+    set_thread_count(3)
+    seen = set(process_stream(lambda _: (os.getpid(), thread_count()), range(9)))
+    assert [threads for _, threads in seen] == [1, 1, 1]
+    for child, _ in seen:
+        with pytest.raises(ProcessLookupError):
+            os.kill(child, 0)
+
+
+def test_a_workers_death_is_an_error_at_its_item():
+    set_thread_count(2)
+    results = process_stream(lambda n: n == 3 and os.kill(os.getpid(), signal.SIGKILL), range(6))
+    assert [next(results) for _ in range(3)] == [False] * 3
+    with pytest.raises(WorkerLost):
+        next(results)
+
+
+@pytest.mark.parametrize("variable", ["SLURM_CPUS_PER_TASK", "OMP_NUM_THREADS"])
+def test_the_least_grant_sets_the_thread_count(monkeypatch, variable):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8), raising=False)
+    for name in ("SLURM_CPUS_PER_TASK", "OMP_NUM_THREADS"):
+        monkeypatch.setenv(name, "64")
+    assert thread_count() == 8
+    monkeypatch.setenv(variable, "3")
+    assert thread_count() == 3
