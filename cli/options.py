@@ -12,6 +12,8 @@ from anamode.core.io import names
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_DATA_SUFFIXES = (*names.MESH_OUTPUTS, *names.VOLUME_INPUTS, ".off", ".gii", ".vtu", ".npz", ".csv")
+
 
 class InputFile(click.Path):
     """A file to read. No output may overwrite it, and its name goes into the provenance."""
@@ -32,7 +34,9 @@ class Output(click.Path):
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         path = Path(str(super().convert(value, param, ctx)))
-        if not self.folder and not self.is_file(path):
+        # "mean.off" is a format that can't be written here, not the name of a new folder.
+        like_a_file = bool(self.suffixes) and names.suffix(path) in _DATA_SUFFIXES
+        if not self.is_file(path) and (not self.folder or (like_a_file and not path.is_dir())):
             self.fail(f"'{value}' must end in {' or '.join(self.suffixes)}.", param, ctx)
         return path
 

@@ -14,7 +14,7 @@ from anamode.core.io import names
 from anamode.core.io.reading import reading
 
 _DELIMITERS = ",;\t|"
-_MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", ".")
+_MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "?", ".")
 _EXPECTED = "a CSV table"
 
 Row = tuple[int, list[str]]  # the line number and the cells

@@ -29,7 +29,7 @@ _BOX = np.array([[-55.0, -45.0, -10.0], [85.0, 50.0, 440.0]])
 _VERTICES_AT_1_MM = 81_000
 
 MODE_NAMES = ("length", "head offset", "condyle depth", "shaft bow", "trochanter height")
-_LENGTH_SD = 0.035
+_GROWTH_SD = (0.025, 0.025, 0.035)  # along each axis: longer bones are somewhat wider
 # (centre, reach, displacement for one standard deviation) of each local mode.
 LOCAL_MODES = (
     (HEAD, 62, (5.0, 0.0, 0.0)),
@@ -107,7 +107,7 @@ def _scores(random: np.random.Generator, group: Array, count: int) -> Floats:
 
 
 def _planted_modes(points: Floats) -> Floats:
-    modes = [_LENGTH_SD * (points - centroid(points)) * (0, 0, 1)]
+    modes = [(points - centroid(points)) * _GROWTH_SD]
     for centre, reach, displacement in LOCAL_MODES:
         # Full within 40% of the reach, and easing to nothing at the reach.
         ease = np.clip((1 - lengths(points - centre) / reach) / 0.6, 0, 1)

@@ -4,6 +4,7 @@ import numpy as np
 
 from anamode.core.arrays import Floats
 from anamode.core.errors import AnamodeError
+from anamode.core.resources import require_memory
 from anamode.core.shape.alignment import centroid
 from anamode.core.shape.factor_analysis import Factors, factor_analysis
 from anamode.core.shape.model import ShapeModel
@@ -31,6 +32,8 @@ def fit_pca(
             f"Too many modes: these {len(population.subjects)} subjects have rank "
             f"{components.rank}, so --modes can be 1 to {components.rank}, not {modes}."
         )
+    copies = 1 if rotation == "none" else 3
+    require_memory(copies * modes * population.mean.nbytes, f"A model of {modes} modes")
     scores = components.scores[:, :modes]
     return _model(population, loadings_for(population.deviations, scores), scores, rotation, seed)
 

@@ -234,6 +234,7 @@ def test_compare_modes_reports_what_cluster_modes_measures(run, summary, meshes,
         ("synthesize MODEL -o out.vtk", 2, "one of --mean"),
         ("synthesize MODEL --mean --sd 2 -o out.vtk", 2, "--sd goes with --mode"),
         ("synthesize MODEL --random 2 -o out.vtk", 2, "need a folder"),
+        ("synthesize MODEL --mean -o out.off", 2, "must end in .vtk"),
         ("compare-modes MODEL --modes 6 -o out", 1, "pfa.npz has modes 1 to 5"),
     ],
 )
