@@ -8,7 +8,7 @@ DATA ?=
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test lint test-slurm reproduce-shape reproduce-tissue bench reference samples
+.PHONY: demo test lint test-slurm reproduce-shape reproduce-tissue bench reference samples pictures
 .DELETE_ON_ERROR:
 
 demo: $(VENV)/.installed
@@ -37,6 +37,9 @@ reference: $(VENV)/.installed
 
 samples: $(VENV)/.installed
 	sh data-samples/remake.sh data-samples
+
+pictures: $(VENV)/.installed
+	sh docs/make_pictures.sh docs
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv "$(VENV)"

@@ -1,0 +1,14 @@
+#!/bin/sh
+# Draws the README's two pictures from phantoms.  Usage: make_pictures.sh FOLDER
+set -eu
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+anamode phantom femurs --vertices 12000 --noise 0.01 -o "$work" --quiet
+anamode fit-pca "$work"/*.vtk --modes 5 -o "$work/PCA.npz" --quiet
+anamode fit-pfa "$work"/*.vtk -o "$work/PFA.npz" --quiet
+anamode compare-modes "$work/PCA.npz" "$work/PFA.npz" --modes 2 --clusters 12 -o "$work" --quiet
+cp "$work/clusters.png" "$1/clusters.png"
+
+anamode phantom brain --voxel-size 1 -o "$work" --quiet
+anamode spectral-nystrom "$work/t1.nii.gz" -o "$work/labels.nii.gz" --picture "$1/tissue.png" --quiet
