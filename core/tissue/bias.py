@@ -10,31 +10,36 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from anamode.core.arrays import Floats, Ints
+from anamode.core.arrays import Bools, Floats, Ints
 from anamode.core.tissue.field_prior import FieldPrior
 from anamode.core.tissue.polynomials import Polynomials
 
 # Pairs are drawn within blocks of these shares of the brain's radius. Near pairs are mostly of one
 # tissue under any field, which starts the fit; far pairs make it precise.
 PAIR_BLOCKS = (0.15, 0.5, np.inf, np.inf, np.inf)
-# The weight's width at each step, in standard deviations of near pairs' differences.
-WEIGHT_WIDTHS = (2.4, 2.0, 1.6, *[1.2] * 24)
-# That deviation is read at this quantile of the absolute differences, which is below the share of
-# near pairs that are of one tissue; a Gaussian has it at this many deviations.
-SCALE_QUANTILE, SCALE_SCORE = 0.4, 0.524
-# The fit ends early once a step changes the field by less than this, root mean square.
-SETTLED = 3e-4
-# The noise's share of the variance is known only to about this share of itself.
+# The spread within a tissue is read at this quantile of near pairs' absolute differences, which is
+# below the share of them that are of one tissue; a Gaussian has it at this many deviations.
+SPREAD_QUANTILE, SPREAD_SCORE = 0.4, 0.524
+SMALLEST_SPREAD = 1e-3  # differences of log intensity under this are rounding
+# These quantiles of the flat patches fall in grey and in white matter.
+TISSUE_QUANTILES = (0.2, 0.8)
+# The weight's width is this many spreads, unless that is over this share of the contrast between
+# the two. A wider one pairs grey matter with white, and brightens the cerebellum to make them one.
+WIDTH_IN_SPREADS, WIDTH_IN_CONTRASTS = 1.2, 0.11
+NARROWEST = 0.35  # of the width that the spread alone would give
+# Squared distances are capped here, where the weight is negligible and has yet to underflow.
+UNLIKE = 60
+# A tissue with under this share of the pairs is weighted up no further.
+LEAST_SHARE = 0.2
+# The noise's part of the variance is known only to about this share of itself.
 NOISE_UNCERTAINTY = 0.15
 # Newton's step is at most this many times a reweighted least-squares step.
 LONGEST_STEP = 2.0
 # Damps terms that the flat patches barely constrain; it slows the fit, and does not bias it.
 DAMPING = 0.01
-# Squared distances are capped here, where the weight is negligible and has yet to underflow.
-UNLIKE = 60
 CURVATURE_PAIRS = 12_000
-# Differences of log intensity smaller than this are rounding.
-SMALLEST_SCALE = 1e-3
+# The fit ends once a step changes the field by less than this, root mean square.
+SETTLED, MOST_STEPS = 3e-4, 30
 
 
 @dataclass(frozen=True)
@@ -74,47 +79,44 @@ def fit_fields(
         prior: The basis, and how far to trust each part of it.
         rng: Draws the pairs.
     """
-    count, basis = levels.shape[1], prior.basis
-    terms = basis.at(positions)
-    first, second, near = _draw_pairs(positions / basis.radius[:, None], rng)
+    basis = prior.basis
+    pairs = _Pairs.draw(positions, basis, rng)
     typical = np.median(levels, axis=1)
     relative = levels / typical[:, None]
-    logs, noise_variance = np.log(relative), (noise / typical) ** 2
+    logs, noise_variances = np.log(relative), (noise / typical) ** 2
     # Noise is additive, so dark pairs' log differences are less certain.
-    precision = np.minimum((relative.take(first, 1) + relative.take(second, 1)) / 2, 1)
-    few = slice(None, None, max(1, len(first) // CURVATURE_PAIRS))
-    steps = terms[first[few]] - terms[second[few]]
+    precisions = np.minimum((relative.take(pairs.first, 1) + relative.take(pairs.second, 1)) / 2, 1)
 
-    coefficients = np.zeros((len(levels), terms.shape[1]))
+    coefficients = np.zeros((len(levels), len(basis.degrees)))
     unevenness = np.zeros(len(levels))
-    for width in WEIGHT_WIDTHS:
+    for _ in range(MOST_STEPS):
         previous = coefficients.copy()
-        corrected = logs - coefficients.astype(np.float32) @ terms.T
-        differences = corrected.take(first, 1) - corrected.take(second, 1)
-        sizes = np.abs(differences) * precision
-        scales = np.quantile(sizes[:, :near], SCALE_QUANTILE, axis=1) / SCALE_SCORE
-        scales = (width * np.maximum(scales, SMALLEST_SCALE)).astype(np.float32)
-        squares = np.square(sizes / scales[:, None])
-        likeness = np.exp(-0.5 * np.minimum(squares.sum(axis=0), UNLIKE))
-        for channel, scale in enumerate(scales):
-            weights = likeness * precision[channel] ** 2
-            pulls = weights * differences[channel]
-            net = np.bincount(first, pulls, count) - np.bincount(second, pulls, count)
-            gradient = net.astype(np.float32) @ terms / weights.sum()
-            curvature = (steps.T * weights[few]) @ steps / weights[few].sum()
-            step = np.linalg.solve(curvature + DAMPING * np.eye(len(curvature)), gradient)
-            # The weights narrow the variance of the differences by this factor.
-            narrowing = max(1 - np.average(squares[channel], weights=weights), 1 / LONGEST_STEP)
-            variance = scale**2 * (1 - narrowing) / narrowing / 2
-            unevenness[channel] = max(variance - noise_variance[channel], 0) ** 0.5
-            step /= narrowing
+        corrected = logs - coefficients.astype(np.float32) @ pairs.terms.T
+        first, second = corrected.take(pairs.first, 1), corrected.take(pairs.second, 1)
+        sizes = np.abs(first - second) * precisions
+        spreads = np.quantile(sizes[:, : pairs.near], SPREAD_QUANTILE, axis=1) / SPREAD_SCORE
+        widest = WIDTH_IN_SPREADS * np.maximum(spreads, SMALLEST_SPREAD)
+        darker, brighter = np.quantile(corrected, TISSUE_QUANTILES, axis=1)
+        widths = np.clip(WIDTH_IN_CONTRASTS * (brighter - darker), NARROWEST * widest, widest)
+        squares, likeness = _likeness(sizes, widths)
+        wide_squares, wide_likeness = _likeness(sizes[:, pairs.few], widest)
+        for n in range(len(levels)):
+            narrowing = _narrowing(wide_squares[n], wide_likeness * precisions[n, pairs.few] ** 2)
+            variance = widest[n] ** 2 * (1 - narrowing) / narrowing / 2
+            unevenness[n] = max(variance - noise_variances[n], 0) ** 0.5
+
+            weights = likeness * precisions[n] ** 2
+            differences = (first[n] - second[n]) / _narrowing(squares[n], weights)
+            bright = first[n] + second[n] > darker[n] + brighter[n]
+            step, coverage = pairs.solve(differences, _balanced(weights, bright))
             # What the free fit would take out is in question, so it is no evidence of unevenness.
-            left = max(unevenness[channel] ** 2 - step @ curvature @ step / 2, 0)
-            chance = 2 * variance * len(step) / count + NOISE_UNCERTAINTY * noise_variance[channel]
-            doubt = (left + chance) ** 0.5
-            coefficients[channel] = prior.shrink(coefficients[channel] + step, doubt)
+            left = max(unevenness[n] ** 2 - step @ coverage @ step, 0)
+            chance = (
+                2 * variance * len(step) / logs.shape[1] + NOISE_UNCERTAINTY * noise_variances[n]
+            )
+            coefficients[n] = prior.shrink(coefficients[n] + step, coverage, (left + chance) ** 0.5)
         change = np.linalg.norm(coefficients - previous, axis=1).max()
-        if width == WEIGHT_WIDTHS[-1] and change < SETTLED:
+        if change < SETTLED:
             break
 
     over_brain = coefficients @ basis.at(basis.support).T
@@ -126,17 +128,73 @@ def fit_fields(
     ]
 
 
-def _draw_pairs(points: Floats, rng: np.random.Generator) -> tuple[Ints, Ints, int]:
-    """Random pairs of (3, n) points that share a block, and how many at the front are near."""
-    firsts, seconds = [], []
-    count, axes = points.shape[1], max(len(np.flatnonzero(np.ptp(points, axis=1))), 1)
-    for size in PAIR_BLOCKS:
-        # Few points are seldom close together, so their blocks hold at least a handful.
-        side = max(size, 4 * count ** (-1 / axes))
-        z, y, x = (points / side + rng.random((3, 1))).astype(np.int64)
-        block = (z * 1024 + y) * 1024 + x
-        order = np.argsort(block + rng.random(count))
-        together = np.diff(block[order]) == 0
-        firsts.append(order[:-1][together])
-        seconds.append(order[1:][together])
-    return np.concatenate(firsts), np.concatenate(seconds), len(firsts[0])
+def _likeness(sizes: Floats, widths: Floats) -> tuple[Floats, Floats]:
+    """(channels, pairs) squared differences in widths, and the (pairs,) weights that they give."""
+    squares = np.square(sizes / widths.astype(np.float32)[:, None])
+    return squares, np.exp(-0.5 * np.minimum(squares.sum(axis=0), UNLIKE))
+
+
+def _balanced(weights: Floats, bright: Bools) -> Floats:
+    """Weights that give bright and dark pairs, roughly white and grey matter, an equal say."""
+    share = float(np.average(bright, weights=weights))
+    shares = np.maximum([1 - share, share], LEAST_SHARE).astype(np.float32)
+    balanced: Floats = weights / shares.take(bright)
+    return balanced
+
+
+def _narrowing(squares: Floats, weights: Floats) -> float:
+    """The factor by which the weights shrink the mean and the variance of Gaussian differences."""
+    return max(1 - float(np.average(squares, weights=weights)), 1 / LONGEST_STEP)
+
+
+@dataclass(frozen=True)
+class _Pairs:
+    """Random pairs of patches, of which the `near` at the front are close together.
+
+    Attributes:
+        terms: (patches, terms) the basis at each patch.
+        first: (pairs,) one patch of each pair.
+        second: (pairs,) the other.
+        near: How many are near.
+        few: The pairs that the curvature is taken from.
+        steps: (few, terms) the basis at their first patch less that at their second.
+    """
+
+    terms: Floats
+    first: Ints
+    second: Ints
+    near: int
+    few: slice
+    steps: Floats
+
+    @classmethod
+    def draw(cls, positions: Ints, basis: Polynomials, rng: np.random.Generator) -> "_Pairs":
+        points = positions / basis.radius[:, None]
+        count, axes = points.shape[1], max(len(np.flatnonzero(np.ptp(points, axis=1))), 1)
+        firsts, seconds = [], []
+        for size in PAIR_BLOCKS:
+            # Few points are seldom close together, so their blocks hold at least a handful.
+            side = max(size, 4 * count ** (-1 / axes))
+            z, y, x = (points / side + rng.random((3, 1))).astype(np.int64)
+            block = (z * 1024 + y) * 1024 + x
+            order = np.argsort(block + rng.random(count))
+            together = np.diff(block[order]) == 0
+            firsts.append(order[:-1][together])
+            seconds.append(order[1:][together])
+        first, second, terms = np.concatenate(firsts), np.concatenate(seconds), basis.at(positions)
+        few = slice(None, None, max(1, len(first) // CURVATURE_PAIRS))
+        return cls(
+            terms, first, second, len(firsts[0]), few, terms[first[few]] - terms[second[few]]
+        )
+
+    def solve(self, differences: Floats, weights: Floats) -> tuple[Floats, Floats]:
+        """Weighted least squares for the field that explains the pairs' differences.
+
+        Returns the (terms,) fit and the (terms, terms) covariance of the terms within pairs.
+        """
+        count, pulls = len(self.terms), weights * differences
+        net = np.bincount(self.first, pulls, count) - np.bincount(self.second, pulls, count)
+        gradient = net.astype(np.float32) @ self.terms / weights.sum()
+        curvature = (self.steps.T * weights[self.few]) @ self.steps / weights[self.few].sum()
+        curvature = curvature + DAMPING * np.eye(len(curvature))
+        return np.linalg.solve(curvature, gradient), curvature / 2

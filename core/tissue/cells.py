@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from anamode.core.arrays import Floats, Ints
-from anamode.core.resources import thread_map
+from anamode.core.resources import blocks, thread_map
 
 # Each channel is clipped to these quantiles, so that a few hot voxels cannot take a class.
 CLIP_QUANTILES = (0.005, 0.995)
@@ -20,6 +20,7 @@ WILD_DISTANCE = 8.0
 # Grid steps a channel, by channel count: fine enough to move a class boundary by a small share of
 # the noise, and coarse enough to be counted in one table. With more channels no voxels are grouped.
 LEVELS = {1: 4096, 2: 256, 3: 96, 4: 40}
+BLOCK_VOXELS = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ def clip_range(channel: Floats) -> tuple[float, float]:
         low, high = _quantiles(measured, CLIP_QUANTILES)
         if low < high:
             return low, high
-    return float(channel.min()), float(channel.max())
+    return _whole_range(channel)
 
 
 def group_voxels(intensities: Floats, clip: bool = True) -> Cells:
@@ -76,15 +77,28 @@ def group_voxels(intensities: Floats, clip: bool = True) -> Cells:
 
     The cells are in order of intensity, so they do not depend on the order of the voxels.
     """
-    clipped = intensities.copy()
-    if clip:
-        thread_map(lambda channel: np.clip(channel, *clip_range(channel), out=channel), clipped)
-    if len(clipped) in LEVELS:
-        return _group_on_grid(clipped, LEVELS[len(clipped)])
+    ranges = thread_map(clip_range if clip else _whole_range, intensities)
+    lows, highs = np.array(ranges, np.float32).T[:, :, None]
+    if len(intensities) in LEVELS:
+        return _group_on_grid(intensities, lows, highs, LEVELS[len(intensities)])
+    clipped = np.clip(intensities, lows, highs)
     order = np.lexsort(clipped[1::-1])
     index = np.empty_like(order)
     index[order] = np.arange(order.size)
     return Cells(clipped[:, order].astype(np.float64), np.ones(order.size), index)
+
+
+def cell_sums(index: Ints, values: Floats, cells: int) -> Floats:
+    """(k, cells) sums of (k, voxels) values over the voxels of each cell."""
+
+    def part(voxels: slice) -> Floats:
+        members = index[voxels].astype(np.intp)
+        return np.array([np.bincount(members, row, cells) for row in values[:, voxels]])
+
+    total: Floats = np.sum(
+        thread_map(part, blocks(len(index), max(BLOCK_VOXELS, 16 * cells))), axis=0
+    )
+    return total
 
 
 def coarsen(cells: Cells, most: int) -> Cells:
@@ -140,22 +154,34 @@ def draw_cells(counts: Floats, draws: int, rng: np.random.Generator) -> Ints:
     return drawn
 
 
-def _group_on_grid(intensities: Floats, steps: int) -> Cells:
-    codes = np.zeros(intensities.shape[1], np.intp)
-    for channel in intensities:
-        low, high = float(channel.min()), float(channel.max())
-        position = channel - np.float32(low)
-        position *= np.float32((steps - 1) / (high - low) if high > low else 0)
-        position += np.float32(0.5)
-        codes *= steps
-        codes += position.astype(np.int32)
-    table = np.bincount(codes)
-    occupied = np.flatnonzero(table)
-    counts = table[occupied].astype(np.float64)
-    sums = np.array([np.bincount(codes, channel)[occupied] for channel in intensities])
-    number = np.zeros(len(table), np.intp)
-    number[occupied] = np.arange(len(occupied))
-    return Cells(sums / counts, counts, number[codes])
+def _group_on_grid(intensities: Floats, lows: Floats, highs: Floats, steps: int) -> Cells:
+    scales = (steps - 1) / np.where(highs > lows, highs - lows, np.inf)
+    channels, voxels = intensities.shape
+    clipped, index = np.empty_like(intensities), np.zeros(voxels, np.int32)
+    present = np.zeros(steps**channels, bool)
+
+    def encode(part: slice) -> None:
+        positions = np.clip(intensities[:, part], lows, highs, out=clipped[:, part]) - lows
+        positions *= scales
+        for position in np.rint(positions, out=positions).astype(np.int32):
+            index[part] *= steps
+            index[part] += position
+        present[index[part]] = True
+
+    def renumber(part: slice) -> None:
+        index[part] = numbers.take(index[part])
+
+    parts = blocks(voxels, BLOCK_VOXELS)
+    thread_map(encode, parts)
+    numbers = np.cumsum(present, dtype=np.int32) - 1
+    thread_map(renumber, parts)
+    cells = int(numbers[-1]) + 1
+    counts = cell_sums(index, np.broadcast_to(1.0, (1, voxels)), cells)[0]
+    return Cells(cell_sums(index, clipped, cells) / counts, counts, index)
+
+
+def _whole_range(channel: Floats) -> tuple[float, float]:
+    return float(channel.min()), float(channel.max())
 
 
 def _quantiles(ordered: Floats, shares: tuple[float, float]) -> tuple[float, float]:

@@ -25,6 +25,9 @@ HALVES_GAP = 2.7
 # Fluid is the most extreme this share of the middle of the brain, where the ventricles lie and
 # leftover scalp does not. That is about 1 ml, less than anyone's ventricles.
 FLUID_SHARE = 0.003
+RAREST = 0.0005  # the same amount, as a share of the whole brain
+# That extreme overshoots the fluid by a little noise: up to this share of the way to grey matter.
+NEAR_FLUID = 0.12
 # Fluid is taken to be dark unless the bright tail is this many times longer, as in a T2 scan. So
 # bright vessels or a lesion in a T1 scan are not taken for it.
 BRIGHT_FLUID_TAIL = 2.5
@@ -73,7 +76,7 @@ def halves_a_tissue(model: TissueModel, restored: Restoration) -> bool:
 
 
 def as_three_tissues(model: TissueModel, restored: Restoration) -> TissueModel:
-    """Three classes that are not distinct, made into fluid and two tissues."""
+    """Three classes, made into fluid and two tissues if they are not that already."""
     samples = restored.samples
     model = _with_fluid(model, samples)
 
@@ -123,10 +126,13 @@ def _with_fluid(model: TissueModel, samples: Samples) -> TissueModel:
     bright, channel = np.unravel_index(np.argmax(tails / spread), tails.shape)
     inwards = -1 if bright else 1
     fluid = np.median(central[:, lowest(inwards * central[channel], FLUID_SHARE)], axis=1)
-    # The fluid replaces the outermost class, unless that lies farther out already.
-    outermost = int(np.argmin(inwards * model.centres[:, channel]))
+    # Ventricles that were set to zero stand for the darkest fluid that was measured.
+    fluid = np.clip(fluid, *np.quantile(samples.mixed, (RAREST, 1 - RAREST), axis=1))
+    # The fluid replaces the outermost class, unless that is as near to it as noise allows.
+    outermost, next_in, _ = np.argsort(inwards * model.centres[:, channel]).tolist()
     centres = model.centres.copy()
-    if inwards * (fluid[channel] - centres[outermost, channel]) < 0:
+    own, neighbour = inwards * (centres[[outermost, next_in], channel] - fluid[channel])
+    if own > NEAR_FLUID * neighbour:
         centres[outermost] = fluid
     # If a class has gone to mixtures with the fluid, the two tissues share the last one, and only
     # a fresh start from the two halves of the voxels parts them.

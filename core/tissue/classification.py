@@ -154,7 +154,9 @@ def classify_tissue(
     plain = settings.plain or levels == settings.classes
     restored = None if plain else restore(images, region, np.random.default_rng(settings.seed))
     if restored is None:
-        intensities = np.array(thread_map(region.gather, images))
+        gathered = thread_map(region.gather, images)
+        intensities = np.array(gathered) if len(images) > 1 else gathered[0][None]
+        del gathered
         clustering = cluster_intensities(intensities, settings, keep_features)
         return TissueMap(region, intensities, clustering.classes(), clustering)
 
@@ -182,12 +184,14 @@ def _find_tissues(restored: Restoration, settings: Settings) -> tuple[Clustering
     except AnamodeError:
         # A class may be too thin to have unmixed voxels. Any other cause is raised again.
         clustering, model = cluster(samples.mixed)
-    if settings.classes == 2 or are_distinct(model, samples.pure):
+    if settings.classes == 2:
         return clustering, model
     if settings.classes == 3:
         model = as_three_tissues(model, restored)
         if not halves_a_tissue(model, restored):
             return clustering, model
+    elif are_distinct(model, samples.pure):
+        return clustering, model
     # The unmixed voxels hold fewer tissues than there are classes. The spare ones should go to
     # mixtures and thin structures, and not to the noise.
     with suppress(AnamodeError):

@@ -14,7 +14,7 @@ from anamode.core.tissue.region import Region
 EDGE_IN_NOISE = 2.5
 # Diffusion time in voxels squared at 1 mm, for each unit of noise over contrast. It is the best
 # time, within 0.001 of overlap, on simulated scans with 2% to 9% noise at 1 and 2 mm.
-TIME_PER_NOISE = 1.1
+TIME_PER_NOISE = 1.3
 # An explicit step is stable up to 1 / (2 * axes).
 STABLE_SUM_OF_RATES = 0.525
 # At this rate a step replaces a voxel by the mean of itself and its six neighbours.

@@ -14,7 +14,7 @@ from anamode.core.arrays import Bools, Floats
 from anamode.core.resources import blocks, thread_map
 
 # Columns handled at a time, so that sums are accumulated in double precision and in one order.
-CHUNK = 1 << 14
+CHUNK = 1 << 15
 # Search directions that are this near to being combinations of the others are dropped.
 DEPENDENT = 1e-5
 
@@ -46,9 +46,14 @@ def refine_eigenpairs(
     """
     images = multiply(vectors)
     values = _rayleigh_ritz([vectors], [images])
+    search = np.empty_like(vectors)
+
+    def subtract(columns: slice) -> None:
+        scaled = vectors[:, columns] * values.astype(np.float32)[:, None]
+        np.subtract(images[:, columns], scaled, out=search[:, columns])
+
     for step in range(most_steps + 1):
-        search = vectors * -values.astype(np.float32)[:, None]
-        search += images
+        thread_map(subtract, blocks(vectors.shape[1], CHUNK))
         residuals = np.sqrt(np.diag(_inner([search], [search])))
         unsettled: Bools = residuals > tolerances
         if step == most_steps or not unsettled.any():
@@ -56,8 +61,8 @@ def refine_eigenpairs(
         if precondition is not None:
             precondition(search, values)
         # Settled vectors come first, so dropping them needs no copy.
-        search = search[int(np.argmax(unsettled)) :]
-        values = _rayleigh_ritz([vectors, search], [images, multiply(search)])
+        active = search[int(np.argmax(unsettled)) :]
+        values = _rayleigh_ritz([vectors, active], [images, multiply(active)])
     return Refined(values, vectors, residuals)
 
 

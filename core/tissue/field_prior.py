@@ -17,10 +17,10 @@ from anamode.core.tissue.region import Region
 
 # The part of the field of each degree is halved when its root mean square is this many times the
 # tissue's unevenness. Anatomy has little of a linear trend, and more of each higher degree.
-DOUBT = (0.3, 0.7, 1.0, 1.25, 1.25)
+DOUBT = (0.08, 0.25, 0.45, 0.7, 0.7)
 # Anatomy is arranged in shells about the centre, so a radial field needs this much more evidence
 # at 1 mm. Coarser voxels mix more of the thin outer structures, and raise it in proportion.
-RADIAL_DOUBT = 2.0
+RADIAL_DOUBT = 1.6
 # How sharply a part goes from dropped to kept as it passes its threshold.
 SHRINKAGE_POWER = 3
 # An axis gets one power of its coordinate for each this many mm that the mask spans along it.
@@ -28,6 +28,8 @@ LENGTH_A_POWER = 26.0
 # Anatomy varies over about this many mm, and a whole brain's box holds at least this many such
 # cubes. In a mask that spans fewer, less of it averages out, and the doubt is greater.
 ANATOMY_LENGTH, CUBES_IN_A_BRAIN = 25.0, 120
+# Pairs spread over a whole brain see about this share of a term's mean square.
+FULL_COVERAGE = 0.25
 # Fewer flat patches than this for each term lower the degree.
 PATCHES_A_TERM = 30
 
@@ -38,13 +40,11 @@ class FieldPrior:
 
     Attributes:
         basis: The polynomials.
-        doubts: (degrees,) thresholds for each degree, in units of unevenness.
-        radial_doubts: (2,) those for the radial parts of degree 2 and 4.
+        doubts: (terms,) the threshold of each term's part, in units of unevenness.
     """
 
     basis: Polynomials
     doubts: Floats
-    radial_doubts: Floats
 
     @classmethod
     def over(cls, region: Region, brain: Ints, patches: int) -> "FieldPrior":
@@ -56,19 +56,26 @@ class FieldPrior:
         affordable = [d for d in range(1, 6) if PATCHES_A_TERM * comb(d + 3, 3) <= patches]
         powers = np.minimum(np.rint(lengths / LENGTH_A_POWER), max(affordable, default=1))
         cubes = np.maximum(lengths / ANATOMY_LENGTH, 1).prod()
-        doubts = np.array(DOUBT) * max(CUBES_IN_A_BRAIN / cubes, 1) ** 0.5
-        coarseness = np.exp(np.log(region.distances).mean())
         basis = Polynomials.over(brain, powers.astype(int).tolist())
-        return cls(basis, doubts, doubts[1::2] * RADIAL_DOUBT * coarseness)
+        doubts = np.array(DOUBT)[basis.degrees - 1] * max(CUBES_IN_A_BRAIN / cubes, 1) ** 0.5
+        doubts[basis.radial] *= RADIAL_DOUBT * np.exp(np.log(region.distances).mean())
+        return cls(basis, doubts)
 
-    def shrink(self, coefficients: Floats, unevenness: float) -> Floats:
-        """Scale each degree, and apart from it its radial part, by how far it passes its doubt."""
-        shells = self.basis.radial * (self.basis.radial @ coefficients)[:, None]
-        degrees = np.arange(1, len(self.doubts) + 1)[:, None]
-        parts = np.vstack(
-            [(coefficients - shells.sum(axis=0)) * (self.basis.degrees == degrees), shells]
+    def shrink(self, coefficients: Floats, coverage: Floats, unevenness: float) -> Floats:
+        """Scale each degree, and apart from it its radial term, by how far it passes its doubt.
+
+        `coverage` is the (terms, terms) covariance of the terms over the patches that were fitted.
+        Each degree is judged by what it adds there to the lower ones, and is doubted more if the
+        patches see little of it, since it is then extrapolated to the rest of the brain.
+        """
+        factor = np.linalg.cholesky(coverage).T
+        gains = factor @ coefficients
+        parts = 2 * self.basis.degrees + self.basis.radial
+        seen = np.bincount(parts, np.diag(factor) ** 2)[parts] / np.bincount(parts)[parts]
+        squares = np.bincount(parts, gains**2)[parts] * np.minimum(seen / FULL_COVERAGE, 1)
+        evidence, doubt = (
+            squares ** (SHRINKAGE_POWER / 2),
+            (unevenness * self.doubts) ** SHRINKAGE_POWER,
         )
-        evidence = np.linalg.norm(parts, axis=1) ** SHRINKAGE_POWER
-        doubt = (unevenness * np.concatenate([self.doubts, self.radial_doubts])) ** SHRINKAGE_POWER
-        shrunk: Floats = evidence / np.maximum(evidence + doubt, np.finfo(float).tiny) @ parts
-        return shrunk
+        kept = evidence / np.maximum(evidence + doubt, np.finfo(float).tiny)
+        return np.linalg.solve(factor, kept * gains)

@@ -12,15 +12,15 @@ COARSE_SIDE = 48
 # Air is darker than this share of the way from the darkest voxels to the brightest. Magnitude noise
 # of 9% has its median at 0.1; the darkest tissue lies above 0.15 even in high-contrast scans.
 AIR_LEVEL = 0.15
-# An image has air if this share of its outermost voxels is dark and yet not blank.
-AIR_SHARE = 0.5
+# An image has air if this share of the voxels along its edges is dark and yet not blank.
+AIR_SHARE = 0.45
 # Coming from outside, a head shows bright scalp, dark skull and brain within this many mm.
 HEAD_DEPTH = 30.0
 # Skull is darker than this share of the tissue on both sides of it.
 SKULL_LEVEL = 0.4
-# The share of lines into a head that cross skull. Sulci make up to a fifth of the lines into a
-# stripped brain look the same; heads have over a half.
-SKULL_SHARE = 0.4
+# The share of lines into a head that cross skull. Sulci and noise make up to a third of the lines
+# into a stripped brain look the same; the heads measured have over a half.
+SKULL_SHARE = 0.43
 # A constant in all corners is a shifted background if the rest has this many different values.
 MANY_VALUES = 16
 
@@ -42,25 +42,37 @@ def find_brain(image: Array, voxel_size: Sequence[float] | Floats) -> Bools:
     if not values.size:
         return brain
     corners = image[np.ix_(*[[0, -1]] * 3)]
-    background = corners.flat[0]
+    background, black = corners.flat[0], 0.0
     if background != 0 and (corners == background).all() and len(np.unique(values)) >= MANY_VALUES:
         brain &= image != background
+        black = float(background)
         values = image[coarse][brain[coarse]].astype(np.float32)
 
     darkest, brightest = np.quantile(values, (0.005, 0.99)).tolist()
-    black = min(darkest, 0.0)
-    rim = [
-        np.where(brain[face], image[face], np.inf).ravel()
-        for axis in np.flatnonzero(np.array(image.shape) > 2)
-        for face in ((slice(None),) * axis + (end,) for end in (0, -1))
-    ]
-    if rim and np.mean(np.concatenate(rim) < black + AIR_LEVEL * (brightest - black)) > AIR_SHARE:
+    # An image shifted below 0 has lost its black, and nothing in it can be called as dark as skull.
+    shifted = darkest < black
+    black = min(darkest, black)
+    if _air_share(image, brain, black + AIR_LEVEL * (brightest - black)) > AIR_SHARE:
         raise AnamodeError(
             f"its background is noise, not 0, so the air would be labelled. {_REMEDY}"
         )
-    if _skull_share(image, brain, voxel_size, black, float(np.median(values))) > SKULL_SHARE:
+    if (
+        not shifted
+        and _skull_share(image, brain, voxel_size, black, float(np.median(values))) > SKULL_SHARE
+    ):
         raise AnamodeError(f"it shows skull and scalp, which would be labelled. {_REMEDY}")
     return brain
+
+
+def _air_share(image: Array, brain: Bools, dark: float) -> float:
+    """The share of the voxels along the image's edges that are darker than `dark` and not blank."""
+    edges = []
+    for axis in np.flatnonzero(np.array(image.shape) > 2):
+        lines, inside = (
+            np.moveaxis(a, axis, -1)[[0, 0, -1, -1], [0, -1, 0, -1]] for a in (image, brain)
+        )
+        edges.append(((lines < dark) & inside).ravel())
+    return float(np.concatenate(edges).mean()) if edges else 0.0
 
 
 def _skull_share(

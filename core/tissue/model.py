@@ -42,7 +42,7 @@ class TissueModel:
         residuals = residuals[:, (np.abs(residuals) <= TRIM * deviations).all(axis=0)]
         covariance = residuals @ residuals.T / max(residuals.shape[1], 1)
         floor = COVARIANCE_FLOOR * intensities.var(axis=1, dtype=float)
-        covariance += np.diag(np.maximum(floor, np.finfo(np.float32).tiny))
+        covariance += np.diag(np.where(floor > 0, floor, 1))
         return cls(centres, np.linalg.inv(np.linalg.cholesky(covariance)))
 
     def whiten(self, intensities: Floats) -> Floats:

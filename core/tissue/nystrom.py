@@ -32,10 +32,10 @@ def embed_by_nystrom(
         raise AnamodeError(
             f"{samples} landmarks cannot separate {classes} classes. Raise --samples."
         )
-    # A repeated landmark adds nothing to the span of the others.
+    # A repeated landmark adds nothing to the span of the others, so there is at most one a cell.
+    distinct = min(samples, len(cells))
+    require_memory(8 * (EIGENSOLVER_COPIES * distinct**2 + 4 * samples), f"--samples {samples}")
     landmarks = cells.values[:, np.unique(draw_cells(cells.counts, samples, rng))]
-    count = landmarks.shape[1]
-    require_memory(8 * EIGENSOLVER_COPIES * count**2, f"--samples {samples}")
     spectrum, basis = np.linalg.eigh(similarity(landmarks, landmarks))
     kept = spectrum > RANK_TOLERANCE * spectrum[-1]
     whitening = basis[:, kept] / np.sqrt(spectrum[kept])

@@ -24,12 +24,10 @@ class Patches:
     Attributes:
         places: (patches,) the centres, as places in the flattened box.
         offsets: (voxels,) places of a patch's voxels relative to its centre, which is the middle.
-        directions: (voxels, axes) the same offsets, as -1, 0 or 1 along each axis used.
     """
 
     places: Ints
     offsets: Ints
-    directions: Floats
 
     def values(self, image: Floats) -> Floats:
         """(voxels, patches) intensities in a cropped image."""
@@ -44,7 +42,7 @@ def draw_patches(region: Region, places: Ints, measured: Bools) -> Patches:
     directions = np.array(list(product((-1, 0, 1), repeat=len(jumps))), int)
     offsets = directions @ np.array(jumps, int)
     whole = np.all([measured.ravel()[places + offset] for offset in offsets], axis=0)
-    return Patches(places[whole], offsets, directions.astype(np.float32))
+    return Patches(places[whole], offsets)
 
 
 def draw_places(measured: Bools, rng: np.random.Generator) -> Ints:
@@ -91,13 +89,13 @@ def midmeans(values: Floats, trim: float = 1 / 3) -> Floats:
     return middle
 
 
-def noise_level(patches: Patches, values: Floats) -> float:
-    """The noise's standard deviation, from how far flat patches' centres are from their means.
+def noise_level(values: Floats) -> float:
+    """The noise's standard deviation, from how far flat patches' centres are from the rest.
 
-    Patches are chosen by gradient, which is independent of that difference, so choosing flat ones
-    leaves out edges without favouring quiet noise.
+    Patches are chosen by the variance of the rest, which is independent of that difference, so
+    choosing flat ones leaves out edges without favouring quiet noise.
     """
     size = len(values)
-    slopes = np.square(patches.directions.T @ values).sum(axis=0)
-    departures = (values[size // 2] - values.mean(axis=0))[lowest(slopes, FLAT_SHARE)]
-    return float(DEVIATION_PER_MEDIAN * np.median(np.abs(departures)) * (size / (size - 1)) ** 0.5)
+    rest = np.delete(values, size // 2, axis=0)
+    departures = (values[size // 2] - rest.mean(axis=0))[lowest(rest.var(axis=0), FLAT_SHARE)]
+    return float(DEVIATION_PER_MEDIAN * np.median(np.abs(departures)) * (1 - 1 / size) ** 0.5)

@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from anamode.core.arrays import Floats, Ints
+from anamode.core.arrays import Bools, Floats, Ints
 
 # A term whose part outside the span of the earlier terms is this small cannot be fitted: it varies
 # along an axis with too few slices.
@@ -24,8 +24,8 @@ class Polynomials:
         powers: (monomials, 3) exponents, the constant first.
         mixing: (monomials, terms) each term as a sum of monomials.
         degrees: (terms,) each term's degree.
-        radial: (2, terms) unit vectors along the parts of degree 2 and 4 that depend only on the
-            distance from the centre; zero if the basis lacks that degree.
+        radial: (terms,) marks the terms, first of degree 2 and of degree 4, that depend only on
+            the distance from the centre.
         support: (3, n) the voxel positions over which the terms are orthonormal.
     """
 
@@ -34,7 +34,7 @@ class Polynomials:
     powers: Ints
     mixing: Floats
     degrees: Ints
-    radial: Floats
+    radial: Bools
     support: Ints
 
     @classmethod
@@ -57,9 +57,12 @@ class Polynomials:
         gram += DEPENDENT**2 * np.eye(len(gram))
         mixing = np.linalg.inv(np.linalg.cholesky(gram)).T[:, 1:]
         degrees = powers.sum(axis=1)[1:]
-        squares = (points**2).sum(axis=0)
-        radial = np.array([monomials @ squares**n @ mixing * (degrees == 2 * n) for n in (1, 2)])
-        radial /= np.maximum(np.linalg.norm(radial, axis=1), np.finfo(float).tiny)[:, None]
+        radial = np.zeros(len(degrees), bool)
+        for degree in {2, 4}.intersection(degrees):
+            block = np.flatnonzero(degrees == degree)
+            shell = monomials @ (points**2).sum(axis=0) ** (degree // 2) @ mixing[:, block]
+            mixing[:, block] @= np.linalg.qr(shell[:, None], mode="complete")[0]
+            radial[block[0]] = True
         return cls(centre, radius, powers, mixing, degrees, radial, few)
 
     def at(self, positions: Ints) -> Floats:

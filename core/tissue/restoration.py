@@ -127,7 +127,7 @@ def restore(
     numbers = range(len(images))
     scales = [_Scale.of(image.ravel()[places]) for image in cropped]
     values = thread_map(lambda n: scales[n].apply(patches.values(cropped[n])), numbers)
-    noise = np.array([noise_level(patches, channel) for channel in values])
+    noise = np.array([noise_level(channel) for channel in values])
     if (noise > ALL_NOISE * np.array([channel[0].std() for channel in values])).all():
         raise AnamodeError(
             "neighbouring voxels are no more alike than distant ones, so the mask holds noise and "
@@ -154,8 +154,12 @@ def restore(
         # Grey and white matter fill most of a brain, so the quartiles fall one in each.
         lower, upper = np.quantile(corrected, (0.25, 0.75))
         del gains
-        if noise[number] > NEGLIGIBLE_NOISE * (upper - lower) > 0:
-            image = diffuse(image, present, region, noise[number], float(upper - lower))
+        # Noise that resampling has blurred shows as unevenness, and is smoothed as noise is.
+        scatter = float(
+            np.hypot(noise[number], fields[number].unevenness * np.median(levels[number]))
+        )
+        if scatter > NEGLIGIBLE_NOISE * (upper - lower) > 0:
+            image = diffuse(image, present, region, scatter, float(upper - lower))
         _fill_zeros(scales[number].undo(image), present, region)
         intensities[number] = image[region.inside]
         return image.ravel()[places], patches.values(image), central.values(image)

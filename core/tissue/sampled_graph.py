@@ -39,10 +39,10 @@ class SampledGraph:
     entries: NDArray[np.int16]
 
     def multiply(self, vectors: Floats) -> Floats:
-        """(S + S^T) times each of the (k, blocks * length) float32 vectors."""
-        _, blocks, length = self.entries.shape
+        """(S + S^T) / (2 rounds) times each of the (k, blocks * length) float32 vectors."""
+        rounds, blocks, length = self.entries.shape
         source = vectors.reshape(len(vectors), blocks, length)
-        product = np.zeros_like(source)
+        product = np.zeros(source.shape, np.float32)
 
         def fill(block: int) -> None:
             weights = np.empty(min(STRETCH, length), np.float32)
@@ -53,7 +53,7 @@ class SampledGraph:
                 np.multiply(source[:, other, there], weights[:size], out=terms[:, :size])
                 total = product[:, block, here]
                 np.add(total, terms[:, :size], out=total)
-            product[:, block] /= ENTRY_SCALE
+            product[:, block] /= 2 * rounds * ENTRY_SCALE
 
         thread_map(fill, range(blocks))
         return product.reshape(vectors.shape)

@@ -38,7 +38,7 @@ class Clustering:
 
     def classes(self) -> Ints:
         """(voxels,) uint8 class of each voxel, from 0."""
-        return self.cell_classes.astype(np.uint8)[self.cells.index]
+        return self.cell_classes.astype(np.uint8).take(self.cells.index)
 
     def features(self) -> Floats:
         """(voxels, classes) float32 spectral features of each voxel."""

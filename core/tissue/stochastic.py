@@ -6,17 +6,24 @@ shrinks along with the tissue eigenvalues as the width grows, so they never sink
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from anamode.core.arrays import Floats, Ints
 from anamode.core.errors import AnamodeError
-from anamode.core.resources import require_memory
-from anamode.core.tissue.cells import Cells
+from anamode.core.resources import blocks, require_memory, thread_map
+from anamode.core.tissue.cells import Cells, cell_sums
 from anamode.core.tissue.eigensolver import Refined, refine_eigenpairs
 from anamode.core.tissue.embedding import Embedding, to_features
 from anamode.core.tissue.exact import Eigenpairs, exact_eigenpairs
-from anamode.core.tissue.sampled_graph import ENTRY_SCALE, SampledGraph, layout, sample_graph
+from anamode.core.tissue.sampled_graph import (
+    ENTRY_SCALE,
+    STRETCH,
+    SampledGraph,
+    layout,
+    sample_graph,
+)
 from anamode.core.tissue.settings import Laplacian
 
 # Every degree is raised as if by this many more edges of mean similarity (5% of the mean degree at
@@ -31,8 +38,9 @@ LOOSEST_TOLERANCE = 0.1
 # Sampling noise fills the spectrum up to twice the root mean square norm of a row (Wigner). No
 # iteration settles inside that continuum, nor quickly just outside it.
 NOISE_EDGE = 2.5
-# The solver holds the vectors, the search directions, the products of both, and one temporary.
-SOLVER_COPIES = 5
+# The solver holds the vectors, the search directions, the products of both; then a
+# voxel needs about this many bytes whatever the classes.
+SOLVER_COPIES, BYTES_A_VOXEL = 4, 24
 
 
 @dataclass(frozen=True)
@@ -49,12 +57,29 @@ class SampledMatrix:
     baseline: Floats
     cell: Ints
 
-    def multiply(self, vectors: Floats) -> Floats:
-        """The matrix times each of the (k, places) float32 vectors."""
+    def multiply(self, vectors: Floats, scale: Floats | None = None) -> Floats:
+        """The matrix times each of the (k, places) float32 vectors.
+
+        With a positive (places,) `scale`, the matrix has its rows and columns multiplied by that.
+        """
+        parts = blocks(vectors.shape[1], STRETCH)
+
+        # The vectors are scaled in place and then restored, since a copy would not fit in memory.
+        def before(part: slice) -> Floats:
+            if scale is not None:
+                vectors[:, part] *= scale[part]
+            return vectors[:, part] @ self.baseline[part]
+
+        means = np.array(thread_map(before, parts), float).sum(axis=0) / len(self.cell)
         product = self.graph.multiply(vectors)
-        product /= 2 * len(self.graph.entries)
-        for row, vector in zip(product, vectors, strict=True):
-            row += self.baseline * np.float32((vector * self.baseline).sum() / len(self.cell))
+
+        def after(part: slice) -> None:
+            product[:, part] += means.astype(np.float32)[:, None] * self.baseline[part]
+            if scale is not None:
+                product[:, part] *= scale[part]
+                vectors[:, part] /= scale[part]
+
+        thread_map(after, parts)
         return product
 
 
@@ -73,25 +98,26 @@ def embed_by_sampling(
     """
     voxels = len(cells.index)
     require_memory(
-        voxels * (2 * samples + 4 * SOLVER_COPIES * classes),
+        voxels * (2 * samples + 4 * SOLVER_COPIES * classes + BYTES_A_VOXEL),
         f"Sampling {samples} partners for each of {voxels:,} voxels, with {classes} classes,",
     )
     guess = exact_eigenpairs(cells, classes, laplacian)
     # Shuffling the sorted voxels makes the graph independent of how the image is stored.
-    shuffle = rng.permutation(voxels).astype(np.uint32)
-    cell = np.repeat(np.arange(len(cells), dtype=np.int32), cells.counts.astype(np.intp))[shuffle]
+    cell = np.repeat(np.arange(len(cells), dtype=np.int32), cells.counts.astype(np.intp))
+    rng.shuffle(cell)
     solution = solve_sampled(
         sample_matrix(cells, cell, guess.degrees, samples, rng), guess, laplacian
     )
 
     vectors = solution.vectors[:, :voxels]
     vectors *= np.float32(voxels**0.5)
-    pooled = np.array([np.bincount(cell, vector) / cells.counts for vector in vectors]).T
+    pooled = (cell_sums(cell, vectors, len(cells)) / cells.counts).T
     signs = np.where(cells.counts @ (pooled * guess.vectors) < 0, -1, 1).astype(np.float32)
     voxel_features = None
     if keep_voxels:
         voxel_features = np.empty((voxels, classes), np.float32)
-        voxel_features[np.argsort(cells.index, kind="stable")[shuffle]] = vectors.T * signs
+        voxel_order, place_order = (np.argsort(c, kind="stable") for c in (cells.index, cell))
+        voxel_features[voxel_order] = vectors.T[place_order] * signs
         voxel_features = to_features(voxel_features, solution.values, laplacian)
     features = to_features(pooled * signs, solution.values, laplacian)
     return Embedding(features, solution.values, voxel_features, float(solution.residuals.max()))
@@ -101,16 +127,14 @@ def sample_matrix(
     cells: Cells, cell: Ints, degrees: Floats, samples: int, rng: np.random.Generator
 ) -> SampledMatrix:
     """Draw the graph on voxels in the (voxels,) cells `cell`, given the cells' exact degrees."""
-    blocks, length = layout(len(cell), samples)
-    points = np.full((len(cells.values), blocks * length), np.nan, np.float32)
-    points[:, : len(cell)] = cells.values.astype(np.float32)[:, cell]
-    baseline = np.zeros(blocks * length, np.float32)
+    shape = layout(len(cell), samples)
+    places = shape[0] * shape[1]
+    points = np.full((len(cells.values), places), np.nan, np.float32)
+    baseline = np.zeros(places, np.float32)
     # A degree squared never exceeds the mean degree (Cauchy-Schwarz), so u stays within 1.
     cell_baseline = np.minimum(degrees / np.sqrt(np.average(degrees, weights=cells.counts)), 1)
-    baseline[: len(cell)] = cell_baseline.astype(np.float32)[cell]
-    graph = sample_graph(
-        points.reshape(-1, blocks, length), baseline.reshape(blocks, length), samples, rng
-    )
+    _spread([*cells.values, cell_baseline], cell, [*points, baseline])
+    graph = sample_graph(points.reshape(-1, *shape), baseline.reshape(shape), samples, rng)
     return SampledMatrix(graph, baseline, cell)
 
 
@@ -123,24 +147,19 @@ def solve_sampled(matrix: SampledMatrix, guess: Eigenpairs, laplacian: Laplacian
     degrees = matrix.multiply(np.ones((1, len(matrix.baseline)), np.float32))[0]
     mean_degree = float(degrees[:voxels].mean())
     vectors = np.zeros((len(guess.values), len(degrees)), np.float32)
-    for vector, entries in zip(vectors, guess.vectors.T.astype(np.float32), strict=True):
-        vector[:voxels] = entries[matrix.cell]
+    _spread(list(guess.vectors.T), matrix.cell, list(vectors))
 
     if laplacian == "normalised":
         np.maximum(degrees, 0, out=degrees)
         degrees += np.float32(EXTRA_EDGES / (2 * rounds) * mean_degree)
         scale = 1 / np.sqrt(degrees)
         del degrees
-
-        def normalised(block: Floats) -> Floats:
-            product = matrix.multiply(block * scale)
-            product *= scale
-            return product
-
         resolved = guess.values > NOISE_EDGE * _row_norm(matrix, scale)
         resolved[0] = True
         sizes = np.where(resolved, guess.values, np.inf)
-        solution = refine_eigenpairs(normalised, vectors, TOLERANCE * sizes, MOST_STEPS)
+        solution = refine_eigenpairs(
+            partial(matrix.multiply, scale=scale), vectors, TOLERANCE * sizes, MOST_STEPS
+        )
         values = solution.values
     else:
 
@@ -168,11 +187,23 @@ def solve_sampled(matrix: SampledMatrix, guess: Eigenpairs, laplacian: Laplacian
     return Refined(values, solution.vectors, residuals)
 
 
+def _spread(tables: list[Floats], cell: Ints, targets: list[Floats]) -> None:
+    """Fill the front of each target with its (cells,) table's entry for each voxel's cell."""
+    tables = [table.astype(np.float32) for table in tables]
+
+    def fill(part: slice) -> None:
+        index = cell[part].astype(np.intp)
+        for table, target in zip(tables, targets, strict=True):
+            target[part] = table[index]
+
+    thread_map(fill, blocks(len(cell), STRETCH))
+
+
 def _row_norm(matrix: SampledMatrix, scale: Floats) -> float:
     """Root mean square norm of a row of the normalised sampled part, judged from one block."""
     graph = matrix.graph
-    rounds, blocks, length = graph.entries.shape
-    scales = scale.reshape(blocks, length)
+    rounds, _, length = graph.entries.shape
+    scales = scale.reshape(-1, length)
     total = 0.0
     for turn in range(rounds):
         partners = np.roll(scales[graph.partners[turn, 0]], -graph.offsets[turn, 0])

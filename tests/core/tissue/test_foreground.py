@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from anamode.core.errors import AnamodeError
+from anamode.core.tissue.foreground import find_brain
+
+SIZE = (2, 2, 2)
+
+
+@pytest.mark.parametrize("contrast", ["t1", "t2"])
+@pytest.mark.parametrize("noise", [0, 9])
+def test_a_stripped_brain_is_its_own_mask(brain, contrast, noise):
+    phantom = brain(noise=noise, field=40)
+    assert np.array_equal(find_brain(phantom.scans[contrast], SIZE), phantom.labels > 0)
+
+
+def test_a_background_of_nan_or_of_a_shifted_zero_is_left_out(brain):
+    image, mask = brain().scans["t1"], brain().labels > 0
+    for changed in (np.where(mask, image, np.nan), (image - image.mean()) / image.std()):
+        assert np.array_equal(find_brain(changed, SIZE), mask)
+
+
+def test_a_block_from_inside_a_brain_is_all_foreground(brain):
+    assert find_brain(brain().scans["t1"][25:55, 30:65, 20:50], SIZE).all()
+
+
+@pytest.mark.parametrize("deviation", [3, 90])
+@pytest.mark.parametrize("part", [np.s_[:], np.s_[:, :, 30:31], np.s_[8:-8, 8:-8, 8:-8]], ids=str)
+def test_a_noisy_background_needs_a_mask(brain, deviation, part):
+    image = brain().scans["t1"]
+    air = np.hypot(*np.random.default_rng(0).normal(0, deviation, (2, *image.shape)))
+    with pytest.raises(AnamodeError, match=r"air.*SynthStrip, HD-BET or FSL's BET"):
+        find_brain(np.where(image > 0, image, air)[part], SIZE)
+
+
+def test_a_head_on_a_blank_background_needs_a_mask(brain):
+    image = np.pad(brain().scans["t1"], 10)
+    outside = ndimage.distance_transform_edt(image == 0, SIZE)
+    head = np.select([outside == 0, outside < 6, outside < 13], [image, 60, 900])
+    with pytest.raises(AnamodeError, match=r"skull.*mask is needed"):
+        find_brain(head, SIZE)
