@@ -22,7 +22,7 @@ lint: $(VENV)/.installed-lint
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
 
-test-slurm: $(VENV)/.installed
+test-slurm: $(VENV)/.installed-test
 	tests/slurm/run.sh
 
 reproduce-shape reproduce-tissue: reproduce-%: $(VENV)/.installed

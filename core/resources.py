@@ -76,11 +76,19 @@ def memory_limit() -> int:
         if address_space != resource.RLIM_INFINITY:
             mapped = int(Path("/proc/self/statm").read_text().split()[0])
             limits.append(address_space - page * mapped)
-        group = Path(Path("/proc/self/cgroup").read_text().split("::/")[-1].strip())
-        for level in (group, *group.parents):
-            with suppress(OSError, ValueError):  # an unlimited group says "max"
-                limits.append(int(Path("/sys/fs/cgroup", level, "memory.max").read_text()))
+        limits += _cgroup_limits(Path("/proc/self/cgroup").read_text(), Path("/sys/fs/cgroup"))
     return max(min(limits), 0)
+
+
+def _cgroup_limits(memberships: str, mount: Path) -> Iterator[int]:
+    """The memory limit of the process's group and of each above it, in cgroup v2 or v1."""
+    for line in memberships.splitlines():
+        _, controller, group = line.split(":", 2)
+        name = {"": "memory.max", "memory": "memory.limit_in_bytes"}.get(controller)
+        own = Path(group.lstrip("/"))
+        for level in (own, *own.parents) if name else ():
+            with suppress(OSError, ValueError):  # an unlimited group says "max"
+                yield int((mount / controller / level / str(name)).read_text())
 
 
 def require_memory(needed: float, what: str) -> None:

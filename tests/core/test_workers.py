@@ -4,7 +4,7 @@ import signal
 import pytest
 
 from anamode.core.errors import AnamodeError
-from anamode.core.resources import set_thread_count, thread_count, thread_map
+from anamode.core.resources import _cgroup_limits, set_thread_count, thread_count, thread_map
 from anamode.core.workers import WorkerLost, process_stream
 
 
@@ -47,3 +47,15 @@ def test_the_least_grant_sets_the_thread_count(monkeypatch, variable):
     assert thread_count() == 8
     monkeypatch.setenv(variable, "3")
     assert thread_count() == 3
+
+
+@pytest.mark.parametrize(
+    ("line", "folder", "name"),
+    [("0::/job/step", "", "memory.max"), ("4:memory:/job/step", "memory", "memory.limit_in_bytes")],
+)
+def test_a_jobs_memory_limit_is_found_above_its_step(tmp_path, line, folder, name):
+    step = tmp_path / folder / "job" / "step"
+    step.mkdir(parents=True)
+    (step / name).write_text("max\n")
+    (step.parent / name).write_text("2000\n")
+    assert list(_cgroup_limits(f"3:cpu:/other\n{line}\n", tmp_path)) == [2000]
