@@ -82,13 +82,8 @@ def surface(volumes: list[Path], output: Path, label: tuple[int, ...] | None) ->
 
 
 def _targets(volumes: list[Path], output: Path) -> list[Path]:
-    suffix = names.suffix(output)
-    if suffix in SURFACE_OUTPUTS:
+    if names.suffix(output) in SURFACE_OUTPUTS:
         if len(volumes) > 1:
             raise click.UsageError(f"{len(volumes)} volumes need a folder as -o, not {output}.")
         return [output]
-    if suffix in (*names.VOLUME_INPUTS, *names.MESH_OUTPUTS, ".off", ".gii", ".vtu", ".npz"):
-        raise click.UsageError(
-            f"'{output}' must be a folder or end in {' '.join(SURFACE_OUTPUTS)}."
-        )
     return [output / f"{name}.vtk" for name in names.subject_names(volumes)]

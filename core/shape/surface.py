@@ -21,7 +21,7 @@ from anamode.core.resources import require_memory
 # (pass band, iterations) of the filter. The strong one removes terraces, but also whatever is
 # under about three voxels across; such parts get the gentle one, or none.
 STRONG_SMOOTHING = (0.001, 20)
-GENTLE_SMOOTHING = (0.3, 12)
+GENTLE_SMOOTHING = (0.25, 8)
 # Flattening a terrace keeps at least 0.7 of its area. A patch that keeps under the first of
 # these shares has collapsed, and one that keeps the second has not.
 COLLAPSED_AREA, INTACT_AREA = 0.35, 0.6
@@ -31,7 +31,8 @@ BLENDING_RINGS, BLENDING_GAIN = 3, 2.0
 THICK_SLICES = 1.5
 # The widest terrace that becomes a slope, in slice thicknesses; wider ones are truly flat.
 TERRACE_WIDTH = 3
-VOLUME_TOLERANCE = 1e-3
+# After a Newton step this small, in voxels, the volume is out by about its square.
+LAST_OFFSET = 0.025
 MAX_VOLUME_STEPS = 20
 # The label, its signed field, their working copies and VTK's table of edges.
 BYTES_PER_VOXEL = 7
@@ -185,7 +186,8 @@ def _restore_volume(points: Floats, faces: Ints, volume: float) -> Floats:
         vectors = area_vectors(points, faces)
         gradient = np.stack([_at_vertices(axis, faces) for axis in vectors.T], axis=1) / 3
         lacking = volume - np.vdot(gradient, points) / 3
-        if abs(lacking) < VOLUME_TOLERANCE * volume:
+        offset = lacking / lengths(gradient).sum()
+        points = points + offset * unit(gradient)
+        if abs(offset) < LAST_OFFSET:
             break
-        points = points + lacking / lengths(gradient).sum() * unit(gradient)
     return points

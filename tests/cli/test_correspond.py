@@ -1,4 +1,5 @@
 import csv
+import os
 import signal
 import subprocess
 import sys
@@ -112,11 +113,12 @@ def test_results_may_not_replace_the_inputs(run, tmp_path):
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
-def test_a_signal_keeps_finished_subjects_and_no_temporary_file(tmp_path, number):
+def test_a_signal_keeps_finished_subjects_and_leaves_nothing_else(tmp_path, number):
     paths, out = write(tmp_path, **{f"s{i:02}": raw(i % 6) for i in range(16)}), tmp_path / "out"
     program = [sys.executable, "-c", "from anamode.cli.main import run; run()"]
     with subprocess.Popen(
         [*program, "correspond", *paths, "--threads", "2", "-o", out],
+        start_new_session=True,
         # A background job's children would otherwise ignore SIGINT.
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
@@ -124,4 +126,6 @@ def test_a_signal_keeps_finished_subjects_and_no_temporary_file(tmp_path, number
             time.sleep(0.002)
         process.send_signal(number)
     assert process.returncode in (-number, 128 + number)
+    with pytest.raises(ProcessLookupError):  # no worker is left in its group
+        os.killpg(process.pid, 0)
     assert all(path.name.startswith("s") and read_mesh(path) for path in out.iterdir())

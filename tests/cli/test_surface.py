@@ -57,5 +57,5 @@ def test_bad_volumes_are_named_and_cost_the_others_nothing(run, tmp_path):
 @pytest.mark.parametrize(("count", "name"), [(2, "one.vtk"), (1, "mesh.nii.gz")])
 def test_an_output_that_cannot_hold_the_meshes_is_bad_usage(run, tmp_path, count, name):
     sources = [write_labels(tmp_path / f"{index}.nii") for index in range(count)]
-    assert "folder" in run("surface", *sources, "--label", 1, "-o", tmp_path / name, code=2).stderr
+    assert name in run("surface", *sources, "--label", 1, "-o", tmp_path / name, code=2).stderr
     assert not (tmp_path / name).exists()

@@ -14,7 +14,6 @@ import numpy as np
 
 from anamode.core.arrays import Floats
 from anamode.core.mesh import Mesh
-from anamode.core.resources import thread_stream
 from anamode.core.shape.correspondence.cleaning import Surface, keep_largest_pieces
 from anamode.core.shape.correspondence.closest import Locator
 from anamode.core.shape.correspondence.detail import fit_detail
@@ -34,6 +33,7 @@ from anamode.core.shape.correspondence.warp import (
     fit_warp,
     pair_cuts,
 )
+from anamode.core.workers import process_stream
 
 # A subject that shares less of its surface with the template says nothing of the rest.
 WHOLE_OVERLAP = 0.9
@@ -79,8 +79,8 @@ def correspond(
     subjects = [keep_largest_pieces(each, template.surface.piece_count) for each in subjects]
 
     def run(name: str, step: Callable[..., Any], *columns: Iterable[Any]) -> Iterable[Any]:
-        rows = zip(subjects, *columns, strict=True)
-        return progress(thread_stream(lambda row: step(*row), rows), len(subjects), name)
+        rows = list(zip(subjects, *columns, strict=True))
+        return progress(process_stream(lambda row: step(*row), rows), len(subjects), name)
 
     means: Floats = np.zeros((len(subjects), FINE.bases, 3))
     orientations = list(run("posing", fitter.pose, means))

@@ -13,13 +13,13 @@ from anamode.core.shape.correspondence.pose import same_pose, search_poses
 from anamode.core.shape.correspondence.sampling import Samples
 from anamode.core.shape.correspondence.warp import COARSE, FINE, MEDIUM, Spline, Warp, fit_warp
 
-# A pose is not warped if its rigid cost is this many times the best. On mandibular condyles,
-# the most variable shapes tried, the true pose's cost stayed within 1.5 times the best.
+# A pose is not warped if its rigid cost is this many times the best. On real SPHARM shapes,
+# the most variable tried, the true pose was not always the best but always made this cut.
 RIGID_CUT = 2.0
 # A pose whose energy is this many times another's is beaten. Wrong poses of femurs and tali
-# have 2 to 6 times the energy of the right one.
+# have over twice the energy of the right one.
 CLEAR_MARGIN = 1.5
-# Another draw of samples moves an energy by up to this ratio.
+# Energies within this ratio may change places with another draw of samples.
 NOISE = 1.1
 # Added to both energies of a margin. Two ordinary femurs differ by this much, so a smaller
 # gap between two poses of a smooth, nearly symmetric shape proves nothing.

@@ -8,8 +8,8 @@ from anamode.core.mesh import Mesh, edge_keys, lengths, triangle_areas
 from anamode.core.resources import require_memory
 from anamode.core.shape.correspondence.cleaning import Surface
 
-# Measured peak memory of a fit, for each vertex of the template.
-BYTES_PER_VERTEX = 2000
+# The peak memory of a fit, roughly, for each vertex of the template.
+BYTES_PER_VERTEX = 3000
 # Each round splits only edges over this share of the longest, so that the mesh grows evenly.
 LONG_EDGE = 0.6
 

@@ -1,8 +1,7 @@
 """Choose the template, and prepare it once for all subjects."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -61,12 +60,8 @@ def prepare_template(mesh: Mesh, vertex_count: int | None = None, seed: int = 0)
         anchors = np.asarray(KDTree(surface.points).query(mesh.points)[1])
     offsets = (mesh.points - surface.points[anchors]) * normalise.scale
     surface = replace(surface, points=normalise(surface.points))
-    builders: list[Callable[[], Any]] = [
-        lambda: Spline(sample_surface(surface, EVEN_SAMPLES, seed)),
-        lambda: Membrane(surface),
-    ]
-    spline, membrane = thread_map(lambda build: build(), builders)
-    return Template(surface, spline, membrane, mesh.faces, anchors, offsets)
+    spline = Spline(sample_surface(surface, EVEN_SAMPLES, seed))
+    return Template(surface, spline, Membrane(surface), mesh.faces, anchors, offsets)
 
 
 def _signature(surface: Surface) -> Floats:

@@ -13,13 +13,14 @@ from anamode.core.shape.correspondence.warp import MEDIUM, Spline
 # Bending is judged against the cohort's median, but never against less than this, which lies
 # between that of femurs and of tali; or near copies would make an ordinary subject an outlier.
 MIN_TYPICAL_BENDING = 0.15
-# One or two subjects have no median; they are held to that of mandibular condyles.
+# One or two subjects have no median; they are held to that of the variable SPHARM shapes.
 SMALL_COHORT_BENDING = 0.3
-# Multiples of the typical bending. In real cohorts of four bones no subject reached 3, and a
+# Multiples of the typical bending. In real cohorts of four kinds no subject reached 3, and a
 # different bone needed 5 or more.
 UNUSUAL_BENDING, FOREIGN_BENDING = 3.5, 10.0
-# The RMS move of the template, in its sizes. Condyles reach 0.06; a femur on a talus needs 0.16.
-FOREIGN_DEVIATION = 0.12
+# The RMS move of the template, in its sizes. SPHARM shapes reach 0.06, a shaft capped 40% longer
+# than the template's 0.085, and a femur on a talus 0.16.
+LARGE_DEVIATION, FOREIGN_DEVIATION = 0.08, 0.12
 # Under this share in common, the pose rests on too little; under the next, the user is told.
 MIN_COVERED, FULLY_COVERED = 0.25, 0.98
 # The mean distance, in subject sizes, of a fit that missed part of its subject (1.3 mm on a
@@ -79,7 +80,7 @@ def _judge_shape(
         )
     is_reversed = side_margin < 1 / TIE_MARGIN
     doubts = {
-        "its shape is unusually far from the template's": is_unusual,
+        "its shape is unusually far from the template's": is_unusual or deviation > LARGE_DEVIATION,
         "its pose is uncertain, since another fits about as well": pose_margin < needed[0],
         "its mirror image fits better, so it may need --mirror": is_reversed and not mirror,
         "its side is uncertain, since its mirror image fits about as well": (

@@ -14,6 +14,7 @@ from scipy.spatial.distance import cdist
 
 from anamode.core.arrays import Floats, Ints
 from anamode.core.mesh import lengths, sum_by, unit
+from anamode.core.resources import blocks, thread_map
 from anamode.core.shape.alignment import superimpose
 from anamode.core.shape.correspondence.geometry import Pose, dot
 from anamode.core.shape.correspondence.sampling import Samples
@@ -58,7 +59,8 @@ MIN_OVERLAP = 0.01
 SAME_CUT_RADII = 2.0
 # The weight of a pair of cuts, against the whole surface's.
 CUT_WEIGHT = 0.02
-POINTS_PER_BLOCK = 1024
+# A block's kernel values stay in the cache.
+POINTS_PER_BLOCK = 250
 
 
 @dataclass(frozen=True)
@@ -95,22 +97,30 @@ class Spline:
         self._offset = 4 * lengths(points).max()
         variances, vectors = np.linalg.eigh(self._kernel(self._controls))
         whitening = vectors / np.sqrt(np.maximum(variances, 1e-12 * variances[-1]))
-        kernel = self._kernel(points)
-        basis = kernel @ whitening
+        runs = blocks(len(points), POINTS_PER_BLOCK)
+
+        def products(run: slice) -> Floats:
+            basis = self._kernel(points[run]) @ whitening
+            return np.asarray(basis.T @ basis / len(points))
+
         # Orthogonal over the samples and smoothest first: any prefix is a coarser spline.
-        powers, vectors = np.linalg.eigh(basis.T @ basis / len(basis))
+        powers, vectors = np.linalg.eigh(np.sum(thread_map(products, runs), axis=0))
         self.powers = powers[::-1, None]
         self._weights = whitening @ vectors[:, ::-1]
 
         # Two tangents a sample, and the basis's slopes along them, give the warped normals.
         across = unit(np.cross(normals, np.eye(3)[np.abs(normals).argmin(axis=1)]))
-        tangents = (across, np.cross(normals, across))
-        tables = [kernel]
-        for tangent in tangents:
+        self._rest = np.stack([points, across, np.cross(normals, across)])
+        self._table = np.empty((3, len(points), FINE.bases), np.float32)
+        thread_map(self._tabulate, runs)
+
+    def _tabulate(self, run: slice) -> None:
+        points, *tangents = self._rest[:, run]
+        kernel = self._kernel(points)
+        self._table[0, run] = kernel @ self._weights
+        for table, tangent in zip(self._table[1:], tangents, strict=True):
             along = tangent @ self._controls.T - dot(tangent, points)[:, None]
-            tables.append(along / (self._offset - kernel))
-        self._rest = np.stack([points, *tangents])
-        self._table = np.stack([(table @ self._weights).astype(np.float32) for table in tables])
+            table[run] = (along / (self._offset - kernel)) @ self._weights
 
     def _kernel(self, points: Floats) -> Floats:
         squares = cdist(points, self._controls, "sqeuclidean")
@@ -129,8 +139,9 @@ class Spline:
     def warp_points(self, points: Floats, coefficients: Floats) -> Floats:
         """Warp any (n, 3) points of the template's frame."""
         weights = self._weights @ coefficients
-        blocks = np.split(points, range(POINTS_PER_BLOCK, len(points), POINTS_PER_BLOCK))
-        return np.concatenate([block + self._kernel(block) @ weights for block in blocks])
+        runs = blocks(len(points), POINTS_PER_BLOCK)
+        moves: Floats = np.concatenate([self._kernel(points[run]) @ weights for run in runs])
+        return points + moves
 
     def _frames(self, coefficients: Floats, count: int) -> Floats:
         """(3, count, 3): the warped samples, and their two warped tangents."""

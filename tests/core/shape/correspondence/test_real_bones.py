@@ -73,7 +73,7 @@ def test_open_femurs_fit_to_their_rims_and_a_talus_among_them_fails(data):
     assert two_way_distance(fits[0].mesh, meshes[1]) < 0.02
 
 
-def test_round_condyles_get_their_pose_and_side(data):
+def test_round_shapes_get_their_pose_and_side(data):
     template, *meshes = read_set(data, "spharm")[1][:13]
     posed = [turned(mesh, seed, reflect=seed % 2) for seed, mesh in enumerate(meshes)]
     for seed, each in enumerate(fit(posed, template, mirror=True)):
