@@ -33,6 +33,9 @@ UNLIKE = 60
 LEAST_SHARE = 0.2
 # The noise's part of the variance is known only to about this share of itself.
 NOISE_UNCERTAINTY = 0.15
+# Real anatomy mimics a field of about this size, even in averaged templates that show less
+# unevenness. It is assumed as the unevenness passes between these levels.
+ANATOMY, SIGNS_OF_ANATOMY = 0.035, (0.007, 0.014)
 # Newton's step is at most this many times a reweighted least-squares step.
 LONGEST_STEP = 2.0
 # Damps terms that the flat patches barely constrain; it slows the fit, and does not bias it.
@@ -79,15 +82,36 @@ def fit_fields(
         prior: The basis, and how far to trust each part of it.
         rng: Draws the pairs.
     """
-    basis = prior.basis
-    pairs = _Pairs.draw(positions, basis, rng)
+    pairs = _Pairs.draw(positions, prior.basis, rng)
     typical = np.median(levels, axis=1)
-    relative = levels / typical[:, None]
-    logs, noise_variances = np.log(relative), (noise / typical) ** 2
-    # Noise is additive, so dark pairs' log differences are less certain.
-    precisions = np.minimum((relative.take(pairs.first, 1) + relative.take(pairs.second, 1)) / 2, 1)
+    relative, variances = levels / typical[:, None], (noise / typical) ** 2
+    # Only a flexible fit can show that the tissue is even. If it is not, that fit may have followed
+    # the anatomy, and is made again from the start.
+    coefficients, unevenness = _fit(relative, variances, pairs, prior, np.zeros(len(levels)))
+    anatomy = np.interp(unevenness, SIGNS_OF_ANATOMY, (0, ANATOMY))
+    if anatomy.any():
+        coefficients, unevenness = _fit(relative, variances, pairs, prior, anatomy)
 
-    coefficients = np.zeros((len(levels), len(basis.degrees)))
+    over_brain = coefficients @ prior.basis.at(prior.basis.support).T
+    margins = np.ptp(over_brain, axis=1) / 10
+    lows, highs = over_brain.min(axis=1) - margins, over_brain.max(axis=1) + margins
+    return [
+        Field(prior.basis, row, (float(low), float(high)), float(uneven))
+        for row, low, high, uneven in zip(coefficients, lows, highs, unevenness, strict=True)
+    ]
+
+
+def _fit(
+    levels: Floats, noise_variances: Floats, pairs: "_Pairs", prior: FieldPrior, anatomy: Floats
+) -> tuple[Floats, Floats]:
+    """(channels, terms) coefficients and (channels,) unevenness, by reweighted least squares.
+
+    `levels` are relative to their median, and `anatomy` is the least unevenness to assume.
+    """
+    logs = np.log(levels)
+    # Noise is additive, so dark pairs' log differences are less certain.
+    precisions = np.minimum((levels.take(pairs.first, 1) + levels.take(pairs.second, 1)) / 2, 1)
+    coefficients = np.zeros((len(levels), pairs.terms.shape[1]))
     unevenness = np.zeros(len(levels))
     for _ in range(MOST_STEPS):
         previous = coefficients.copy()
@@ -109,23 +133,15 @@ def fit_fields(
             differences = (first[n] - second[n]) / _narrowing(squares[n], weights)
             bright = first[n] + second[n] > darker[n] + brighter[n]
             step, coverage = pairs.solve(differences, _balanced(weights, bright))
-            # What the free fit would take out is in question, so it is no evidence of unevenness.
-            left = max(unevenness[n] ** 2 - step @ coverage @ step, 0)
-            chance = (
+            # What the step would take out is in question, so it is no evidence of unevenness.
+            doubt = max(unevenness[n] ** 2 - step @ coverage @ step, anatomy[n] ** 2)
+            doubt += (
                 2 * variance * len(step) / logs.shape[1] + NOISE_UNCERTAINTY * noise_variances[n]
             )
-            coefficients[n] = prior.shrink(coefficients[n] + step, coverage, (left + chance) ** 0.5)
-        change = np.linalg.norm(coefficients - previous, axis=1).max()
-        if change < SETTLED:
+            coefficients[n] = prior.shrink(coefficients[n] + step, coverage, doubt**0.5)
+        if np.linalg.norm(coefficients - previous, axis=1).max() < SETTLED:
             break
-
-    over_brain = coefficients @ basis.at(basis.support).T
-    margins = np.ptp(over_brain, axis=1) / 10
-    lows, highs = over_brain.min(axis=1) - margins, over_brain.max(axis=1) + margins
-    return [
-        Field(basis, row, (float(low), float(high)), float(uneven))
-        for row, low, high, uneven in zip(coefficients, lows, highs, unevenness, strict=True)
-    ]
+    return coefficients, unevenness
 
 
 def _likeness(sizes: Floats, widths: Floats) -> tuple[Floats, Floats]:

@@ -7,6 +7,8 @@ import numpy as np
 from anamode.core.arrays import Floats
 from anamode.core.tissue.settings import Laplacian
 
+SMALLEST_EIGENVALUE = 1e-10  # below this an eigenvector is rounding error
+
 
 @dataclass(frozen=True)
 class Embedding:
@@ -40,6 +42,16 @@ def to_features(vectors: Floats, eigenvalues: Floats, laplacian: Laplacian) -> F
     lengths = np.sqrt(np.einsum("ij,ij->i", features, features))
     features /= np.maximum(lengths, np.finfo(vectors.dtype).tiny)[:, None]
     return features
+
+
+def clustering_space(embedding: Embedding, laplacian: Laplacian) -> Floats:
+    """(cells, classes) the features as k-means sees them.
+
+    Each eigenvector is reweighted from its eigenvalue to the root of it. Distances are then those
+    that the similarity itself defines, and no longer drift with the width as it grows.
+    """
+    roots = np.sqrt(np.maximum(embedding.eigenvalues, SMALLEST_EIGENVALUE))
+    return to_features(embedding.features, 1 / roots, laplacian)
 
 
 def fix_signs(vectors: Floats, counts: Floats) -> Floats:

@@ -17,10 +17,10 @@ from anamode.core.tissue.region import Region
 
 # The part of the field of each degree is halved when its root mean square is this many times the
 # tissue's unevenness. Anatomy has little of a linear trend, and more of each higher degree.
-DOUBT = (0.08, 0.25, 0.45, 0.7, 0.7)
+DOUBT = (0.07, 0.28, 0.45, 0.7, 0.7)
 # Anatomy is arranged in shells about the centre, so a radial field needs this much more evidence
 # at 1 mm. Coarser voxels mix more of the thin outer structures, and raise it in proportion.
-RADIAL_DOUBT = 1.6
+RADIAL_DOUBT = 1.45
 # How sharply a part goes from dropped to kept as it passes its threshold.
 SHRINKAGE_POWER = 3
 # An axis gets one power of its coordinate for each this many mm that the mask spans along it.

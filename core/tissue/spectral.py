@@ -9,7 +9,7 @@ from anamode.core.errors import AnamodeError
 from anamode.core.resources import require_memory
 from anamode.core.tissue.affinity import choose_widths, in_widths
 from anamode.core.tissue.cells import Cells, group_voxels
-from anamode.core.tissue.embedding import Embedding
+from anamode.core.tissue.embedding import Embedding, clustering_space
 from anamode.core.tissue.exact import embed_exactly
 from anamode.core.tissue.nystrom import embed_by_nystrom
 from anamode.core.tissue.partition import partition
@@ -70,6 +70,5 @@ def cluster_intensities(
         embedding = embed_by_nystrom(scaled, classes, samples, laplacian, rng)
     else:
         embedding = embed_exactly(scaled, classes, laplacian)
-    return Clustering(
-        cells, widths, embedding, partition(embedding.features, scaled, settings, rng)
-    )
+    points = clustering_space(embedding, laplacian)
+    return Clustering(cells, widths, embedding, partition(points, scaled, settings, rng))

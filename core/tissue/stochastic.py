@@ -13,7 +13,7 @@ import numpy as np
 from anamode.core.arrays import Floats, Ints
 from anamode.core.errors import AnamodeError
 from anamode.core.resources import blocks, require_memory, thread_map
-from anamode.core.tissue.cells import Cells, cell_sums
+from anamode.core.tissue.cells import Cells, cell_sums, class_means, coarsen
 from anamode.core.tissue.eigensolver import Refined, refine_eigenpairs
 from anamode.core.tissue.embedding import Embedding, to_features
 from anamode.core.tissue.exact import Eigenpairs, exact_eigenpairs
@@ -38,6 +38,8 @@ LOOSEST_TOLERANCE = 0.1
 # Sampling noise fills the spectrum up to twice the root mean square norm of a row (Wigner). No
 # iteration settles inside that continuum, nor quickly just outside it.
 NOISE_EDGE = 2.5
+# A cell's mean is taken as if it also held this many voxels typical of one of this many groups.
+BORROWED_VOXELS, POOLING_GROUPS = 10, 1024
 # The solver holds the vectors, the search directions, the products of both; then a
 # voxel needs about this many bytes whatever the classes.
 SOLVER_COPIES, BYTES_A_VOXEL = 4, 24
@@ -111,7 +113,7 @@ def embed_by_sampling(
 
     vectors = solution.vectors[:, :voxels]
     vectors *= np.float32(voxels**0.5)
-    pooled = (cell_sums(cell, vectors, len(cells)) / cells.counts).T
+    pooled = _pool(cell_sums(cell, vectors, len(cells)), cells)
     signs = np.where(cells.counts @ (pooled * guess.vectors) < 0, -1, 1).astype(np.float32)
     voxel_features = None
     if keep_voxels:
@@ -185,6 +187,14 @@ def solve_sampled(matrix: SampledMatrix, guess: Eigenpairs, laplacian: Laplacian
             f"{MOST_STEPS} steps (residual {residuals.max():.2g}). Raise --samples."
         )
     return Refined(values, solution.vectors, residuals)
+
+
+def _pool(sums: Floats, cells: Cells) -> Floats:
+    """(cells, k) means from (k, cells) sums. A cell of few voxels leans on those around it."""
+    groups = coarsen(cells, POOLING_GROUPS).index
+    around = class_means(sums / cells.counts, cells.counts, groups)[groups]
+    pooled: Floats = (sums.T + BORROWED_VOXELS * around) / (cells.counts + BORROWED_VOXELS)[:, None]
+    return pooled
 
 
 def _spread(tables: list[Floats], cell: Ints, targets: list[Floats]) -> None:
