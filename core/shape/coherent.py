@@ -3,8 +3,8 @@
 Spread can be lowered without making a mode any plainer, by stirring one smooth mode into all
 the others or by pushing the untidy parts under the grey threshold. So the search is held to
 varimax's level in both: its modes are no more alike, on average or at worst, and no less of the
-surface is assigned. The objective is the modes' turning plus their extent, each relative to
-varimax's; without the second, local modes leak into each other to hide their noisy fringes.
+surface is assigned. The objective weighs the modes' turning against their extent, each relative
+to varimax's; without the second, local modes leak into each other to hide their noisy fringes.
 """
 
 from typing import Any
@@ -27,6 +27,10 @@ MAX_MODES = 40
 SEARCH_EFFORT = 400
 # This many of the best distinct optima are clustered, and the true spread decides.
 FINALISTS = 3
+# Modes that leave more of the surface grey than this are local, and keeping them apart comes to
+# outweigh their turning. Real bones' modes leave under 0.05, and planted local ones over 0.2.
+_LOCAL_GREY = 0.1
+_LEAST_LOCALITY = 0.3
 # Optima whose objective differs by less than this share are taken for the same one.
 _DISTINCT = 1e-3
 # The optimiser meets a limit only to its tolerance, so it aims this share inside.
@@ -95,8 +99,10 @@ class _Search:
         flat = modes.reshape(len(modes), -1)
         self.gram, self.turning = flat @ flat.T, turning
         self.pairs = np.triu_indices(len(modes), 1)
-        self.base_turning, self.base_share = turning(np.eye(len(modes)))[0]
-        self.base_extent = turning.extent(np.eye(len(modes)))[0]
+        base_turning, self.base_share = turning(np.eye(len(modes)))[0]
+        locality = _LEAST_LOCALITY + ((1 - self.base_share) / _LOCAL_GREY) ** 2
+        self.turning_weight = 1 / (locality * base_turning)
+        self.extent_weight = 1 / turning.extent(np.eye(len(modes)))[0]
         alike = np.abs(cosines(self.gram)[self.pairs])
         self.limits = np.r_[alike.mean(), np.full(len(alike), alike.max())]
 
@@ -150,9 +156,9 @@ class _Search:
 
         slack = (1 - _MARGIN) * self.limits - np.r_[alike.mean(), alike]
         extent, extent_slope = self.turning.extent(rotation)
-        objective = turning / self.base_turning + extent / self.base_extent
+        objective = self.turning_weight * turning + self.extent_weight * extent
         values = np.r_[objective, share - least, slack]
-        slopes[0] = slopes[0] / self.base_turning + extent_slope / self.base_extent
+        slopes[0] = self.turning_weight * slopes[0] + self.extent_weight * extent_slope
         slopes = np.concatenate([slopes, -alike_slopes.mean(axis=0, keepdims=True), -alike_slopes])
         by_skew = (start @ inverse).T @ slopes @ inverse.T
         # SLSQP misreads a gradient that is not contiguous.

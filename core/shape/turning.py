@@ -15,8 +15,11 @@ from anamode.core.shape.clustering import MIN_MAGNITUDE
 PAIRS = 3000
 # Partners lie up to the side of this share of the surface apart: a third of a cluster, at 30.
 REACH_AREA = 1 / 300
-# These round the cusps at zero of |sin|, in radians, and of a vector's share of its vertex.
-_SOFTNESS, _LEAST_LENGTH = 0.05, 0.01
+# Rounds the cusp of |sin| at zero, in radians.
+_SOFTNESS = 0.05
+# In the extent, vertices that move by under the first share of the most count for less, and a
+# mode's share of a vertex is rounded off below the second. Both were set on planted modes.
+_QUIET_VERTEX, _LEAST_LENGTH = 0.3, 0.2
 # The longest vector is stood in for by this norm of the squared lengths, which is smooth.
 _PEAK_NORM = 8
 
@@ -92,11 +95,12 @@ class Turning:
         """How widely the modes overlap, and its gradient (L, L).
 
         This is the summed length of the modes' vectors at a vertex, over their joint length. It
-        rises steeply as soon as a mode leaks into a place that it did not move.
+        rises when a mode leaks into a place that it did not move.
         """
         joint = np.sqrt(np.einsum("lin,lin->n", self.vectors[0], self.vectors[0]))
-        basis = (self.vectors[0] / (joint + 1e-30)).reshape(len(rotation), -1)
+        basis = self.vectors[0] / np.hypot(joint, _QUIET_VERTEX * joint.max())
+        basis = basis.reshape(len(rotation), -1)
         rotated = (rotation.T @ basis).reshape(self.vectors[0].shape)
         length = np.sqrt(np.einsum("lin,lin->ln", rotated, rotated) + _LEAST_LENGTH**2)
         slope = basis @ (rotated / length[:, None]).reshape(basis.shape).T
-        return float(length.sum()), slope
+        return float(np.sum(length - _LEAST_LENGTH)), slope
