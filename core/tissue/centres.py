@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from anamode.core.arrays import Floats, Ints
+from anamode.core.tissue.fluid import find_fluid
 from anamode.core.tissue.model import TissueModel
 from anamode.core.tissue.patches import lowest, midmeans
 from anamode.core.tissue.restoration import Restoration
@@ -22,15 +23,9 @@ CLEAR_VALLEY = 0.3
 DENSITY_WINDOW = 1 / 6
 # The halves of a Gaussian are 2.3 to 2.6 of their own deviations apart.
 HALVES_GAP = 2.7
-# Fluid is the most extreme this share of the middle of the brain, where the ventricles lie and
-# leftover scalp does not. That is about 1 ml, less than anyone's ventricles.
-FLUID_SHARE = 0.003
-RAREST = 0.0005  # the same amount, as a share of the whole brain
-# That extreme overshoots the fluid by a little noise: up to this share of the way to grey matter.
+# The extreme taken for fluid overshoots it by a little noise: up to this share of the way to the
+# next class.
 NEAR_FLUID = 0.12
-# Fluid is taken to be dark unless the bright tail is this many times longer, as in a T2 scan. So
-# bright vessels or a lesion in a T1 scan are not taken for it.
-BRIGHT_FLUID_TAIL = 2.5
 # Between these levels of unevenness, tissues go from having one pure intensity to having none.
 # Simulated 1 mm scans measure under 0.01, and real ones 0.02 to 0.04.
 UNEVEN = (0.015, 0.025)
@@ -118,22 +113,15 @@ def _misfit(model: TissueModel, intensities: Floats) -> float:
 
 def _with_fluid(model: TissueModel, samples: Samples) -> TissueModel:
     """The model with one class held on the fluid, and the others shared among the tissues."""
-    central = samples.central
-    lower, upper = np.quantile(samples.mixed, (0.25, 0.75), axis=1)
-    darkest, brightest = np.quantile(central, (FLUID_SHARE / 2, 1 - FLUID_SHARE / 2), axis=1)
-    tails = np.array([lower - darkest, (brightest - upper) / BRIGHT_FLUID_TAIL])
-    spread = np.maximum(upper - lower, np.finfo(np.float32).tiny)
-    bright, channel = np.unravel_index(np.argmax(tails / spread), tails.shape)
-    inwards = -1 if bright else 1
-    fluid = np.median(central[:, lowest(inwards * central[channel], FLUID_SHARE)], axis=1)
-    # Ventricles that were set to zero stand for the darkest fluid that was measured.
-    fluid = np.clip(fluid, *np.quantile(samples.mixed, (RAREST, 1 - RAREST), axis=1))
+    fluid, centres = find_fluid(samples), model.centres.copy()
+    channel = fluid.channel
+    outermost, next_in, _ = np.argsort(fluid.inwards * centres[:, channel]).tolist()
     # The fluid replaces the outermost class, unless that is as near to it as noise allows.
-    outermost, next_in, _ = np.argsort(inwards * model.centres[:, channel]).tolist()
-    centres = model.centres.copy()
-    own, neighbour = inwards * (centres[[outermost, next_in], channel] - fluid[channel])
-    if own > NEAR_FLUID * neighbour:
-        centres[outermost] = fluid
+    if fluid.intensities is not None:
+        distances = centres[[outermost, next_in], channel] - fluid.intensities[channel]
+        own, neighbour = fluid.inwards * distances
+        if own > NEAR_FLUID * neighbour:
+            centres[outermost] = fluid.intensities
     # If a class has gone to mixtures with the fluid, the two tissues share the last one, and only
     # a fresh start from the two halves of the voxels parts them.
     halved, darker = centres.copy(), lowest(samples.pure[channel], 0.5)

@@ -8,8 +8,8 @@ Laplacian = Literal["normalised", "unnormalised"]
 
 MOST_CLASSES = 255  # labels are stored as bytes
 
-# The paper's 30 partners a voxel. Its 20 to 40 landmarks can miss a small class: 200 leave a class
-# of 2% unsampled once in 50 runs if drawn independently, and never as they are drawn here.
+# The paper's 30 partners a voxel. Its 20 to 40 landmarks can miss a small class; 200, drawn one
+# from each equal share of the voxels, cannot miss a class of 1%.
 DEFAULT_SAMPLES: dict[Method, int] = {"ss": 30, "nystrom": 200, "exact": 0}
 
 

@@ -40,6 +40,7 @@ LOOSEST_TOLERANCE = 0.1
 NOISE_EDGE = 2.5
 # A cell's mean is taken as if it also held this many voxels typical of one of this many groups.
 BORROWED_VOXELS, POOLING_GROUPS = 10, 1024
+HANDS = 16
 # The solver holds the vectors, the search directions, the products of both; then a
 # voxel needs about this many bytes whatever the classes.
 SOLVER_COPIES, BYTES_A_VOXEL = 4, 24
@@ -104,9 +105,7 @@ def embed_by_sampling(
         f"Sampling {samples} partners for each of {voxels:,} voxels, with {classes} classes,",
     )
     guess = exact_eigenpairs(cells, classes, laplacian)
-    # Shuffling the sorted voxels makes the graph independent of how the image is stored.
-    cell = np.repeat(np.arange(len(cells), dtype=np.int32), cells.counts.astype(np.intp))
-    rng.shuffle(cell)
+    cell = _shuffled_cells(cells, rng)
     solution = solve_sampled(
         sample_matrix(cells, cell, guess.degrees, samples, rng), guess, laplacian
     )
@@ -187,6 +186,19 @@ def solve_sampled(matrix: SampledMatrix, guess: Eigenpairs, laplacian: Laplacian
             f"{MOST_STEPS} steps (residual {residuals.max():.2g}). Raise --samples."
         )
     return Refined(values, solution.vectors, residuals)
+
+
+def _shuffled_cells(cells: Cells, rng: np.random.Generator) -> Ints:
+    """(voxels,) the voxels' cells in random order.
+
+    The voxels start sorted, so the graph does not depend on how the image is stored. They are dealt
+    into hands, which threads can shuffle apart.
+    """
+    ordered = np.repeat(np.arange(len(cells), dtype=np.int32), cells.counts.astype(np.intp))
+    generators = rng.spawn(HANDS)
+    return np.concatenate(
+        thread_map(lambda n: generators[n].permutation(ordered[n::HANDS]), range(HANDS))
+    )
 
 
 def _pool(sums: Floats, cells: Cells) -> Floats:

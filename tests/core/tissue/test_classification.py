@@ -105,6 +105,15 @@ def test_grey_matter_stays_whole_under_real_scans_conditions(brain, conditions, 
     assert np.mean(labels[phantom.labels == 2] == 2) > 0.72
 
 
+@pytest.mark.parametrize(("contrast", "value"), [("t2", 10), ("t1", 2500)])
+def test_a_lesion_at_the_other_extreme_is_not_taken_for_the_fluid(brain, contrast, value):
+    phantom = brain()
+    image = phantom.scans[contrast].copy()
+    image[25:35, 55:62, 44:50] = value
+    before, after = (classify(phantom, [i]).labels for i in (phantom.scans[contrast], image))
+    assert np.mean((before == after)[before > 0]) > 0.97
+
+
 def test_ventricles_of_zeros_are_fluid(brain):
     phantom = brain(field=0)
     image = np.where(phantom.fractions[0] > 0.9, 0, phantom.scans["t1"])
