@@ -16,7 +16,7 @@ RAREST = 0.0005  # about the same amount, as a share of the whole brain
 # brain brighter or darker than the whole; and mixtures with fluid lengthen the histogram's tail.
 # With this weight on the second, T1 scans measured 0.25 or more and T2-like ones -0.15 or less.
 SKEW_WEIGHT = 0.15
-# The fluid's extreme lies at least this share as far from the bulk as the opposite extreme does.
+# The fluid's extreme lies at least this share as far out as the histogram's other tail reaches.
 SHORTEST_TAIL = 0.5
 
 
@@ -47,8 +47,8 @@ def find_fluid(samples: Samples) -> Fluid:
     least = np.where(ceiling > floor, ceiling - floor, 1) / 1000
     spread, skew = upper - lower + least, (high - upper + least) / (lower - low + least)
     dark = (middle - median) / spread > SKEW_WEIGHT * np.log(skew)
-    tails = np.array([lower - darkest, brightest - upper])
-    own, opposite = np.where(dark, tails, tails[::-1])
+    own = np.where(dark, lower - darkest, brightest - upper)
+    opposite = np.where(dark, high - upper, lower - low)
 
     channel = int(np.argmax(own / spread))
     inwards = 1 if dark[channel] else -1
