@@ -102,7 +102,6 @@ def correspond(
 
     for index, failure in failures.items():
         rows[index] |= {"status": "failed", "note": failure.removeprefix(f"{meshes[index]}: ")}
-        targets[index].unlink(missing_ok=True)  # an earlier run's result would pass for this one's
     with together():
         write_table(table, rows)
     if failures:

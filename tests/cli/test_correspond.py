@@ -83,7 +83,8 @@ def test_failed_subjects_are_named_and_the_rest_are_kept(run, tmp_path):
     paths.append(tmp_path / "points.particles")
     np.savetxt(paths[-1], raw(1).points)
     out = tmp_path / "out"
-    write(out, egg=bones()[0])  # left by an earlier run
+    (earlier,) = write(out, egg=bones()[0])
+    before = earlier.read_bytes()
     (template,) = write(tmp_path, template=bones()[0])
     errors = run("correspond", *paths, "--template", template, "-o", out, code=1).stderr
     assert "4 of 6 subjects failed" in errors
@@ -94,7 +95,8 @@ def test_failed_subjects_are_named_and_the_rest_are_kept(run, tmp_path):
         "points.particles: it has 0 triangles",
     ):
         assert cause in errors
-    assert sorted(path.name for path in out.iterdir()) == ["one.vtk", "quality.csv", "two.vtk"]
+    assert {path.name for path in out.iterdir()} == {"egg.vtk", "one.vtk", "quality.csv", "two.vtk"}
+    assert earlier.read_bytes() == before
     statuses = [row["status"] for row in quality(out).values()]
     assert statuses == ["failed", "ok", "failed", "ok", "failed", "failed"]
     assert apart(read_mesh(out / "two.vtk"), bones()[2]) < 1.5
