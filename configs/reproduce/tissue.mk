@@ -30,32 +30,32 @@ ifeq ($(SUBJECTS),)
 $(error $(DATA)/brains/anatomy has no *_eighths.nii.gz files)
 endif
 
-# The paper's chosen widths; the full graph takes those of stochastic sampling.
-P1.ss := 1000
-P2.ss := 1000
-P1.nystrom := 3000
-P2.nystrom := 4500
-P1.exact := $(P1.ss)
-P2.exact := $(P2.ss)
+# The widths of the T1 and the T2. These are the paper's choices, with those of stochastic sampling
+# for the full graph. Its own Laplacian fails at them, so that gets the best of our sweep instead.
+CHOSEN.normalised.ss := 1000 1000
+CHOSEN.normalised.nystrom := 3000 4500
+CHOSEN.normalised.exact := $(CHOSEN.normalised.ss)
+$(foreach method,ss nystrom exact,$(eval CHOSEN.unnormalised.$(method) := 250 1000))
 M := 40
 SAMPLERS := ss nystrom
 METHODS := $(SAMPLERS) exact
 FIRST := $(firstword $(SUBJECTS))
 
 # A run is named SUBJECT_CHANNELS_METHOD_LAPLACIAN_WIDTH_mSAMPLES_sSEED. Its width is pP1, pP1+P2
-# or qFRACTION. $(call runs,SUBJECTS,CHANNELS,METHOD,WIDTHS,SAMPLES,SEEDS) names every combination.
-runs = $(foreach subject,$1,$(foreach laplacian,$(LAPLACIANS),$(foreach width,$4,$(foreach m,$5,\
-  $(foreach seed,$6,$(OUT)/runs/$(subject)_$2_$3_$(laplacian)_$(width)_m$(m)_s$(seed).json)))))
-each = $(foreach channels,$(CHANNELS),$(foreach method,$1,$(call $2,$(channels),$(method))))
+# or qFRACTION. `each` sets `channels`, `method` and `laplacian` for one of the experiments below,
+# and $(call runs,SUBJECTS,WIDTHS,SAMPLES,SEEDS) then names every combination.
+each = $(foreach channels,$(CHANNELS),$(foreach method,$1,$(foreach laplacian,$(LAPLACIANS),$($2))))
+runs = $(foreach subject,$1,$(foreach p,$2,$(foreach m,$3,$(foreach seed,$4,\
+  $(OUT)/runs/$(subject)_$(channels)_$(method)_$(laplacian)_$(p)_m$(m)_s$(seed).json))))
+two = $(findstring +,$(channels))
 # With two channels the paper keeps the T1's width, and varies the T2's.
-widths = $(addprefix $(if $(findstring +,$1),p$(P1.$2)+,p),$3)
-chosen = $(call widths,$1,$2,$(if $(findstring +,$1),$(P2.$2),$(P1.$2)))
-subjects = $(SUBJECTS) $(if $(findstring +,$1),,$(REAL))
+widths = $(addprefix p$(if $(two),$(word 1,$(CHOSEN.$(laplacian).$(method)))+),$1)
+chosen = $(call widths,$(word $(if $(two),2,1),$(CHOSEN.$(laplacian).$(method))))
 
-by_width = $(call runs,$(FIRST),$1,$2,$(call widths,$1,$2,$(WIDTHS)),$(M),0)
-by_seed = $(call runs,$(FIRST),$1,$2,$(call chosen,$1,$2),$(if $(filter exact,$2),$(M),$(SAMPLES)),$(SEEDS))
-by_subject = $(call runs,$(SUBJECTS),$1,$2,$(call chosen,$1,$2),$(M),0)
-by_fraction = $(call runs,$(call subjects,$1),$1,$2,$(addprefix q,$(FRACTIONS)),$(M),0)
+by_width = $(call runs,$(FIRST),$(call widths,$(WIDTHS)),$(M),0)
+by_seed = $(call runs,$(FIRST),$(chosen),$(if $(filter exact,$(method)),$(M),$(SAMPLES)),$(SEEDS))
+by_subject = $(call runs,$(SUBJECTS),$(chosen),$(M),0)
+by_fraction = $(call runs,$(SUBJECTS) $(if $(two),,$(REAL)),$(addprefix q,$(FRACTIONS)),$(M),0)
 
 # An agreement is named GROUP_CHANNELS_LAPLACIAN_PAIRS, where GROUP is simulated or real, and PAIRS
 # is METHOD-qA-METHOD-qB, or several of those between plus signs.
