@@ -7,7 +7,7 @@ import numpy as np
 
 from anamode.core.arrays import Bools, Floats, Ints
 from anamode.core.errors import AnamodeError
-from anamode.core.tissue.affinity import similarity_times
+from anamode.core.tissue.affinity import in_widths, similarity_times
 from anamode.core.tissue.cells import Cells, class_means, draw_cells
 from anamode.core.tissue.kmeans import kmeans, nearest
 from anamode.core.tissue.settings import Laplacian, Settings
@@ -38,7 +38,9 @@ def partition(features: Floats, cells: Cells, settings: Settings, rng: np.random
     The cells are measured in widths, and `features` has a row for each.
     """
     labels = _cluster(features, cells, cells.counts, settings, rng)
-    scatter_of = _scatter_measure(cells, settings.classes, rng)
+    # The paper's Laplacian can fail through one very narrow width, which that metric would excuse.
+    judged = in_widths(cells, cells.deviation()) if settings.laplacian == "unnormalised" else cells
+    scatter_of = _scatter_measure(judged, settings.classes, rng)
     scatter = scatter_of(labels)
     if scatter > LOOSE_SCATTER and settings.laplacian == "normalised":
         anchors = cells.values[:, draw_cells(cells.counts, DEGREE_DRAWS, rng)]
