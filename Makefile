@@ -29,8 +29,16 @@ reproduce-shape reproduce-tissue: reproduce-%: $(VENV)/.installed
 	$(MAKE) -f configs/reproduce/$*.mk ANAMODE=anamode PYTHON=python DATA="$(DATA)" \
 		OUT="$(RESULTS)/$@$(if $(DATA),-data)"
 
-bench: $(VENV)/.installed-bench
-	ANAMODE_DATA="$(or $(DATA),$(ANAMODE_DATA))" "$(BIN)/python" benchmarks/run.py -o "$(RESULTS)/bench" $(BENCH)
+# CASES is a regular expression that picks cases by name.
+bench: $(VENV)/.installed-bench $(VENV)/ants/.installed
+	ANAMODE_DATA="$(or $(DATA),$(ANAMODE_DATA))" "$(BIN)/python" benchmarks/run.py '$(value CASES)' \
+		-o "$(RESULTS)/bench" --ants-python "$(abspath $(VENV))/ants/bin/python"
+
+# antspyx needs an older NumPy and SciPy, so it lives apart.
+$(VENV)/ants/.installed: | $(VENV)/.installed
+	$(PYTHON) -m venv "$(@D)"
+	"$(@D)/bin/python" -m pip install --quiet antspyx
+	touch $@
 
 reference: $(VENV)/.installed
 	"$(BIN)/python" docs/make_reference.py > docs/commands.md

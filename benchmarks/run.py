@@ -60,13 +60,14 @@ def timed(command, threads=1):
     return *map(float, figures.split()), printed.strip()
 
 
-def measure(case, scratch, repeats, peer_python):
+def measure(case, scratch, repeats, ants_python):
     shutil.rmtree(scratch, ignore_errors=True)
     outputs = {"ours": scratch / "ours" / (case.output or "none")}
     outputs["peer"] = scratch / "peer" / (case.peer_output or case.output or "none")
     for output in outputs.values():
         output.parent.mkdir(parents=True)
     inputs = dict.fromkeys(word for word in case.ours if isinstance(word, Path))
+    peer_python = ants_python if case.peer and "atropos" in case.peer[0] else sys.executable
     summary = ["--json"] if case.measure else []
     commands = {
         "ours": [Path(sys.executable).with_name("anamode"), *case.ours, *summary],
@@ -111,9 +112,7 @@ def main():
     )
     parser.add_argument("-o", "--output", type=Path, required=True)
     parser.add_argument("--repeats", type=int, default=5)
-    parser.add_argument(
-        "--peer-python", default=sys.executable, help="where the peers are installed"
-    )
+    parser.add_argument("--ants-python", default=sys.executable, help="a Python that has antspyx")
     options = parser.parse_args()
     if not os.environ.get("ANAMODE_DATA"):
         parser.error("the benchmarks need real data: make bench DATA=FOLDER")
@@ -126,7 +125,7 @@ def main():
     print(*table, sep="\n")
     for name in filter(re.compile(options.pattern).search, builders):
         scratch = options.output / "scratch"
-        results[name] = measure(builders[name](), scratch, options.repeats, options.peer_python)
+        results[name] = measure(builders[name](), scratch, options.repeats, options.ants_python)
         print(line(name, results[name]), flush=True)
         store.write_text(json.dumps(results, indent=1))
     table += [line(name, results[name]) for name in builders if name in results]
