@@ -20,8 +20,8 @@ from anamode.core.resources import thread_map
 MATCHINGS = 1024
 # Entries lie in [-1, 1] and are stored as 16-bit integers, far finer than the sampling noise.
 ENTRY_SCALE = 32767
-# Voxels multiplied at a time: long enough to amortise a call, short enough to stay in cache.
-STRETCH = 1 << 15
+# Voxels multiplied at a time: enough that threads seldom wait for the interpreter, yet in cache.
+STRETCH = 1 << 17
 
 
 @dataclass(frozen=True)
