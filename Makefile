@@ -15,7 +15,7 @@ demo: $(VENV)/.installed
 	sh configs/demo.sh data-samples "$(RESULTS)/demo"
 
 test: $(VENV)/.installed-test
-	"$(BIN)/python" -m pytest -q -n auto
+	OPENBLAS_NUM_THREADS=1 "$(BIN)/python" -m pytest -q -n auto
 
 lint: $(VENV)/.installed-lint
 	"$(BIN)/ruff" check .

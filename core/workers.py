@@ -23,11 +23,16 @@ class WorkerLost(AnamodeError):
 
 def process_stream(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     """`map` over the granted cores, in order. With one core or one item, nothing is forked."""
-    return (
-        fork_stream(function, items)
-        if min(thread_count(), len(items)) > 1
-        else map(function, items)
-    )
+    if min(thread_count(), len(items)) <= 1:
+        yield from map(function, items)
+    elif os.environ.get("OPENBLAS_NUM_THREADS") == "1":  # as on the command line
+        yield from fork_stream(function, items)
+    else:
+        from threadpoolctl import threadpool_limits
+
+        # Each worker's BLAS threads would spin on the other workers' cores.
+        with threadpool_limits(1):
+            yield from fork_stream(function, items)
 
 
 def fork_stream(

@@ -1,7 +1,9 @@
 import os
 import signal
 
+import numpy  # noqa: F401  (loads BLAS)
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from anamode.core.errors import AnamodeError
 from anamode.core.resources import _cgroup_limits, set_thread_count, thread_count, thread_map
@@ -29,6 +31,18 @@ def test_each_worker_keeps_to_one_core_and_is_gone_afterwards():
     for child, _ in seen:
         with pytest.raises(ProcessLookupError):
             os.kill(child, 0)
+
+
+def test_workers_keep_blas_to_one_thread_in_a_users_own_process(monkeypatch):
+    monkeypatch.delenv("OPENBLAS_NUM_THREADS", raising=False)
+    set_thread_count(2)
+
+    def blas_threads(_):
+        return {pool["num_threads"] for pool in threadpool_info()}
+
+    with threadpool_limits(2):
+        assert list(process_stream(blas_threads, range(2))) == [{1}, {1}]
+        assert 2 in blas_threads(None)
 
 
 def test_a_workers_death_is_an_error_at_its_item():
