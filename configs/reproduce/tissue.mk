@@ -1,5 +1,5 @@
 # Sections 3.2 to 3.4 of "A Comparison of Two Random-Sampling Approaches to Spectral Clustering in
-# Tissue Classification". See docs/reproduce-tissue.md.
+# Tissue Classification". See docs/reproduce.md.
 #
 #   make -f configs/reproduce/tissue.mk [-j N] [DATA=folder] [OUT=folder]
 
