@@ -58,7 +58,7 @@ class BrainPhantom:
 
 def as_fractions(amounts: Array) -> Floats:
     """(3, x, y, z) tissue shares from amounts in any unit: shares, percent, sub-voxel counts."""
-    fractions = np.nan_to_num(amounts.astype(np.float32))
+    fractions = np.nan_to_num(amounts.astype(np.float32, order="C"), copy=False)
     total = fractions.sum(axis=0)
     if len(fractions) != 3 or fractions.min() < 0 or not total.any():
         raise AnamodeError(
@@ -85,20 +85,21 @@ def scan_brain(
     # Ties are common in counted sub-voxels; a tiny jitter shares them out evenly.
     jitter = rng.random(fractions.shape, np.float32) * 1e-4
     labels = ((fractions + jitter).argmax(axis=0) + 1).astype(np.uint8) * head
-    radius = _radius(head)
     if conditions.csf is not None:
-        labels = _trace_tightly(labels, radius, spacing, conditions.csf / 100)
+        labels = _trace_tightly(labels, _radius(head), spacing, conditions.csf / 100)
     mask = labels > 0
 
-    inner, outer = DEEP_GREY_RADII
-    whiteness = conditions.deep_grey * np.clip((outer - radius) / (outer - inner), 0, 1)
     grey, white = (
         share * (1 + conditions.texture / 100 * _texture(mask, spacing, rng))
         if conditions.texture
         else share
         for share in fractions[1:]
     )
-    tissues = (fractions[0], grey * (1 - whiteness), white + grey * whiteness)
+    if conditions.deep_grey:
+        inner, outer = DEEP_GREY_RADII
+        whiteness = conditions.deep_grey * np.clip((outer - _radius(head)) / (outer - inner), 0, 1)
+        grey, white = grey * (1 - whiteness), white + grey * whiteness
+    tissues = (fractions[0], grey, white)
     cut = _cut_voxels(mask, conditions.zeros / 100, rng)
     scans, fields = {}, {}
     for name, contrast in CONTRASTS.items():
@@ -203,7 +204,8 @@ def _acquire(
     real, imaginary = (
         conditions.noise / 100 * _smooth_noise(signal.shape, blur, rng) for _ in range(2)
     )
-    magnitude = np.hypot(ndimage.gaussian_filter(signal, blur.tolist()) + real, imaginary)
+    real += ndimage.gaussian_filter(signal, blur.tolist()) if conditions.blur else signal
+    magnitude = np.sqrt(real * real + imaginary * imaginary)
     scale = BRIGHTEST if conditions.levels is None else conditions.levels / magnitude[mask].max()
     stored: NDArray[np.int16] = np.clip(np.rint(magnitude * scale), 1, 32767).astype(np.int16)
     return stored
