@@ -8,7 +8,7 @@ from anamode.core.arrays import Floats
 
 ALIGNMENTS = ("rigid", "similarity", "none")
 # The mean has settled when it moves by less than this share of its size.
-TOLERANCE = 1e-11
+TOLERANCE = 1e-13
 MAX_ROUNDS = 200
 
 

@@ -23,24 +23,22 @@ from anamode.core.workers import process_stream
 
 # The optimiser's work grows with the sixth power of the number of modes.
 MAX_MODES = 40
-# Starts, times the square of the number of modes: 16 for five modes.
-SEARCH_EFFORT = 400
-# This many of the best distinct optima are clustered, and the true spread decides.
-FINALISTS = 3
+# Starts, times the square of the number of modes: 40 for five modes. Rounding can send any one
+# start to another optimum, so the best must be reached from several.
+SEARCH_EFFORT = 1000
 # Modes that leave more of the surface grey than this are local, and keeping them apart comes to
 # outweigh their turning. Real bones' modes leave under 0.05, and planted local ones over 0.2.
 _LOCAL_GREY = 0.1
 _LEAST_LOCALITY = 0.3
-# Optima whose objective differs by less than this share are taken for the same one.
-_DISTINCT = 1e-3
 # The optimiser meets a limit only to its tolerance, so it aims this share inside.
 _MARGIN = 1e-3
 # Rounds the kink of |cosine| at zero, as a share of its limit; the optimiser stalls on kinks.
 _SOFTNESS = 0.1
 _MAX_ANGLE = 3.0
-_TOLERANCE = 1e-5
+# Starts are run roughly, and the best is polished.
+_TOLERANCE, _FINAL_TOLERANCE = 1e-5, 1e-13
 _MAX_STEPS = 100
-_MAX_TIGHTENINGS = 3
+_MAX_TIGHTENINGS = 4
 
 
 def coherent(loadings: Floats, points: Floats, faces: Ints, seed: int = 0) -> Floats:
@@ -65,26 +63,23 @@ def coherent(loadings: Floats, points: Floats, faces: Ints, seed: int = 0) -> Fl
 
     search = _Search(modes, Turning.sampled(modes, points, faces, seed))
     starts = starting_rotations(count, max(SEARCH_EFFORT // count**2, 1), seed)
-    optima = sorted(
-        filter(None, process_stream(search.solve, list(starts))), key=lambda optimum: optimum[0]
-    )
-    finalists: list[Floats] = [np.eye(count)]
-    least_assigned, previous = assigned(finalists[0]), 0.0
-    for objective, rotation in optima:
-        if len(finalists) > FINALISTS or objective < previous * (1 + _DISTINCT):
-            continue
-        previous = objective
-        # The search sees only a smooth copy of the grey threshold; the true one is applied here.
-        for _ in range(_MAX_TIGHTENINGS):
-            if (shortfall := least_assigned - assigned(rotation)) <= 0:
-                finalists.append(rotation)
-                break
-            if not (tighter := search.solve(rotation, more_assigned=1.5 * shortfall + _MARGIN)):
-                break
-            rotation = tighter[1]
-    candidates = [field for rotation in finalists for field in fields(rotation)]
-    spreads = np.reshape(list(process_stream(_spread, candidates)), (-1, count)).mean(axis=1)
-    return np.asarray(base @ finalists[int(np.argmin(spreads))])
+    optima = list(filter(None, process_stream(search.solve, list(starts))))
+    if not optima:
+        return base
+    rotation = min(optima, key=lambda optimum: optimum[0])[1]
+    # The search sees only a smooth copy of the grey threshold; the true one is applied here.
+    least_assigned, least_share = assigned(np.eye(count)), search.base_share
+    for _ in range(_MAX_TIGHTENINGS):
+        if not (polished := search.solve(rotation, _FINAL_TOLERANCE, least_share)):
+            break
+        rotation = polished[1]
+        if (shortfall := least_assigned - assigned(rotation)) <= 0:
+            spreads = list(process_stream(_spread, fields(rotation) + fields(np.eye(count))))
+            return (
+                np.asarray(base @ rotation) if sum(spreads[:count]) < sum(spreads[count:]) else base
+            )
+        least_share = search.turning(rotation)[0][1] + 1.5 * shortfall + _MARGIN
+    return base
 
 
 def _spread(field: Field) -> float:
@@ -106,9 +101,11 @@ class _Search:
         alike = np.abs(cosines(self.gram)[self.pairs])
         self.limits = np.r_[alike.mean(), np.full(len(alike), alike.max())]
 
-    def solve(self, start: Floats, more_assigned: float = 0.0) -> tuple[float, Floats] | None:
+    def solve(
+        self, start: Floats, tolerance: float = _TOLERANCE, least_share: float | None = None
+    ) -> tuple[float, Floats] | None:
         """The objective and the rotation; None if it breaks a limit."""
-        least = self.turning(start)[0][1] + more_assigned if more_assigned else self.base_share
+        least = self.base_share if least_share is None else least_share
         latest: dict[bytes, tuple[Floats, Floats, Floats]] = {}
 
         def at(angles: Floats) -> tuple[Floats, Floats, Floats]:
@@ -127,7 +124,7 @@ class _Search:
                 "fun": lambda angles: at(angles)[1][1:],
                 "jac": lambda angles: at(angles)[2][1:],
             },
-            "options": {"maxiter": _MAX_STEPS, "ftol": _TOLERANCE},
+            "options": {"maxiter": _MAX_STEPS, "ftol": tolerance},
         }
         found = minimize(method="SLSQP", **problem)
         rotation, values, _ = at(found.x)

@@ -75,8 +75,9 @@ def test_coherent_lowers_the_spread_of_real_modes(data, name, ratio):
     assert spread_ratio_within_varimaxs_limits(group, 5) < ratio
 
 
-def test_coherent_ignores_pose_and_order():
-    group, order = population(20, noise=0.01, vertices=500), np.arange(20)[::-1]
+@pytest.mark.parametrize("seed", range(3))
+def test_coherent_ignores_pose_and_order(seed):
+    group, order = population(20, seed, noise=0.01, vertices=500), np.arange(20)[::-1]
     first = fit_pfa(aligned(group), 4, "coherent")[0]
     second = fit_pfa(aligned(reordered(posed(group), order)), 4, "coherent")[0]
     np.testing.assert_allclose(second.scores, first.scores[order], atol=0.01)
