@@ -111,7 +111,7 @@ def main():
         "pattern", nargs="?", default="", help="run the cases that match this regex"
     )
     parser.add_argument("-o", "--output", type=Path, required=True)
-    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--ants-python", default=sys.executable, help="a Python that has antspyx")
     options = parser.parse_args()
     if not os.environ.get("ANAMODE_DATA"):

@@ -49,7 +49,7 @@ def coherent(loadings: Floats, points: Floats, faces: Ints, seed: int = 0) -> Fl
         raise AnamodeError(
             f"The coherent rotation takes up to {MAX_MODES} modes, not {count}. Give --modes."
         )
-    base = varimax(loadings, seed=seed)
+    base: Floats = varimax(loadings, seed=seed)
     # Which of varimax's equal optima wins is down to rounding; the starts below must not be.
     base = base[:, np.argsort(np.linalg.norm(base.T @ loadings, axis=1))]
     base = base * np.sign(base[np.abs(base).argmax(axis=0), np.arange(count)])
