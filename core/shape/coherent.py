@@ -49,10 +49,10 @@ def coherent(loadings: Floats, points: Floats, faces: Ints, seed: int = 0) -> Fl
         raise AnamodeError(
             f"The coherent rotation takes up to {MAX_MODES} modes, not {count}. Give --modes."
         )
-    base: Floats = varimax(loadings, seed=seed)
+    plain = varimax(loadings, seed=seed)
     # Which of varimax's equal optima wins is down to rounding; the starts below must not be.
-    base = base[:, np.argsort(np.linalg.norm(base.T @ loadings, axis=1))]
-    base = base * np.sign(base[np.abs(base).argmax(axis=0), np.arange(count)])
+    plain = plain[:, np.argsort(np.linalg.norm(plain.T @ loadings, axis=1))]
+    base = np.asarray(plain * np.sign(plain[np.abs(plain).argmax(axis=0), np.arange(count)]))
     modes = (base.T @ loadings).reshape(count, -1, 3)
 
     def fields(rotation: Floats) -> list[Field]:
