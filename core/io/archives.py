@@ -33,7 +33,7 @@ LAYOUTS = {
 }
 _OPTIONAL = {"uniqueness": "V3"}
 _TEXT = ("subjects", "align")
-_MAKERS = {"model": "fit-pca or fit-pfa", "field": "mode-field", "clusters": "cluster-modes"}
+_MAKERS = {"model": "fit-pca or fit-pfa", "field": "mode-field"}
 
 
 def write_archive(

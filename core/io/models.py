@@ -35,6 +35,7 @@ def read_model(path: Path) -> ShapeModel:
         if not modes.any() or (uniqueness is not None and uniqueness.min() <= 0):
             raise AnamodeError("it has no mode that moves, or a uniqueness that is not positive.")
         # The last four are optional, so that a model from another program needs only the basics.
+        total = arrays["total_variance"] if "total_variance" in arrays else np.vdot(modes, modes)
         return ShapeModel(
             mean=np.asarray(mean, float),
             faces=np.asarray(arrays["faces"], np.int64),
@@ -44,7 +45,7 @@ def read_model(path: Path) -> ShapeModel:
             align=str(arrays["align"]),
             frame=arrays["frame"],
             uniqueness=uniqueness,
-            total_variance=float(arrays.get("total_variance", np.vdot(modes, modes))),
+            total_variance=float(total),
             size=float(arrays.get("size", np.linalg.norm(mean - centroid(mean)))),
             rotation=str(arrays.get("rotation", "none")),
             space=str(arrays.get("space", "")),

@@ -95,6 +95,6 @@ def _inner(left: list[Floats], right: list[Floats]) -> Floats:
         return first @ second.T
 
     total: Floats = np.sum(
-        list(thread_map(part, blocks(left[0].shape[1], CHUNK))), axis=0, dtype=np.float64
+        thread_map(part, blocks(left[0].shape[1], CHUNK)), axis=0, dtype=np.float64
     )
     return total

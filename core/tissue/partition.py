@@ -50,8 +50,8 @@ def partition(features: Floats, cells: Cells, settings: Settings, rng: np.random
                 weights = cells.counts * np.maximum(degrees, 1 / DEGREE_DRAWS) ** power
                 trial = _cluster(features, cells, weights, settings, rng)
                 # Only a clear gain, of half the excess, overrules the plain result.
-                if scatter_of(trial) < (1 + scatter) / 2:
-                    labels, scatter = trial, scatter_of(trial)
+                if (tighter := scatter_of(trial)) < (1 + scatter) / 2:
+                    labels, scatter = trial, tighter
     if scatter > MOST_SCATTER[settings.laplacian]:
         raise _failure(
             f"the classes do not follow the intensities, and leave {scatter:.1f} times the "
