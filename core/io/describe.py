@@ -8,6 +8,7 @@ import numpy as np
 
 from anamode.core.io import names
 from anamode.core.io.reading import reading
+from anamode.core.voxels import label_counts
 
 # An image of whole numbers with no more distinct values than this has them listed as labels.
 _MAX_LISTED_LABELS = 16
@@ -63,8 +64,7 @@ def _volume(path: Path) -> dict[str, Any]:
         "nonfinite_voxels": values.size - finite.size,
     }
     if values.dtype.kind in "iu" and low >= 0 and high <= _MAX_LISTED_LABELS:
-        counts = {label: np.count_nonzero(values == label) for label in range(1, int(high) + 1)}
-        facts["label_voxels"] = {label: count for label, count in counts.items() if count}
+        facts["label_voxels"] = label_counts(values)
     return facts
 
 

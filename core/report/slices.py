@@ -9,6 +9,7 @@ from nibabel.orientations import apply_orientation, io_orientation
 from PIL import Image, ImageDraw, ImageFont
 
 from anamode.core.arrays import Array, Floats
+from anamode.core.voxels import bounding_box
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = (
@@ -41,8 +42,7 @@ def draw_slices(
     turn = io_orientation(affine)
     spacing = np.linalg.norm(affine[:3, :3], axis=0)[np.argsort(turn[:, 0])]
     image, labels = apply_orientation(image, turn), apply_orientation(labels, turn)
-    spans = [np.flatnonzero(labels.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
-    box = tuple(slice(span[0], span[-1] + 1) for span in spans)
+    box = bounding_box(labels)
     image, labels = image[box], labels[box]
     window = np.quantile(image[labels > 0][::7].astype(np.float32), (0.002, 0.995))
     window[0] -= 0.1 * np.ptp(window)

@@ -7,6 +7,7 @@ import numpy as np
 
 from anamode.core.arrays import Array, Floats, Ints
 from anamode.core.errors import AnamodeError
+from anamode.core.voxels import label_counts
 
 # A label's weight is its volume to this power.
 WEIGHT_POWERS = {"volume": 0, "equal": -1, "inverse-volume": -2}
@@ -77,7 +78,7 @@ def _crisp_overlaps(first: Ints, second: Ints) -> dict[int, Overlap]:
     first, second = first.ravel("F"), second.ravel("F")
     differ = first != second
     # Most voxels agree, so the images are counted once, and then only where they differ.
-    in_first, first_only, second_only = map(_counts, (first, first[differ], second[differ]))
+    in_first, first_only, second_only = map(label_counts, (first, first[differ], second[differ]))
     return {
         label: Overlap(
             in_first.get(label, 0) - first_only.get(label, 0),
@@ -85,15 +86,6 @@ def _crisp_overlaps(first: Ints, second: Ints) -> dict[int, Overlap]:
         )
         for label in sorted({*in_first, *second_only} - {0})
     }
-
-
-def _counts(labels: Ints) -> dict[int, int]:
-    highest = int(labels.max(initial=0))
-    if highest <= 16:  # a comparison is some thirty times quicker than a sort or a histogram
-        counts = {label: int(np.count_nonzero(labels == label)) for label in range(1, highest + 1)}
-        return {label: count for label, count in counts.items() if count}
-    values, numbers = np.unique(labels[labels > 0], return_counts=True)
-    return dict(zip(values.tolist(), numbers.tolist(), strict=True))
 
 
 def total_overlap(

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from anamode.core.arrays import Array, Bools, Floats, Ints
+from anamode.core.voxels import bounding_box
 
 # Neighbours are taken about this many mm away in finer images, where tissue is no more detailed
 # and the noise of adjacent voxels is seldom independent.
@@ -40,13 +41,7 @@ class Region:
     def around(cls, mask: Bools, voxel_size: Sequence[float] | Floats) -> "Region":
         """The region of a non-empty (x, y, z) mask."""
         reversed_mask, spacing = mask.T, np.array(voxel_size, float)[::-1]
-        plane = np.any(reversed_mask, axis=0)
-        profiles = (
-            np.any(reversed_mask, axis=(1, 2)),
-            np.any(plane, axis=1),
-            np.any(plane, axis=0),
-        )
-        box = tuple(slice(int(p[0]), int(p[-1]) + 1) for p in map(np.flatnonzero, profiles))
+        box = bounding_box(reversed_mask)
         extent = np.array([side.stop - side.start for side in box])
         usable = extent >= SHORTEST_EXTENT
         usable &= spacing <= LONGEST_SPACING * spacing.min(where=usable, initial=np.inf)
