@@ -10,7 +10,7 @@ from anamode.core.io.models import write_field, write_model
 from anamode.core.io.population import read_population
 from anamode.core.io.tables import write_table
 from anamode.core.io.volumes import Volume, read_volume, write_volume
-from anamode.core.mesh import Mesh, edge_keys
+from anamode.core.mesh import Mesh, edge_ends, edge_keys
 from anamode.core.shape.field import Field
 from anamode.core.shape.fitting import fit_pca, fit_pfa
 from anamode.core.shape.population import aligned
@@ -21,7 +21,7 @@ def subdivided(values, faces):
     keys, side = np.unique(edge_keys(faces), return_inverse=True)
     (a, b, c), (ab, bc, ca) = faces.T, side.reshape(-1, 3).T + len(values)
     finer = np.concatenate([[a, ab, ca], [b, bc, ab], [c, ca, bc], [ab, bc, ca]], axis=1).T
-    return np.vstack([values, (values[keys >> 32] + values[keys & 0xFFFFFFFF]) / 2]), finer
+    return np.vstack([values, values[edge_ends(keys)].mean(axis=0)]), finer
 
 
 class Inputs:

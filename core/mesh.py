@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from anamode.core.arrays import Array, Floats, Ints
-from anamode.core.resources import blocks
+from anamode.core.resources import blocks, thread_map
 
 # LPS and RAS, the two patient frames, differ by half a turn about z.
 HALF_TURN = np.array([-1.0, -1.0, 1.0])
-_BLOCK_FACES = 8192  # stays in the cache, which makes a large mesh three times quicker
+_BLOCK_FACES = 50_000  # stays in the cache, and a bone's usual mesh starts no thread
 
 
 @dataclass(frozen=True)
@@ -34,16 +34,31 @@ class Mesh:
             return self
         return replace(self, points=self.points * HALF_TURN, space=space)
 
+    @property
+    def colouring(self) -> tuple[bool, str | None]:
+        """What viewers should colour by: whether it is cell data, and its name if there is one."""
+        arrays = self.cell_data or self.point_data
+        return bool(self.cell_data), next((name for name in arrays if arrays[name].ndim == 1), None)
+
 
 def area_vectors(points: Floats, faces: Ints) -> Floats:
     """(F, 3): each triangle's normal, as long as the triangle's area."""
     vectors = np.empty((len(faces), 3), points.dtype)
-    for part in blocks(len(faces), _BLOCK_FACES):
-        first, second, third = points.take(faces[part].T, axis=0)
-        (a, b, c), (x, y, z) = (second - first).T, (third - first).T
-        np.stack([b * z - c * y, c * x - a * z, a * y - b * x], axis=1, out=vectors[part])
-    vectors *= 0.5
+
+    def fill(part: slice) -> None:
+        for axis, doubled in enumerate(_crossed_sides(points, faces[part])):
+            np.multiply(doubled, 0.5, out=vectors[part, axis])
+
+    thread_map(fill, blocks(len(faces), _BLOCK_FACES))
     return vectors
+
+
+def _crossed_sides(points: Floats, faces: Ints) -> tuple[Floats, Floats, Floats]:
+    """The x, y and z of the cross product of two sides of each triangle."""
+    corners = points.take(faces, axis=0).reshape(-1, 9).T
+    a, b, c = np.subtract(corners[3:6], corners[:3], order="C")
+    x, y, z = np.subtract(corners[6:], corners[:3], order="C")
+    return b * z - c * y, c * x - a * z, a * y - b * x
 
 
 def lengths(vectors: Floats) -> Floats:
@@ -59,7 +74,14 @@ def unit(vectors: Floats) -> Floats:
 
 
 def triangle_areas(points: Floats, faces: Ints) -> Floats:
-    return lengths(area_vectors(points, faces))
+    areas = np.empty(len(faces), points.dtype)
+
+    def fill(part: slice) -> None:
+        x, y, z = _crossed_sides(points, faces[part])
+        areas[part] = np.sqrt(x * x + y * y + z * z) / 2
+
+    thread_map(fill, blocks(len(faces), _BLOCK_FACES))
+    return areas
 
 
 def sum_by(groups: Ints, values: Floats, count: int) -> Floats:
@@ -81,21 +103,37 @@ def vertex_normals(points: Floats, faces: Ints) -> Floats:
 
 def enclosed_volume(points: Floats, faces: Ints) -> float:
     """The volume inside a closed surface: negative if its triangles face inward."""
-    centred = points - points.mean(axis=0)
-    return float(np.vdot(centred[faces[:, 0]], area_vectors(centred, faces))) / 3
+    centre = np.ones(len(points)) @ points / len(points)
+
+    def sixfold(part: slice) -> float:
+        apexes = points.take(faces[part, 0], axis=0) - centre
+        return float(sum(map(np.dot, apexes.T, _crossed_sides(points, faces[part]))))
+
+    return sum(thread_map(sixfold, blocks(len(faces), _BLOCK_FACES))) / 6
 
 
 def edge_keys(faces: Ints) -> Ints:
     """(3F,): one integer for each side of each triangle, equal where two share an edge."""
-    start, end = faces.ravel().astype(np.int64), faces[:, [1, 2, 0]].ravel()
-    keys: Ints = np.minimum(start, end) << 32 | np.maximum(start, end)
+    return pair_keys(faces.ravel(), faces.take([1, 2, 0], axis=1).ravel())
+
+
+def pair_keys(first: Ints, second: Ints) -> Ints:
+    """One integer for each unordered pair of numbers."""
+    keys: Ints = np.minimum(first, second, dtype=np.int64)
+    keys <<= 32
+    keys |= np.maximum(first, second)
     return keys
+
+
+def edge_ends(keys: Ints) -> Ints:
+    """(2, E): the lower and the higher number that each key was made from."""
+    return np.stack([keys >> 32, keys & 0xFFFFFFFF])
 
 
 def edges(faces: Ints) -> tuple[Ints, Ints]:
     """The distinct edges (E, 2), and how many triangles meet at each (E,)."""
     keys, counts = np.unique(edge_keys(faces), return_counts=True)
-    return np.stack([keys >> 32, keys & 0xFFFFFFFF], axis=1), counts
+    return edge_ends(keys).T, counts
 
 
 def adjacent_triangles(faces: Ints) -> tuple[Ints, Ints]:

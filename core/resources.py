@@ -6,6 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from itertools import chain, islice
 from pathlib import Path
 from typing import TypeVar
 
@@ -35,10 +36,14 @@ def thread_count() -> int:
 def thread_stream(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """`map` over the granted threads, in order, never far ahead of whoever takes the results.
 
-    A call from inside another runs serially.
+    A single item starts no thread, and a call from inside another runs serially.
     """
-    threads = thread_count()
-    if threads <= 1 or threading.current_thread().name.startswith("anamode"):
+    threads, rest = thread_count(), iter(items)
+    nested = threading.current_thread().name.startswith("anamode")
+    head = [] if threads <= 1 or nested else list(islice(rest, 2))
+    items, alone = chain(iter(head), rest), len(head) < 2
+    del head  # or its items would be held to the end
+    if alone:
         yield from map(function, items)
         return
     from concurrent.futures import Future, ThreadPoolExecutor
@@ -57,9 +62,8 @@ def thread_stream(function: Callable[[Item], Result], items: Iterable[Item]) -> 
 
 
 def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """All the results of `thread_stream`. A single item starts no thread."""
-    work = list(items)
-    return list(thread_stream(function, work) if len(work) > 1 else map(function, work))
+    """All the results of `thread_stream`."""
+    return list(thread_stream(function, items))
 
 
 def blocks(count: int, size: int) -> list[slice]:

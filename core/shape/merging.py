@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from anamode.core.arrays import Floats, Ints
+from anamode.core.mesh import edge_ends, pair_keys
 from anamode.core.resources import blocks, thread_map
 from anamode.core.shape.energy import energies
 
@@ -145,7 +146,7 @@ def _scatter(ends: Ints) -> Floats:
 def _distinct(ends: Ints) -> Ints:
     """(2, E): each edge between two different regions once, with its lower end first."""
     first, second = ends
-    keys = (np.minimum(first, second) << 32 | np.maximum(first, second))[first != second]
+    keys = pair_keys(first, second)[first != second]
     keys.sort()
     keys = np.concatenate([keys[:1], keys[1:][keys[1:] != keys[:-1]]])
-    return np.array([keys >> 32, keys & 0xFFFFFFFF])
+    return edge_ends(keys)

@@ -59,7 +59,7 @@ class ShapeModel:
 
     def instance(self, scores: Floats) -> Mesh:
         """The shape with these scores (L,), in standard deviations."""
-        return self.displaced(np.tensordot(scores, self.modes, 1))
+        return self.displaced((scores @ self.modes.reshape(len(self.modes), -1)).reshape(-1, 3))
 
     def displaced(self, displacement: Floats) -> Mesh:
         return Mesh(self.mean + displacement, self.faces, self.space)

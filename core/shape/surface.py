@@ -1,39 +1,27 @@
 """From a label in a volume to a smooth, closed, outward-facing mesh of the label's volume.
 
-VTK extracts the isosurface and smooths it with a windowed sinc filter. Both work in voxel
-coordinates, so that thick slices leave no more of a terrace than thin ones.
+The isosurface is extracted and smoothed in voxel coordinates, so that thick slices leave no more
+of a terrace than thin ones.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 from vtkmodules.vtkCommonDataModel import vtkImageData
-from vtkmodules.vtkFiltersCore import vtkFlyingEdges3D, vtkWindowedSincPolyDataFilter
+from vtkmodules.vtkFiltersCore import vtkFlyingEdges3D
 
 from anamode.core.arrays import Array, Bools, Floats, Ints
 from anamode.core.errors import AnamodeError
-from anamode.core.mesh import Mesh, area_vectors, lengths, triangle_areas, unit
-from anamode.core.polydata import polydata
+from anamode.core.mesh import Mesh, lengths
 from anamode.core.resources import require_memory
+from anamode.core.shape.smoothing import smoothed
+from anamode.core.voxels import bounding_box
 
-# (pass band, iterations) of the filter. The strong one removes terraces, but also whatever is
-# under about three voxels across; such parts get the gentle one, or none.
-STRONG_SMOOTHING = (0.001, 20)
-GENTLE_SMOOTHING = (0.25, 8)
-# Flattening a terrace keeps at least 0.7 of its area. A patch that keeps under the first of
-# these shares has collapsed, and one that keeps the second has not.
-COLLAPSED_AREA, INTACT_AREA = 0.35, 0.6
-# The choice of filter is averaged over this many rings, then leant towards the gentler.
-BLENDING_RINGS, BLENDING_GAIN = 3, 2.0
 # Slices this many times thicker than their pixels leave terraces too wide for the filter.
 THICK_SLICES = 1.5
 # The widest terrace that becomes a slope, in slice thicknesses; wider ones are truly flat.
 TERRACE_WIDTH = 3
-# After a Newton step this small, in voxels, the volume is out by about its square.
-LAST_OFFSET = 0.025
-MAX_VOLUME_STEPS = 20
 # The label, its signed field, their working copies and VTK's table of edges.
 BYTES_PER_VOXEL = 7
 _LISTED_LABELS = 12
@@ -61,13 +49,12 @@ def label_surface(inside: Bools, affine: Floats) -> Mesh:
 
     Every piece and every cavity is kept, and a label that reaches the border is capped there.
     """
-    box = _bounding_box(inside)
+    box = bounding_box(inside)
     require_memory(BYTES_PER_VOXEL * inside[box].size, "the label's surface")
     # VTK's x runs fastest, as NIfTI's does.
     padded = np.pad(inside[box].T, 1)
     points, faces = _isosurface(_signed_field(padded, lengths(affine[:3, :3].T)[::-1]))
-    points = _smooth(points, faces)
-    points = _restore_volume(points, faces, int(np.count_nonzero(padded)))
+    points = smoothed(points, faces, int(np.count_nonzero(padded)))
 
     corner = [side.start - 1 for side in box]
     points = (points + corner) @ affine[:3, :3].T + affine[:3, 3]
@@ -85,12 +72,6 @@ def _describe(labels: Sequence[int]) -> str:
     if len(labels) > _LISTED_LABELS:
         return f"it has {len(labels):,} labels, from {labels[0]} to {labels[-1]}"
     return f"its labels are {', '.join(map(str, labels))}" if labels else "it is all background"
-
-
-def _bounding_box(inside: Bools) -> tuple[slice, ...]:
-    shadow = np.asarray(inside.any(axis=2))
-    reached = (shadow.any(axis=1), shadow.any(axis=0), inside.any(axis=(0, 1)))
-    return tuple(slice(run[0], run[-1] + 1) for run in map(np.flatnonzero, reached))
 
 
 def _signed_field(inside: Bools, voxel_size: Floats) -> Ints:
@@ -132,62 +113,7 @@ def _isosurface(field: Ints) -> tuple[Floats, Ints]:
     contour.ComputeNormalsOff()
     contour.ComputeScalarsOff()
     contour.Update()
-    corners = vtk_to_numpy(contour.GetOutput().GetPolys().GetConnectivityArray())
-    return _points_of(contour), corners.astype(np.int64).reshape(-1, 3)
-
-
-def _points_of(algorithm: Any) -> Floats:
-    return np.array(vtk_to_numpy(algorithm.GetOutput().GetPoints().GetData()))
-
-
-def _at_vertices(values: Floats, faces: Ints) -> Floats:
-    """(V,): the sum of the (F,) values of the triangles round each vertex."""
-    return np.asarray(np.bincount(faces.ravel(), np.repeat(values, 3)))
-
-
-def _smooth(rough: Floats, faces: Ints) -> Floats:
-    """(V, 3): each vertex from the strongest smoothing that keeps its patch's shape."""
-    shifts, share = _sinc_shifts(rough, faces, *STRONG_SMOOTHING)
-    points = rough + share[:, None] * shifts
-    thin_faces = faces[(share < 1).take(faces.T).any(axis=0)]
-    if len(thin_faces):
-        is_thin = np.bincount(thin_faces.ravel(), minlength=len(rough)) > 0
-        thin_faces = (np.cumsum(is_thin) - 1).take(thin_faces)
-        shifts, gentle_share = _sinc_shifts(rough[is_thin], thin_faces, *GENTLE_SMOOTHING)
-        points[is_thin] += ((1 - share[is_thin]) * gentle_share)[:, None] * shifts
-    return points
-
-
-def _sinc_shifts(
-    rough: Floats, faces: Ints, pass_band: float, iterations: int
-) -> tuple[Floats, Floats]:
-    """How the filter moves each vertex (V, 3), and the share (V,) of that to be trusted."""
-    smoother = vtkWindowedSincPolyDataFilter()
-    smoother.SetInputData(polydata(rough, faces))
-    smoother.SetPassBand(pass_band)
-    smoother.SetNumberOfIterations(iterations)
-    smoother.NormalizeCoordinatesOn()
-    smoother.BoundarySmoothingOff()
-    smoother.Update()
-    smooth = _points_of(smoother)
-
-    before, after = (_at_vertices(triangle_areas(each, faces), faces) for each in (rough, smooth))
-    collapsed = np.clip((INTACT_AREA - after / before) / (INTACT_AREA - COLLAPSED_AREA), 0, 1)
-    # An abrupt change from one filter to the next would crease the surface.
-    corner_counts = 3 * np.bincount(faces.ravel())
-    for _ in range(BLENDING_RINGS if collapsed.any() else 0):
-        collapsed = _at_vertices(collapsed.take(faces.T).sum(axis=0), faces) / corner_counts
-    return smooth - rough, np.maximum(1 - BLENDING_GAIN * collapsed, 0)
-
-
-def _restore_volume(points: Floats, faces: Ints, volume: float) -> Floats:
-    """Offset the surface along its normals, by Newton's method, until it encloses `volume`."""
-    for _ in range(MAX_VOLUME_STEPS):
-        vectors = area_vectors(points, faces)
-        gradient = np.stack([_at_vertices(axis, faces) for axis in vectors.T], axis=1) / 3
-        lacking = volume - np.vdot(gradient, points) / 3
-        offset = lacking / lengths(gradient).sum()
-        points = points + offset * unit(gradient)
-        if abs(offset) < LAST_OFFSET:
-            break
-    return points
+    found = contour.GetOutput()
+    corners = vtk_to_numpy(found.GetPolys().GetConnectivityArray())
+    points = vtk_to_numpy(found.GetPoints().GetData())
+    return points, np.asarray(corners, np.int64).reshape(-1, 3)

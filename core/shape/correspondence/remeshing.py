@@ -4,7 +4,7 @@ import numpy as np
 
 from anamode.core.arrays import Floats, Ints
 from anamode.core.errors import AnamodeError
-from anamode.core.mesh import Mesh, edge_keys, lengths, triangle_areas
+from anamode.core.mesh import Mesh, edge_ends, edge_keys, lengths, triangle_areas
 from anamode.core.resources import require_memory
 from anamode.core.shape.correspondence.cleaning import Surface
 
@@ -35,7 +35,7 @@ def remesh(surface: Surface, vertex_count: int) -> Mesh:
 def _split_longest(points: Floats, faces: Ints, limit: int) -> tuple[Floats, Ints]:
     """Halve up to `limit` of the longest edges, no two of them in one triangle."""
     keys, sides = np.unique(edge_keys(faces), return_inverse=True)
-    starts, ends = points[keys >> 32], points[keys & 0xFFFFFFFF]
+    starts, ends = points[edge_ends(keys)]
     spans = lengths(ends - starts)
     order = np.argsort(-spans, kind="stable")
     sides = sides.reshape(-1, 3)
