@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 import click
 
 from anamode.cli import options, shape_options
-from anamode.cli.running import Command, Summary, provenance
+from anamode.cli.running import Command, provenance
+from anamode.cli.summary import Summary
 from anamode.core.errors import about
 from anamode.core.io.names import DATA_MESH_OUTPUTS
 

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, cast
 import click
 
 from anamode.cli import options, shape_options
-from anamode.cli.running import Command, Summary, progress
+from anamode.cli.running import Command, hush_matplotlib, progress
+from anamode.cli.summary import Summary
 from anamode.core.errors import AnamodeError, warn
 
 if TYPE_CHECKING:
@@ -58,6 +59,7 @@ def compare_modes(
     if subjects is None and options.was_typed("resamples"):
         raise click.UsageError("--resamples needs --subjects, the list of the training meshes.")
 
+    hush_matplotlib()
     import numpy as np
 
     from anamode.core.io.models import read_model

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from anamode.cli import options
-from anamode.cli.running import Command, Summary, progress
+from anamode.cli.running import Command, progress
+from anamode.cli.summary import Summary
 from anamode.core.errors import AnamodeError, about, warn
 from anamode.core.io.names import subject_names
 from anamode.core.io.outputs import check_outputs, together

@@ -5,7 +5,8 @@ from pathlib import Path
 import click
 
 from anamode.cli import options, shape_options
-from anamode.cli.running import Command, Summary
+from anamode.cli.running import Command, hush_matplotlib
+from anamode.cli.summary import Summary
 
 MAX_SAMPLES = 1_000_000
 
@@ -70,6 +71,7 @@ def evaluate(
     if no_plot:
         return summary
 
+    hush_matplotlib()
     from anamode.core.report.quality import quality_plot
 
     plot = plot or output.with_suffix(".png")

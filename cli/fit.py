@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 import click
 
 from anamode.cli import options, shape_options
-from anamode.cli.running import Command, Summary, provenance
+from anamode.cli.running import Command, provenance
+from anamode.cli.summary import Summary
 
 if TYPE_CHECKING:
     from anamode.core.shape.model import ShapeModel

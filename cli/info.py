@@ -5,7 +5,8 @@ from pathlib import Path
 import click
 
 from anamode.cli import options
-from anamode.cli.running import Answer, Command, summary_text
+from anamode.cli.running import Command
+from anamode.cli.summary import Answer, summary_text
 
 
 @click.command(cls=Command)

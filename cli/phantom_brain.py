@@ -6,7 +6,8 @@ from typing import Any
 import click
 
 from anamode.cli import options
-from anamode.cli.running import Command, Summary
+from anamode.cli.running import Command
+from anamode.cli.summary import Summary
 from anamode.core.errors import about
 from anamode.core.phantom.brain_conditions import Conditions
 

@@ -5,7 +5,8 @@ from pathlib import Path
 import click
 
 from anamode.cli import options
-from anamode.cli.running import Command, Summary, progress, provenance
+from anamode.cli.running import Command, progress, provenance
+from anamode.cli.summary import Summary
 
 
 @click.command("femurs", cls=Command)

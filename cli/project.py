@@ -5,7 +5,8 @@ from pathlib import Path
 import click
 
 from anamode.cli import options, shape_options
-from anamode.cli.running import Command, Summary
+from anamode.cli.running import Command
+from anamode.cli.summary import Summary
 
 
 @click.command(cls=Command)

@@ -12,10 +12,8 @@ import click
 from anamode import __version__
 from anamode.cli import options
 from anamode.cli.signals import stoppable
-from anamode.cli.summary import Answer, Summary, print_result, summary_text
+from anamode.cli.summary import print_result
 from anamode.core.errors import AnamodeError, AnamodeWarning
-
-__all__ = ["Answer", "Command", "Summary", "progress", "provenance", "summary_text"]
 
 Item = TypeVar("Item")
 
@@ -109,6 +107,13 @@ def progress(items: Iterable[Item], total: int, what: str) -> Iterable[Item]:
     return tqdm(items, desc=what, total=total, delay=_PROGRESS_DELAY_SECONDS, leave=False)
 
 
+def hush_matplotlib() -> None:
+    """Call before importing it: with no writable home, it moves its cache and says so."""
+    import logging
+
+    logging.getLogger("matplotlib").setLevel(logging.ERROR)
+
+
 @contextmanager
 def _as_click_errors() -> Iterator[None]:
     try:
@@ -125,10 +130,6 @@ def _as_click_errors() -> Iterator[None]:
 
 @contextmanager
 def _plain_warnings(quiet: bool) -> Iterator[None]:
-    import logging
-
-    # With no writable home, matplotlib moves its cache to a temporary folder and says so.
-    logging.getLogger("matplotlib").setLevel(logging.ERROR)
     with warnings.catch_warnings():
         warnings.simplefilter("always", AnamodeWarning)
         if quiet:

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from anamode.cli import options
-from anamode.cli.running import Command, Summary, provenance
+from anamode.cli.running import Command, provenance
+from anamode.cli.summary import Summary
 from anamode.core.errors import about
 from anamode.core.io import names
 from anamode.core.tissue.settings import DEFAULT_SAMPLES, MOST_CLASSES, Method, Settings

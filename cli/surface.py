@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from anamode.cli import options
-from anamode.cli.running import Command, Summary, progress
+from anamode.cli.running import Command, progress
+from anamode.cli.summary import Summary
 from anamode.core.errors import AnamodeError, about
 from anamode.core.io import names
 from anamode.core.io.outputs import check_outputs, together

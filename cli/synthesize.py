@@ -5,7 +5,8 @@ from pathlib import Path
 import click
 
 from anamode.cli import options, shape_options
-from anamode.cli.running import Command, Summary, progress
+from anamode.cli.running import Command, progress
+from anamode.cli.summary import Summary
 from anamode.core.errors import about
 from anamode.core.io import names
 
@@ -57,7 +58,7 @@ def synthesize(
 
     import numpy as np
 
-    from anamode.core.io.meshes import write_mesh
+    from anamode.core.io.meshes import write_meshes
     from anamode.core.io.models import read_model
     from anamode.core.io.tables import write_table
 
@@ -76,8 +77,10 @@ def synthesize(
     is_file = names.suffix(output) in names.MESH_OUTPUTS
     if is_file and len(scores) > 1:
         raise click.UsageError(f"{len(scores)} shapes need a folder as --output, not {output}.")
-    for name, row in progress(scores.items(), len(scores), "shapes"):
-        write_mesh(output if is_file else output / f"{name}.{extension}", model.instance(row))
+    write_meshes(
+        (output if is_file else output / f"{name}.{extension}", model.instance(row))
+        for name, row in progress(scores.items(), len(scores), "shapes")
+    )
     if random and not is_file:
         rows = (
             {"subject": name, **shape_options.score_columns(row)} for name, row in scores.items()

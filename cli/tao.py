@@ -6,7 +6,8 @@ from pathlib import Path
 import click
 
 from anamode.cli import options
-from anamode.cli.running import Answer, Command, progress
+from anamode.cli.running import Command, progress
+from anamode.cli.summary import Answer
 from anamode.core.errors import AnamodeError, about
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from anamode.core.arrays import Array, Bools, Floats
 from anamode.core.errors import AnamodeError, warn
 from anamode.core.io import misregistration
-from anamode.core.io.volumes import Volume, same_place
+from anamode.core.io.volume_formats.volume import Volume, same_place
 
 # The share of the first image's foreground that a resampled channel must reach: nearly all of
 # a mask that the user chose, or else enough to show that the two scans are of one place.

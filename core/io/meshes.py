@@ -1,6 +1,6 @@
 """Reading and writing meshes in any format, with the same checks for all."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib import import_module
 from pathlib import Path
 
@@ -19,7 +19,7 @@ from anamode.core.io.mesh_formats import (
     polygons,
     stl,
 )
-from anamode.core.io.outputs import write_bytes
+from anamode.core.io.outputs import Piece, write_bytes
 from anamode.core.io.reading import reading
 from anamode.core.mesh import Mesh, edges
 from anamode.core.resources import require_memory, thread_count
@@ -33,7 +33,6 @@ PARSERS: dict[str, Callable[[bytes], Mesh]] = {
     ".pts": point_list.parse,
 }
 _ENCODERS: dict[str, Callable[[Mesh], bytes]] = {
-    ".vtk": legacy_writing.encode,
     ".ply": ply.encode,
     ".stl": stl.encode,
     ".obj": obj.encode,
@@ -41,10 +40,11 @@ _ENCODERS: dict[str, Callable[[Mesh], bytes]] = {
     ".pts": point_list.encode,
 }
 # These libraries can crash, hang or only print on a damaged file, so they run apart.
+_VTK_READING = f"{__package__}.mesh_formats.vtk_reading"
 _GUARDED = {
-    ".vtk": "vtkmodules.vtkIOLegacy",
-    **dict.fromkeys((".vtp", ".vtu"), "vtkmodules.vtkIOXML"),
-    **dict.fromkeys((".msh", ".mesh", ".inp"), "meshio"),
+    ".vtk": (_VTK_READING, "vtkmodules.vtkIOLegacy"),
+    **dict.fromkeys((".vtp", ".vtu"), (_VTK_READING, "vtkmodules.vtkIOXML")),
+    **dict.fromkeys((".msh", ".mesh", ".inp"), ("meshio",)),
 }
 # Parsing text is slow enough to repay a process for each thread.
 _TEXT = (".obj", ".off", ".particles", ".pts")
@@ -69,9 +69,9 @@ def read_mesh(path: Path) -> Mesh:
 def read_meshes(paths: Sequence[Path]) -> Iterator[Mesh]:
     """Each mesh in turn; much quicker for a cohort than one `read_mesh` after another."""
     suffixes = {names.suffix(path) for path in paths}
-    libraries = {_GUARDED[suffix] for suffix in suffixes if suffix in _GUARDED}
-    for library in libraries:  # loaded here, so that no child has to
-        import_module(library)
+    libraries = {module for suffix in suffixes for module in _GUARDED.get(suffix, ())}
+    for module in sorted(libraries):  # loaded here, so that no child has to
+        import_module(module)
     shared = min(len(paths), thread_count()) > 1 and not suffixes.isdisjoint(_TEXT)
     meshes = read_apart(_read, paths, _EXPECTED) if shared or libraries else map(_read, paths)
     for path, mesh in zip(paths, meshes, strict=True):
@@ -140,16 +140,30 @@ def checked(mesh: Mesh) -> Mesh:
 
 def write_mesh(path: Path, mesh: Mesh) -> None:
     """Only .vtk and .vtp hold point data, cell data and the `mirrored` mark."""
+    write_meshes([(path, mesh)])
+
+
+def write_meshes(files: Iterable[tuple[Path, Mesh]]) -> None:
+    """Each mesh in turn; quicker than `write_mesh` for those that share one array of faces."""
+    faces = None
+    cells: tuple[Piece, ...] = ()
+    for path, mesh in files:
+        if names.suffix(path) == ".vtk":
+            if mesh.faces is not faces or not len(mesh.faces):
+                faces, cells = mesh.faces, legacy_writing.encode_cells(mesh)
+            write_bytes(path, *legacy_writing.encode(mesh, cells))
+        else:
+            write_bytes(path, _encode(path, mesh))
+
+
+def _encode(path: Path, mesh: Mesh) -> bytes:
     suffix = names.suffix(path)
-    encode: Callable[[Mesh], bytes]
     if suffix == ".vtp":
         from anamode.core.io.mesh_formats import xml_writing
 
-        encode = xml_writing.encode
-    elif suffix not in _ENCODERS:
+        return xml_writing.encode(mesh)
+    if suffix not in _ENCODERS:
         raise AnamodeError(f"{path}: a mesh's name ends in {', '.join(names.MESH_OUTPUTS)}.")
-    elif suffix in (".stl", ".obj") and not len(mesh.faces):
+    if suffix in (".stl", ".obj") and not len(mesh.faces):
         raise AnamodeError(f"{path}: this shape is a bare point list. Write it as .particles.")
-    else:
-        encode = _ENCODERS[suffix]
-    write_bytes(path, encode(mesh))
+    return _ENCODERS[suffix](mesh)

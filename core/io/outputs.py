@@ -9,6 +9,8 @@ from pathlib import Path
 
 from anamode.core.errors import AnamodeError
 
+Piece = bytes | memoryview
+
 _CREATE_ATTEMPTS = 10
 
 
@@ -68,9 +70,10 @@ def staged(path: Path) -> Iterator[Path]:
 def _create(temporary: Path, batch: _Batch) -> None:
     """Make the file and its folders, again if a failing job beside this one removes them."""
     for attempts_left in reversed(range(_CREATE_ATTEMPTS)):
-        batch.new_folders += [path for path in reversed(temporary.parents) if not path.exists()]
         try:
-            temporary.parent.mkdir(parents=True, exist_ok=True)
+            if not temporary.parent.is_dir():
+                batch.new_folders += [p for p in reversed(temporary.parents) if not p.exists()]
+                temporary.parent.mkdir(parents=True, exist_ok=True)
             temporary.touch(exist_ok=False)
             return
         except (FileNotFoundError, FileExistsError):
@@ -78,9 +81,10 @@ def _create(temporary: Path, batch: _Batch) -> None:
                 raise
 
 
-def write_bytes(path: Path, content: bytes) -> None:
-    with staged(path) as temporary:
-        temporary.write_bytes(content)
+def write_bytes(path: Path, *pieces: Piece) -> None:
+    # The staged file is empty already, and ext4 flushes any that is truncated as it closes.
+    with staged(path) as temporary, temporary.open("r+b") as file:
+        file.writelines(pieces)
 
 
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:

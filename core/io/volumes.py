@@ -12,9 +12,9 @@ from anamode.core.io import names
 from anamode.core.io.isolation import read_apart
 from anamode.core.io.outputs import write_bytes
 from anamode.core.io.volume_formats import with_nibabel
-from anamode.core.io.volume_formats.volume import EXPECTED, MAX_VOXELS, Volume, same_place
+from anamode.core.io.volume_formats.volume import EXPECTED, Volume
 
-__all__ = ["MAX_VOXELS", "Volume", "read_volume", "same_place", "write_volume"]
+__all__ = ["Volume", "read_volume", "write_volume"]
 
 
 def read_volume(path: Path, frames: bool = False) -> Volume:

@@ -11,37 +11,46 @@ import numpy as np
 
 from anamode.core.arrays import Array
 from anamode.core.io.mesh_formats import tags
+from anamode.core.io.outputs import Piece
 from anamode.core.mesh import Mesh
 
 _TYPES = {"int": ">i4", "float": ">f4", "double": ">f8"}
 
 
-def encode(mesh: Mesh) -> bytes:
-    title = tags.banner(mesh.space)
-    parts = [f"# vtk DataFile Version 4.2\n{title}\nBINARY\nDATASET POLYDATA\n".encode()]
-    parts += _field({"mirrored": np.ones(1, int)} if mesh.mirrored else {})
-    parts += _section(f"POINTS {len(mesh.points)} double", mesh.points, "double")
+def encode_cells(mesh: Mesh) -> tuple[Piece, ...]:
+    """The triangles, or a vertex cell for each point of a bare list."""
     kind, corners = (
         ("POLYGONS", mesh.faces)
         if len(mesh.faces)
         else ("VERTICES", np.arange(len(mesh.points))[:, None])
     )
-    cells = np.full((len(corners), corners.shape[1] + 1), corners.shape[1], np.int32)
-    cells[:, 1:] = corners
-    parts += _section(f"{kind} {len(cells)} {cells.size}", cells, "int")
-    parts += _attributes(f"CELL_DATA {len(cells)}", mesh.cell_data, colour=True)
-    parts += _attributes(f"POINT_DATA {len(mesh.points)}", mesh.point_data, not mesh.cell_data)
-    return b"".join(parts)
+    cells = np.empty((len(corners), corners.shape[1] + 1), np.int32)
+    for column, values in enumerate((corners.shape[1], *corners.T)):  # thrice as quick as by rows
+        cells[:, column] = values
+    return _section(f"{kind} {len(cells)} {cells.size}", cells, "int")
 
 
-def _attributes(heading: str, arrays: Mapping[str, Array], colour: bool) -> Iterator[bytes]:
-    """With `colour`, the first array of single values is the one that viewers colour by."""
+def encode(mesh: Mesh, cells: tuple[Piece, ...]) -> Iterator[Piece]:
+    """The whole file, given `encode_cells` of any mesh with these faces."""
+    title, (on_cells, shown) = tags.banner(mesh.space), mesh.colouring
+    yield f"# vtk DataFile Version 4.2\n{title}\nBINARY\nDATASET POLYDATA\n".encode()
+    yield from _field({"mirrored": np.ones(1, int)} if mesh.mirrored else {})
+    yield from _section(f"POINTS {len(mesh.points)} double", mesh.points, "double")
+    yield from cells
+    heading = f"CELL_DATA {len(mesh.faces) or len(mesh.points)}"
+    yield from _attributes(heading, mesh.cell_data, shown if on_cells else None)
+    heading = f"POINT_DATA {len(mesh.points)}"
+    yield from _attributes(heading, mesh.point_data, None if on_cells else shown)
+
+
+def _attributes(heading: str, arrays: Mapping[str, Array], shown: str | None) -> Iterator[Piece]:
+    """`shown` names the array that viewers colour by."""
     rest = dict(arrays)
     if rest:
         yield f"{heading}\n".encode()
-    if colour and (name := next((name for name in rest if rest[name].ndim == 1), None)):
-        values = rest.pop(name)
-        heading = f"SCALARS {quote(name)} {_type(values)}\nLOOKUP_TABLE default"
+    if shown:
+        values = rest.pop(shown)
+        heading = f"SCALARS {quote(shown)} {_type(values)}\nLOOKUP_TABLE default"
         yield from _section(heading, values, _type(values))
     if "vectors" in rest:
         values = rest.pop("vectors")
@@ -49,7 +58,7 @@ def _attributes(heading: str, arrays: Mapping[str, Array], colour: bool) -> Iter
     yield from _field(rest)
 
 
-def _field(arrays: Mapping[str, Array]) -> Iterator[bytes]:
+def _field(arrays: Mapping[str, Array]) -> Iterator[Piece]:
     if arrays:
         yield f"FIELD FieldData {len(arrays)}\n".encode()
     for name, values in arrays.items():
@@ -57,8 +66,8 @@ def _field(arrays: Mapping[str, Array]) -> Iterator[bytes]:
         yield from _section(heading, values, _type(values))
 
 
-def _section(heading: str, values: Array, kind: str) -> tuple[bytes, bytes, bytes]:
-    return f"{heading}\n".encode(), values.astype(_TYPES[kind]).tobytes(), b"\n"
+def _section(heading: str, values: Array, kind: str) -> tuple[Piece, ...]:
+    return f"{heading}\n".encode(), values.astype(_TYPES[kind], order="C").data, b"\n"
 
 
 def _type(values: Array) -> str:

@@ -42,13 +42,8 @@ def _to_polydata(mesh: Mesh) -> Any:
             )
             array.SetName(name)
             attributes.AddArray(array)
-    # Viewers colour by the active scalars: the first cell array if there is one.
-    attributes, arrays = (
-        (data.GetCellData(), mesh.cell_data)
-        if mesh.cell_data
-        else (data.GetPointData(), mesh.point_data)
-    )
-    attributes.SetActiveScalars(next((name for name in arrays if arrays[name].ndim == 1), None))
+    on_cells, shown = mesh.colouring
+    (data.GetCellData() if on_cells else data.GetPointData()).SetActiveScalars(shown)
     if "vectors" in mesh.point_data:
         data.GetPointData().SetActiveVectors("vectors")
     return data

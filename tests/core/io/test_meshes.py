@@ -27,7 +27,7 @@ from vtkmodules.vtkIOPLY import vtkPLYReader
 from vtkmodules.vtkIOXML import vtkXMLPolyDataReader
 
 from anamode.core.errors import AnamodeError
-from anamode.core.io.meshes import read_mesh, read_meshes, write_mesh
+from anamode.core.io.meshes import read_mesh, read_meshes, write_mesh, write_meshes
 from anamode.core.mesh import Mesh, enclosed_volume, triangle_areas
 from anamode.core.resources import set_thread_count
 
@@ -239,3 +239,14 @@ def test_files_found_in_the_wild_read_as_vtk_reads_them(data):
     assert surface.points.shape == gifti.points.shape == (5, 3)
     np.testing.assert_array_equal(surface.faces, gifti.faces)
     assert read_mesh(folder / "shapeworks_talus_mean.pts").points.shape == (1024, 3)
+
+
+def test_meshes_written_together_have_the_bytes_that_they_have_alone(tmp_path):
+    bare = FACES[:0]
+    meshes = [Mesh(POINTS, FACES), Mesh(POINTS + 1, FACES), Mesh(POINTS, FACES[:, ::-1])]
+    meshes += [Mesh(POINTS, bare), Mesh(POINTS[:5], bare), Mesh(POINTS, FACES)]
+    files = {tmp_path / f"{number}.vtk": mesh for number, mesh in enumerate(meshes)}
+    write_meshes(files.items())
+    for path, mesh in files.items():
+        write_mesh(tmp_path / "alone.vtk", mesh)
+        assert path.read_bytes() == (tmp_path / "alone.vtk").read_bytes()
