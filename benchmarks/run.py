@@ -64,8 +64,6 @@ def measure(case, scratch, repeats, ants_python):
     shutil.rmtree(scratch, ignore_errors=True)
     outputs = {"ours": scratch / "ours" / (case.output or "none")}
     outputs["peer"] = scratch / "peer" / (case.peer_output or case.output or "none")
-    for output in outputs.values():
-        output.parent.mkdir(parents=True)
     inputs = dict.fromkeys(word for word in case.ours if isinstance(word, Path))
     peer_python = ants_python if case.peer and "atropos" in case.peer[0] else sys.executable
     summary = ["--json"] if case.measure else []
@@ -77,11 +75,18 @@ def measure(case, scratch, repeats, ants_python):
     commands = {
         who: [outputs[who] if w is OUT else w for w in c] for who, c in commands.items() if c
     }
+
+    def afresh(who, threads=1):
+        """Replacing files makes some file systems flush them, which would time the disk."""
+        shutil.rmtree(scratch / who, ignore_errors=True)
+        (scratch / who).mkdir(parents=True)
+        return timed(commands[who], threads)
+
     runs = {who: [] for who in commands}
     for _ in range(repeats):
-        for who, command in commands.items():
+        for who in commands:
             if sum(run[0] for run in runs[who]) < ENOUGH_SECONDS:
-                runs[who].append(timed(command))
+                runs[who].append(afresh(who))
     best = {who: min(found) for who, found in runs.items()}
     row = {"floor": best["floor"][0]} if "floor" in best else {}
     for who, prefix in (("ours", ""), ("peer", "peer_")):
@@ -91,7 +96,7 @@ def measure(case, scratch, repeats, ants_python):
     if "peer" in best:
         row |= {"ratio": row["peer_seconds"] / row["seconds"], "target": case.target}
     if row["seconds"] > SLOW_SECONDS:
-        row["second_core"] = row["seconds"] / min(timed(commands["ours"], 2) for _ in range(2))[0]
+        row["second_core"] = row["seconds"] / min(afresh("ours", 2) for _ in range(2))[0]
     return row
 
 
