@@ -19,8 +19,9 @@ from pathlib import Path
 import numpy as np
 
 from anamode.core.io.volumes import Volume, read_volume, write_volume
-from anamode.core.phantom.brain import as_fractions, scan_brain
+from anamode.core.phantom.brain import scan_brain
 from anamode.core.phantom.brain_conditions import Conditions
+from anamode.core.phantom.brain_truth import as_fractions
 from anamode.core.tissue.classification import classify_tissue
 from anamode.core.tissue.settings import Settings
 

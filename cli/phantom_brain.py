@@ -82,9 +82,11 @@ def phantom_brain(
 
     from anamode.core.io.grids import on_same_grid
     from anamode.core.io.outputs import check_outputs
-    from anamode.core.io.volumes import Volume, read_volume, write_volume
-    from anamode.core.phantom.brain import as_fractions, scan_brain
+    from anamode.core.io.volumes import Volume, read_volume, write_volumes
+    from anamode.core.phantom.brain import scan_brain
     from anamode.core.phantom.brain_anatomy import folded_brain
+    from anamode.core.phantom.brain_truth import as_fractions
+    from anamode.core.voxels import label_counts
 
     rng = np.random.default_rng(seed)
     if fractions:
@@ -99,12 +101,11 @@ def phantom_brain(
 
     images = {output / f"{name}.nii.gz": image for name, image in phantom.images().items()}
     check_outputs(images, fractions or ())
-    for path, image in images.items():
-        write_volume(path, image, Volume(image, phantom.affine))
+    write_volumes(images.items(), Volume(phantom.labels, phantom.affine))
     voxel_ml = abs(np.linalg.det(phantom.affine)) / 1000
-    volumes_ml = np.bincount(phantom.labels.ravel(), minlength=4)[1:] * voxel_ml
+    counts = label_counts(phantom.labels)
     return {
         "shape": phantom.labels.shape,
-        "volumes_ml": dict(zip(_TISSUES, volumes_ml, strict=True)),
+        "volumes_ml": {name: counts.get(k, 0) * voxel_ml for k, name in enumerate(_TISSUES, 1)},
         "output": output,
     }

@@ -1,7 +1,9 @@
 """Reading and writing image volumes in any format, with the same checks for all."""
 
 import math
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,8 +15,9 @@ from anamode.core.io.isolation import read_apart
 from anamode.core.io.outputs import write_bytes
 from anamode.core.io.volume_formats import with_nibabel
 from anamode.core.io.volume_formats.volume import EXPECTED, Volume
+from anamode.core.resources import thread_stream
 
-__all__ = ["Volume", "read_volume", "write_volume"]
+__all__ = ["Volume", "read_volume", "write_volume", "write_volumes"]
 
 
 def read_volume(path: Path, frames: bool = False) -> Volume:
@@ -62,14 +65,25 @@ def _read_format(path: Path) -> Volume:
 
 def write_volume(path: Path, data: Array, like: Volume) -> None:
     """Write `data`, in its own type where the format has it and unscaled, on the grid of `like`."""
-    suffix = names.suffix(path)
-    if suffix not in names.VOLUME_OUTPUTS:
-        raise AnamodeError(f"{path}: a volume's name ends in {', '.join(names.VOLUME_OUTPUTS)}.")
-    if data.dtype == bool:
-        data = data.view(np.uint8)
-    if suffix in names.ITK_VOLUMES:
-        from anamode.core.io.volume_formats import with_itk
+    write_volumes([(path, data)], like)
 
-        with_itk.write(path, data, like)
-    else:
-        write_bytes(path, with_nibabel.encode(data, like, suffix))
+
+def write_volumes(files: Iterable[tuple[Path, Array]], like: Volume) -> None:
+    """`write_volume` for each, with the encoding and compression shared among threads."""
+
+    def prepare(file: tuple[Path, Array]) -> Callable[[], None]:
+        path, data = file
+        suffix = names.suffix(path)
+        if suffix not in names.VOLUME_OUTPUTS:
+            known = ", ".join(names.VOLUME_OUTPUTS)
+            raise AnamodeError(f"{path}: a volume's name ends in {known}.")
+        if data.dtype == bool:
+            data = data.view(np.uint8)
+        if suffix in names.ITK_VOLUMES:
+            from anamode.core.io.volume_formats import with_itk
+
+            return partial(with_itk.write, path, data, like)
+        return partial(write_bytes, path, with_nibabel.encode(data, like, suffix))
+
+    for write in thread_stream(prepare, files):
+        write()

@@ -1,10 +1,12 @@
 """A synthetic brain: two folded hemispheres with ventricles and deep grey nuclei."""
 
+from collections.abc import Sequence
+
 import numpy as np
-from scipy import ndimage
 
 from anamode.core.arrays import Floats
-from anamode.core.resources import require_memory
+from anamode.core.phantom.slabs import blurred, slabs
+from anamode.core.resources import require_memory, thread_map
 
 # All lengths are in mm, near those of an adult, but with a cortex that 2 mm voxels resolve.
 # Axes are right, anterior, superior.
@@ -32,32 +34,51 @@ def folded_brain(voxel_size: float, rng: np.random.Generator) -> tuple[Floats, F
     fine = (shape * parts).tolist()
     require_memory(4 * WORKING_ARRAYS * fine[0] * fine[1] * fine[2], f"A {voxel_size} mm phantom")
     axes = np.ix_(*[((np.arange(n) - (n - 1) / 2) * step).astype(np.float32) for n in fine])
-    grid = (np.abs(axes[0]), axes[1], axes[2])
+    skull = SKULL_RADII * rng.uniform(0.96, 1.04, 3)
+    noise = rng.standard_normal(fine, np.float32)
+    folds = blurred(noise, np.full(3, FOLD_SMOOTHING / step), "wrap")
+    ventricles, nuclei = (
+        [(centre, np.array(radii) * rng.uniform(0.9, 1.1)) for centre, radii in group]
+        for group in (VENTRICLES, NUCLEI)
+    )
+    fractions = np.empty((3, *shape), np.float32)
+
+    def draw(slab: slice) -> None:
+        grid = (np.abs(axes[0][slab]), axes[1], axes[2])
+        depths = [
+            np.maximum.reduce([_depth(grid, *ellipsoid) for ellipsoid in group])
+            for group in ([((0, 0, 0), skull)], ventricles, nuclei)
+        ]
+        shares = _tissues(grid[0], _to_folds(folds, slab, step), depths, step)
+        voxels = shares.reshape(3, -1, parts, shape[1], parts, shape[2], parts)
+        coarse = sum(voxels[:, :, x, :, y, :, z] for x, y, z in np.ndindex(parts, parts, parts))
+        fractions[:, slab.start // parts : slab.stop // parts] = coarse / parts**3
+
+    thread_map(draw, slabs(folds.shape, parts))
+    affine = np.diag([voxel_size, voxel_size, voxel_size, 1.0])
+    affine[:3, 3] = -voxel_size * (shape - 1) / 2
+    return fractions, affine
+
+
+def _tissues(to_midline: Floats, to_folds: Floats, depths: list[Floats], step: float) -> Floats:
+    """The three shares, from the `depths` inside the skull, the ventricles and the nuclei."""
 
     def inside(distance: Floats) -> Floats:
         return np.clip(0.5 + distance / np.float32(step), 0, 1)
 
-    depth = _depth(grid, (0, 0, 0), SKULL_RADII * rng.uniform(0.96, 1.04, 3))
+    depth, ventricles, nuclei = depths
     # The fissure between the hemispheres is a sulcus that stops at the corpus callosum.
-    to_sulcus = np.minimum(
-        np.hypot(_to_folds(fine, step, rng), np.maximum(depth - SULCUS_DEPTH, 0)),
-        np.hypot(grid[0], np.maximum(depth - 1.8 * SULCUS_DEPTH, 0)),
+    squares = np.minimum(
+        to_folds**2 + np.maximum(depth - SULCUS_DEPTH, 0) ** 2,
+        to_midline**2 + np.maximum(depth - 1.8 * SULCUS_DEPTH, 0) ** 2,
     )
-    below_pia = np.minimum(depth - CSF_LAYER, to_sulcus - SULCUS_HALF_WIDTH)
-    ventricles, nuclei = (
-        np.maximum.reduce([_depth(grid, c, np.array(r) * rng.uniform(0.9, 1.1)) for c, r in group])
-        for group in (VENTRICLES, NUCLEI)
-    )
+    below_pia = np.minimum(depth - CSF_LAYER, np.sqrt(squares) - SULCUS_HALF_WIDTH)
     tissue = inside(np.minimum(below_pia, -ventricles))
     white = np.minimum(inside(np.minimum(below_pia - CORTEX_THICKNESS, -nuclei)), tissue)
-    fractions = np.array([inside(depth) - tissue, tissue - white, white], np.float32)
-    blocks = fractions.reshape(3, shape[0], parts, shape[1], parts, shape[2], parts)
-    affine = np.diag([voxel_size, voxel_size, voxel_size, 1.0])
-    affine[:3, 3] = -voxel_size * (shape - 1) / 2
-    return blocks.mean(axis=(2, 4, 6)), affine
+    return np.array([inside(depth) - tissue, tissue - white, white], np.float32)
 
 
-def _depth(grid: tuple[Floats, ...], centre: tuple[float, ...], radii: Floats) -> Floats:
+def _depth(grid: tuple[Floats, ...], centre: Sequence[float], radii: Floats) -> Floats:
     """Distance inside an ellipsoid, exact near its surface, and negative outside."""
     x, y, z = ((axis - c) / float(r) for axis, c, r in zip(grid, centre, radii, strict=True))
     radius = np.sqrt(x**2 + y**2 + z**2) + 1e-6
@@ -67,11 +88,10 @@ def _depth(grid: tuple[Floats, ...], centre: tuple[float, ...], radii: Floats) -
     return depth
 
 
-def _to_folds(shape: list[int], step: float, rng: np.random.Generator) -> Floats:
-    """Distance to the zero set of smooth noise, to first order."""
-    noise = ndimage.gaussian_filter(
-        rng.standard_normal(shape, np.float32), FOLD_SMOOTHING / step, mode="wrap"
-    )
-    slope = np.sqrt(sum(part**2 for part in np.gradient(noise, step)))
-    distance: Floats = np.abs(noise) / np.maximum(slope, np.finfo(np.float32).tiny)
+def _to_folds(noise: Floats, slab: slice, step: float) -> Floats:
+    """A slab's distances to the zero set of smooth noise, to first order."""
+    start = max(slab.start - 1, 0)
+    slopes = [np.gradient(noise[start : slab.stop + 1], step, axis=axis) for axis in range(3)]
+    slope = np.sqrt(sum(part[slab.start - start : slab.stop - start] ** 2 for part in slopes))
+    distance: Floats = np.abs(noise[slab]) / np.maximum(slope, np.finfo(np.float32).eps ** 2)
     return distance

@@ -3,9 +3,10 @@ import pytest
 from scipy import ndimage, stats
 
 from anamode.core.errors import AnamodeError
-from anamode.core.phantom.brain import BRIGHTEST, CONTRASTS, as_fractions, scan_brain
+from anamode.core.phantom.brain import BRIGHTEST, CONTRASTS, scan_brain
 from anamode.core.phantom.brain_anatomy import folded_brain
 from anamode.core.phantom.brain_conditions import Conditions
+from anamode.core.phantom.brain_truth import as_fractions
 
 
 @pytest.fixture(scope="module")

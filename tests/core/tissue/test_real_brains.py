@@ -9,8 +9,9 @@ import pytest
 from anamode.core.errors import AnamodeError
 from anamode.core.io.grids import on_same_grid
 from anamode.core.io.volumes import Volume, read_volume
-from anamode.core.phantom.brain import as_fractions, scan_brain
+from anamode.core.phantom.brain import scan_brain
 from anamode.core.phantom.brain_conditions import Conditions
+from anamode.core.phantom.brain_truth import as_fractions
 from anamode.core.tissue.classification import classify_tissue
 from anamode.core.tissue.settings import Settings
 
