@@ -1,0 +1,91 @@
+"""The options that the three spectral commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import click
+
+from anamode.cli import options
+from anamode.cli.running import Command
+from anamode.cli.summary import Summary
+from anamode.core.io import names
+from anamode.core.tissue.settings import DEFAULT_SAMPLES, MOST_CLASSES, Method, Settings
+
+_VOLUME = options.Output(*names.VOLUME_OUTPUTS)
+_SAMPLES_HELP = {"ss": "Random partners for each voxel.", "nystrom": "Random landmark voxels."}
+_OPTIONS = (
+    options.inputs("images", "IMAGE..."),
+    click.option(
+        "--mask",
+        type=options.InputFile(),
+        help="Voxels to classify.  [default: where the first image is finite and not 0]",
+    ),
+    options.output("Labels, numbered by intensity in the first image", *names.VOLUME_OUTPUTS),
+    click.option(
+        "--classes",
+        type=click.IntRange(2, MOST_CLASSES),
+        default=Settings.classes,
+        help="Tissue classes.",
+    ),
+    click.option(
+        "--plain",
+        is_flag=True,
+        help="The paper's method alone: no bias correction or spatial step.",
+    ),
+    click.option(
+        "--width",
+        type=options.CommaList(options.POSITIVE),
+        metavar="P[,P...]",
+        help="Similarity width in intensity units, for all images or for each.  "
+        "[default: from each image's standard deviation]",
+    ),
+    click.option(
+        "--width-fraction",
+        type=options.POSITIVE,
+        metavar="Q",
+        help="Similarity width as a multiple of each image's mean intensity.",
+    ),
+    click.option(
+        "--laplacian",
+        type=click.Choice(["normalised", "unnormalised"]),
+        default=Settings.laplacian,
+        help="The paper's is the unnormalised one.",
+    ),
+    click.option(
+        "--restarts", type=options.COUNT, default=Settings.restarts, help="Starts of k-means."
+    ),
+    click.option(
+        "--pve",
+        type=click.Path(path_type=Path, readable=False),
+        metavar="PREFIX",
+        help="Write partial-volume maps as PREFIX_pve_0.nii.gz, PREFIX_pve_1.nii.gz, ...",
+    ),
+    click.option("--bias", type=_VOLUME, help="Write the bias field, a frame for each image."),
+    click.option("--corrected", type=_VOLUME, help="Write the images divided by their fields."),
+    click.option(
+        "--volumes", type=options.Output(".csv"), help="Write tissue volumes in ml (.csv)."
+    ),
+    click.option("--picture", type=options.Output(".png"), help="Draw labels over slices (.png)."),
+    click.option(
+        "--features", type=options.Output(".npz"), help="Write the spectral features (.npz)."
+    ),
+    options.seed,
+)
+
+
+def spectral_command(method: Method) -> Callable[[Callable[..., Summary]], click.Command]:
+    def decorate(function: Callable[..., Summary]) -> click.Command:
+        decorators = list(_OPTIONS)
+        if method in _SAMPLES_HELP:
+            samples = click.option(
+                "--samples",
+                type=options.COUNT,
+                default=DEFAULT_SAMPLES[method],
+                help=_SAMPLES_HELP[method],
+            )
+            decorators.insert(4, samples)
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return click.command(cls=Command)(function)
+
+    return decorate

@@ -1,0 +1,68 @@
+"""The files that a spectral command can write."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from anamode.cli.running import provenance
+
+if TYPE_CHECKING:
+    from anamode.core.arrays import Array
+    from anamode.core.io.volumes import Volume
+    from anamode.core.tissue.classification import TissueMap
+
+
+@dataclass(frozen=True)
+class Outputs:
+    output: Path
+    pve: Path | None
+    bias: Path | None
+    corrected: Path | None
+    volumes: Path | None
+    picture: Path | None
+    features: Path | None
+
+    def pve_paths(self, classes: int) -> list[Path]:
+        return [Path(f"{self.pve}_pve_{n}.nii.gz") for n in range(classes)] if self.pve else []
+
+    def write(self, result: TissueMap, first: Volume, channels: list[Array]) -> None:
+        import numpy as np
+
+        from anamode.core.io.volumes import write_volume, write_volumes
+
+        def write_frames(path: Path, frames: list[Array]) -> None:
+            write_volume(path, frames[0] if len(frames) == 1 else np.stack(frames, axis=-1), first)
+
+        write_volume(self.output, result.labels, first)
+        paths = enumerate(self.pve_paths(len(result.voxel_counts)))
+        maps = ((path, result.region.scatter(result.fractions[n])) for n, path in paths)
+        write_volumes(maps, first)
+        if self.bias:
+            write_frames(self.bias, [result.bias(n) for n in range(len(channels))])
+        if self.corrected:
+            write_frames(self.corrected, [result.corrected(c, n) for n, c in enumerate(channels)])
+        if self.volumes:
+            from anamode.core.io.tables import write_table
+
+            write_table(self.volumes, result.volumes())
+        if self.features:
+            from anamode.core.io.archives import write_archive
+
+            arrays = {
+                "features": result.features(),
+                "eigenvalues": result.clustering.embedding.eigenvalues,
+                "mask": result.labels > 0,
+                "affine": first.affine,
+            }
+            write_archive(self.features, "features", arrays, provenance())
+        if self.picture:
+            from anamode.core.io.outputs import write_bytes
+            from anamode.core.report.slices import draw_slices
+
+            volumes = enumerate(result.voxel_counts * result.voxel_ml, 1)
+            captions = [f"class {number}: {volume:,.1f} ml" for number, volume in volumes]
+            title = Path(first.name).name
+            picture = draw_slices(first.data, result.labels, first.affine, captions, title)
+            write_bytes(self.picture, picture)
