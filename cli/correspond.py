@@ -128,18 +128,34 @@ def _read_subjects(
 
     Last comes the one space that the surfaces are in: `space`, or else the first one stated.
     """
+    from anamode.core.resources import thread_stream
     from anamode.core.shape.correspondence.cleaning import clean_surface
 
-    surfaces, spaces, failures = {}, {}, {}
-    for index, mesh in enumerate(progress(_read_each(paths), len(paths), "reading")):
+    spaces: dict[int, str] = {}
+
+    def in_one_space() -> Iterator[tuple[Path, "Mesh | AnamodeError"]]:
+        nonlocal space
+        for index, mesh in enumerate(_read_each(paths)):
+            if not isinstance(mesh, AnamodeError):
+                spaces[index], space = mesh.space, space or mesh.space
+                mesh = mesh.in_space(space)
+            yield paths[index], mesh
+
+    def clean(file: tuple[Path, "Mesh | AnamodeError"]) -> "Surface | AnamodeError":
+        path, mesh = file
         try:
-            if isinstance(mesh, AnamodeError):
-                raise mesh
-            spaces[index], space = mesh.space, space or mesh.space
-            with about(paths[index]):
-                surfaces[index] = clean_surface(mesh.in_space(space))
+            with about(path):
+                return mesh if isinstance(mesh, AnamodeError) else clean_surface(mesh)
         except AnamodeError as error:
-            failures[index] = str(error)
+            return error
+
+    surfaces, failures = {}, {}
+    cleaned = progress(thread_stream(clean, in_one_space()), len(paths), "reading")
+    for index, surface in enumerate(cleaned):
+        if isinstance(surface, AnamodeError):
+            failures[index] = str(surface)
+        else:
+            surfaces[index] = surface
     return surfaces, spaces, failures, space
 
 

@@ -17,22 +17,16 @@ from anamode.core.mesh import Mesh
 from anamode.core.shape.correspondence.cleaning import Surface, keep_largest_pieces
 from anamode.core.shape.correspondence.closest import Locator
 from anamode.core.shape.correspondence.detail import fit_detail
+from anamode.core.shape.correspondence.levels import COARSE, FINE, MEDIUM, SETTLE
 from anamode.core.shape.correspondence.orientation import Orientation, orient
 from anamode.core.shape.correspondence.pose import POSE_SAMPLES
 from anamode.core.shape.correspondence.quality import Closeness, measure
 from anamode.core.shape.correspondence.sampling import Samples, sample_surface
 from anamode.core.shape.correspondence.sliding import slide_together
+from anamode.core.shape.correspondence.springs import pair_cuts
 from anamode.core.shape.correspondence.template import Template
 from anamode.core.shape.correspondence.verdict import Verdict, judge_fit, judge_shapes
-from anamode.core.shape.correspondence.warp import (
-    COARSE,
-    FINE,
-    MEDIUM,
-    SETTLE,
-    Warp,
-    fit_warp,
-    pair_cuts,
-)
+from anamode.core.shape.correspondence.warp import Warp, fit_warp, recentre
 from anamode.core.workers import process_stream
 
 # A subject that shares less of its surface with the template says nothing of the rest.
@@ -40,6 +34,9 @@ WHOLE_OVERLAP = 0.9
 # If reaching a subject's cut shrinks a patch below this share of its area, the subject lacks
 # that part, and the template is left to overhang. Real cohorts cut alike stay above 0.3.
 CRUSHED_AREA = 0.2
+# Samples take half a megabyte, and on a fine mesh are slow to draw. Those of this many subjects,
+# the finest, are kept from pass to pass; the others' are drawn again.
+KEPT_SAMPLES = 200
 
 # Wraps the results of a pass as they arrive: (results, how many, the name of the pass).
 Progress = Callable[[Iterable[Any], int, str], Iterable[Any]]
@@ -76,14 +73,19 @@ def correspond(
     depends on the others only through their mean.
     """
     spline, fitter = template.spline, _Fitter(template, mirror, seed)
-    subjects = [keep_largest_pieces(each, template.surface.piece_count) for each in subjects]
+    cohort = [_Subject(keep_largest_pieces(s, template.surface.piece_count)) for s in subjects]
 
     def run(name: str, step: Callable[..., Any], *columns: Iterable[Any]) -> Iterable[Any]:
-        rows = list(zip(subjects, *columns, strict=True))
+        rows = list(zip(cohort, *columns, strict=True))
         return progress(process_stream(lambda row: step(*row), rows), len(subjects), name)
 
     means: Floats = np.zeros((len(subjects), FINE.bases, 3))
-    orientations = list(run("posing", fitter.pose, means))
+    finest = sorted(range(len(cohort)), key=lambda index: -len(subjects[index].faces))
+    keep = np.isin(np.arange(len(cohort)), finest[:KEPT_SAMPLES])
+    orientations = []
+    for index, (orientation, samples) in enumerate(run("posing", fitter.pose, means, keep)):
+        orientations.append(orientation)
+        cohort[index] = replace(cohort[index], samples=samples)
 
     trusted = _trusted(orientations, judge_shapes(spline, orientations, means, mirror))
     # A subject's own warp is left out of its mean, or it would vouch for its own pose.
@@ -114,6 +116,12 @@ def _trusted(orientations: Sequence[Orientation], verdicts: Sequence[Verdict]) -
 
 
 @dataclass(frozen=True)
+class _Subject:
+    surface: Surface
+    samples: Samples | None = None
+
+
+@dataclass(frozen=True)
 class _Fitter:
     """What each pass does to one subject."""
 
@@ -121,39 +129,42 @@ class _Fitter:
     mirror: bool
     seed: int
 
-    def _sample(self, subject: Surface) -> Samples:
-        # Drawn anew in each pass, which is quick and halves a large cohort's memory.
-        return sample_surface(subject, POSE_SAMPLES, self.seed + 1)
+    def _sample(self, subject: _Subject) -> Samples:
+        return subject.samples or sample_surface(subject.surface, POSE_SAMPLES, self.seed + 1)
 
     def _rim_pairs(self, samples: Samples, warp: Warp) -> dict[int, int]:
         warped = self.template.spline.warp_samples(warp.coefficients)
         return pair_cuts(warped, samples.moved(warp.pose)) if warp.joins_cuts else {}
 
-    def pose(self, subject: Surface, mean: Floats) -> Orientation:
-        return orient(self.template.spline, self._sample(subject), mean, self.mirror)
+    def pose(
+        self, subject: _Subject, mean: Floats, keep: bool
+    ) -> tuple[Orientation, Samples | None]:
+        samples = self._sample(subject)
+        return orient(self.template.spline, samples, mean, self.mirror), samples if keep else None
 
-    def warp(self, subject: Surface, mean: Floats, first: Orientation) -> Orientation:
-        # A pose that was in doubt against the template may be plain against the mean.
-        orientation = self.pose(subject, mean) if mean.any() and not first.is_clear else first
+    def warp(self, subject: _Subject, mean: Floats, first: Orientation) -> Orientation:
         spline, samples = self.template.spline, self._sample(subject)
-        warp = fit_warp(spline, samples, spline.recentre(orientation.warp, mean), mean, FINE)
+        # A pose that was in doubt against the template may be plain against the mean.
+        in_doubt = mean.any() and not first.is_clear
+        orientation = orient(spline, samples, mean, self.mirror) if in_doubt else first
+        warp = fit_warp(spline, samples, recentre(spline, orientation.warp, mean), mean, FINE)
         if self._rim_pairs(samples, warp) and spline.least_area(warp.coefficients) < CRUSHED_AREA:
             warp = Warp(warp.pose, mean, joins_cuts=False)
             for level in (COARSE, MEDIUM, FINE):
                 warp = fit_warp(spline, samples, warp, mean, level)
         return replace(orientation, warp=warp)
 
-    def finish(self, subject: Surface, orientation: Orientation, verdict: Verdict) -> Fit:
+    def finish(self, subject: _Subject, orientation: Orientation, verdict: Verdict) -> Fit:
         if verdict.failure:
             return Fit(None, verdict, orientation)
         template, spline, samples = self.template, self.template.spline, self._sample(subject)
         warp = fit_warp(spline, samples, orientation.warp, orientation.warp.coefficients, SETTLE)
-        locator = Locator(subject.moved(warp.pose))
+        locator = Locator(subject.surface.moved(warp.pose))
         warped = spline.warp_points(template.surface.points, warp.coefficients)
         sheet = fit_detail(template.membrane, warped, locator, self._rim_pairs(samples, warp))
 
         closeness = measure(sheet, locator, 1 / warp.pose.scale)
-        final = judge_fit(closeness, samples.size, len(warped), subject.dropped_share)
+        final = judge_fit(closeness, samples.size, len(warped), subject.surface.dropped_share)
         points = warp.pose.inverse()(sheet.surface.points[template.anchors] + template.offsets)
         return Fit(
             None if final.failure else Mesh(points, template.faces, mirrored=warp.pose.reflects),

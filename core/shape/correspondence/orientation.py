@@ -9,9 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from anamode.core.arrays import Floats
+from anamode.core.shape.correspondence.levels import COARSE, FINE, MEDIUM
 from anamode.core.shape.correspondence.pose import same_pose, search_poses
 from anamode.core.shape.correspondence.sampling import Samples
-from anamode.core.shape.correspondence.warp import COARSE, FINE, MEDIUM, Spline, Warp, fit_warp
+from anamode.core.shape.correspondence.spline import Spline
+from anamode.core.shape.correspondence.warp import Warp, fit_warp
 
 # A pose is not warped if its rigid cost is this many times the best. On real SPHARM shapes,
 # the most variable tried, the true pose was not always the best but always made this cut.

@@ -14,7 +14,7 @@ from anamode.core.arrays import Floats
 from anamode.core.mesh import lengths
 from anamode.core.resources import thread_map
 from anamode.core.shape.correspondence.geometry import dot
-from anamode.core.shape.correspondence.warp import Spline
+from anamode.core.shape.correspondence.spline import Spline
 
 # The share of the way to the prediction that a point slides. On real femurs this lowers both
 # the landmark error and the leave-one-out error; sliding all the way raises the first.

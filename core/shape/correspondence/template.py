@@ -16,7 +16,7 @@ from anamode.core.shape.correspondence.detail import Membrane
 from anamode.core.shape.correspondence.geometry import dot
 from anamode.core.shape.correspondence.remeshing import remesh
 from anamode.core.shape.correspondence.sampling import sample_surface
-from anamode.core.shape.correspondence.warp import Spline
+from anamode.core.shape.correspondence.spline import Spline
 
 # How many of the template's samples are evenly spread. The rest fall at random by area.
 EVEN_SAMPLES = 2000

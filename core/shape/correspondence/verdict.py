@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from anamode.core.arrays import Floats
+from anamode.core.shape.correspondence.levels import MEDIUM
 from anamode.core.shape.correspondence.orientation import CLEAR_MARGIN, TIE_MARGIN, Orientation
 from anamode.core.shape.correspondence.quality import Closeness
-from anamode.core.shape.correspondence.warp import MEDIUM, Spline
+from anamode.core.shape.correspondence.spline import Spline
 
 # Bending is judged against the cohort's median, but never against less than this, which lies
 # between that of femurs and of tali; or near copies would make an ordinary subject an outlier.

@@ -11,6 +11,7 @@ from anamode.core.mesh import Mesh, lengths, unit
 from anamode.core.phantom.voxels import voxelise
 from anamode.core.resources import set_thread_count
 from anamode.core.shape.alignment import Similarity
+from anamode.core.shape.correspondence import cohort
 from anamode.core.shape.surface import label_surface
 
 SUBJECTS = range(1, 6)
@@ -61,6 +62,12 @@ def test_order_and_threads_change_nothing(fits):
     set_thread_count(3)
     again = fit([raw(index) for index in reversed(SUBJECTS)])[::-1]
     assert max(apart(a.mesh, b.mesh) for a, b in zip(fits, again, strict=True)) < 0.01
+
+
+def test_samples_drawn_again_give_the_fits_of_those_kept(fits, monkeypatch):
+    monkeypatch.setattr(cohort, "KEPT_SAMPLES", 2)
+    for kept, again in zip(fits, fit([raw(index) for index in SUBJECTS]), strict=True):
+        assert np.array_equal(kept.mesh.points, again.mesh.points)
 
 
 def test_the_seed_changes_little(alone):

@@ -1,0 +1,32 @@
+"""The coarse-to-fine schedule of a warp. Lengths are in template sizes."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Level:
+    """One stage of the coarse-to-fine schedule.
+
+    Attributes:
+        samples: How many of the template's samples are matched.
+        bases: How many of the smoothest basis functions may move.
+        rounds: Rounds of matching and solving.
+        tolerance: The RMS misfit that costs as much as one unit of bending energy.
+        normal_weight: The distance that weighs as much as a 60 degree turn of the normal.
+        grip: The weight of sliding along the surface, against leaving it.
+    """
+
+    samples: int
+    bases: int
+    rounds: int
+    tolerance: float
+    normal_weight: float
+    grip: float
+
+
+# Chosen on the landmarks of real femurs and on populations of known correspondence.
+COARSE = Level(500, 40, 5, tolerance=0.03, normal_weight=0.07, grip=0.03)
+MEDIUM = Level(1200, 150, 5, tolerance=0.01, normal_weight=0.05, grip=0.01)
+FINE = Level(3000, 400, 3, tolerance=0.003, normal_weight=0.03, grip=0.005)
+# After sliding, a stiff fit puts the warp back on the surface and on its strongest features.
+SETTLE = Level(3000, 400, 1, tolerance=0.02, normal_weight=0.01, grip=0.01)

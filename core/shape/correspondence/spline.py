@@ -1,0 +1,111 @@
+"""The smooth warps of a template: three-dimensional thin-plate splines.
+
+They are written in a basis whose coefficients have a standard normal prior: their squared norm is
+the bending energy. All lengths are in template sizes (square roots of its area).
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from anamode.core.arrays import Floats
+from anamode.core.mesh import lengths, unit
+from anamode.core.resources import blocks, thread_map
+from anamode.core.shape.correspondence.geometry import dot
+from anamode.core.shape.correspondence.levels import FINE, Level
+from anamode.core.shape.correspondence.sampling import Samples
+
+# Rounds off the spline's cone at each control point; about half of their spacing.
+KERNEL_ROUNDING = 0.02
+# A block's kernel values stay in the cache.
+POINTS_PER_BLOCK = 250
+
+
+class Spline:
+    """The warps of one template, with its basis tabulated at the template's samples."""
+
+    def __init__(self, samples: Samples) -> None:
+        self.samples = samples.first(FINE.samples)
+        points, normals = self.samples.points, self.samples.normals
+        self._controls = points[: FINE.bases]
+        # The kernel c - r is positive definite once c exceeds the shape's diameter.
+        self._offset = 4 * lengths(points).max()
+        variances, vectors = np.linalg.eigh(self._kernel(self._controls))
+        whitening = vectors / np.sqrt(np.maximum(variances, 1e-12 * variances[-1]))
+        runs = blocks(len(points), POINTS_PER_BLOCK)
+
+        def products(run: slice) -> Floats:
+            basis = self._kernel(points[run]) @ whitening
+            return np.asarray(basis.T @ basis / len(points))
+
+        # Orthogonal over the samples and smoothest first: any prefix is a coarser spline.
+        powers, vectors = np.linalg.eigh(np.sum(thread_map(products, runs), axis=0))
+        self.powers = powers[::-1, None]
+        self._weights = whitening @ vectors[:, ::-1]
+
+        # Two tangents a sample, and the basis's slopes along them, give the warped normals.
+        across = unit(np.cross(normals, np.eye(3)[np.abs(normals).argmin(axis=1)]))
+        self._rest = np.stack([points, across, np.cross(normals, across)])
+        self._table = np.empty((3, len(points), FINE.bases), np.float32)
+        thread_map(self._tabulate, runs)
+
+    def _tabulate(self, run: slice) -> None:
+        points, *tangents = self._rest[:, run]
+        kernel = self._kernel(points)
+        self._table[0, run] = kernel @ self._weights
+        for table, tangent in zip(self._table[1:], tangents, strict=True):
+            along = tangent @ self._controls.T - dot(tangent, points)[:, None]
+            table[run] = (along / (self._offset - kernel)) @ self._weights
+
+    def _kernel(self, points: Floats) -> Floats:
+        squares = cdist(points, self._controls, "sqeuclidean")
+        squares += KERNEL_ROUNDING**2
+        np.subtract(self._offset, np.sqrt(squares, out=squares), out=squares)
+        return squares
+
+    def basis(self, level: Level) -> Floats:
+        """Return the (samples, bases) values of a level's basis functions."""
+        return np.ascontiguousarray(self._table[0, : level.samples, : level.bases])
+
+    def deviation(self, coefficients: Floats) -> float:
+        """The RMS distance by which a warp moves the template."""
+        return float(np.sqrt((self.powers * coefficients**2).sum()))
+
+    def warp_points(self, points: Floats, coefficients: Floats) -> Floats:
+        """Warp any (n, 3) points of the template's frame."""
+        weights = self._weights @ coefficients
+        runs = blocks(len(points), POINTS_PER_BLOCK)
+        moves: Floats = np.concatenate([self._kernel(points[run]) @ weights for run in runs])
+        return points + moves
+
+    def _frames(self, coefficients: Floats, count: int) -> Floats:
+        """(3, count, 3): the warped samples, and their two warped tangents."""
+        moves = np.stack([times(table[:count], coefficients) for table in self._table])
+        return np.asarray(self._rest[:, :count] + moves)
+
+    def least_area(self, coefficients: Floats) -> float:
+        """The smallest factor by which a warp scales any patch of the template."""
+        _, across, along = self._frames(coefficients, FINE.samples)
+        return float(lengths(np.cross(across, along)).min())
+
+    def warp_samples(self, coefficients: Floats, count: int = FINE.samples) -> Samples:
+        """Warp the first `count` samples with their normals."""
+        points, across, along = self._frames(coefficients, count)
+        cuts = {rim: self.warp_points(cut, coefficients) for rim, cut in self.samples.cuts.items()}
+        normals = unit(np.cross(across, along))
+        return replace(self.samples.first(count), points=points, normals=normals, cuts=cuts)
+
+    def moves(self, coefficients: Floats) -> Floats:
+        """The (n, 3) displacements of all the samples."""
+        return times(self._table[0], coefficients)
+
+    def coefficients_of(self, moves: Floats) -> Floats:
+        """The coefficients that come nearest to these (n, 3) displacements of the samples."""
+        return np.asarray(times(self._table[0].T, moves) / (len(moves) * self.powers))
+
+
+def times(table: Floats, columns: Floats) -> Floats:
+    """`table @ columns` in single precision. For three columns, one at a time is quicker."""
+    vectors = np.ascontiguousarray(columns.T, dtype=np.float32)[..., None]
+    return np.asarray(table @ vectors)[..., 0].T

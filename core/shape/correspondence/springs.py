@@ -1,0 +1,87 @@
+"""The springs that draw a warped template's samples towards a subject's."""
+
+import numpy as np
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
+
+from anamode.core.arrays import Floats, Ints
+from anamode.core.mesh import lengths, sum_by, unit
+from anamode.core.shape.correspondence.geometry import dot
+from anamode.core.shape.correspondence.levels import Level
+from anamode.core.shape.correspondence.sampling import Samples
+
+# A match this many times longer than the median one has half the weight.
+OUTLIER_MEDIANS = 6.0
+# Two cuts are the same opening if their centres are within this many of their radii.
+SAME_CUT_RADII = 2.0
+# The weight of a pair of cuts, against the whole surface's.
+CUT_WEIGHT = 0.02
+
+
+def feature_tree(samples: Samples, level: Level) -> KDTree:
+    features = np.hstack([samples.points, level.normal_weight * samples.normals])
+    return KDTree(features, balanced_tree=False)
+
+
+def match_springs(
+    source: Samples, target: Samples, target_tree: KDTree, level: Level
+) -> tuple[Floats, Floats, float, float]:
+    """Return the springs that two-way matches attach to the source's n samples.
+
+    They are the (n, 3, 3) stiffnesses and (n, 3) forces, then the misfit and the overlap.
+    """
+    count = len(source.points)
+    source_tree = feature_tree(source, level)
+    forward_distances, forward = map(np.asarray, target_tree.query(source_tree.data))
+    backward_distances, backward = map(np.asarray, source_tree.query(target_tree.data[:count]))
+    owners: Ints = np.r_[np.arange(count), backward]
+    partners: Ints = np.r_[forward, np.arange(count)]
+    distances = np.r_[forward_distances, backward_distances]
+    valid = ~np.r_[
+        target.overhang(forward, forward_distances), source.overhang(backward, backward_distances)
+    ]
+
+    own_normals, normals = source.normals.take(owners, 0), target.normals.take(partners, 0)
+    offsets = target.points.take(partners, 0) - source.points.take(owners, 0)
+    agreement = dot(own_normals, normals)
+    normals = unit(own_normals + normals)
+    gaps = dot(offsets, normals)
+    typical = max(float(np.median(distances)), source.spacing / 10)
+    weights = valid * np.maximum(agreement, 0) / (2 * count)
+    weights /= 1 + (distances / (OUTLIER_MEDIANS * typical)) ** 2
+
+    springs = normals[:, :, None] * normals[:, None, :] + level.grip * np.eye(3)
+    stiffness = sum_by(owners, springs.reshape(-1, 9) * weights[:, None], count)
+    pulls = gaps[:, None] * normals + level.grip * offsets
+    force = sum_by(owners, pulls * weights[:, None], count)
+
+    squares = gaps**2 + level.normal_weight**2 * np.abs(1 - agreement) / 2
+    misfit = float(np.sqrt(squares[valid].mean())) if valid.any() else np.inf
+    return stiffness.reshape(-1, 3, 3), force, misfit, float(valid.mean())
+
+
+def join_cuts(source: Samples, target: Samples, stiffness: Floats, force: Floats) -> None:
+    """Add, in place, springs that draw each of the source's cuts to the target's."""
+    for rim, other in pair_cuts(source, target).items():
+        points, goals = source.cuts[rim], target.cuts[other]
+        carriers = cdist(points, source.points).argmin(axis=1)
+        pulls = goals[cdist(points, goals).argmin(axis=1)] - points
+        weight = CUT_WEIGHT / len(points)
+        np.add.at(stiffness, carriers, weight * np.eye(3))
+        np.add.at(force, carriers, weight * pulls)
+
+
+def pair_cuts(source: Samples, target: Samples) -> dict[int, int]:
+    """Return the target's rim for each of the source's that bounds the same opening."""
+    pairs = {}
+    for rim, points in source.cuts.items():
+        centre = points.mean(axis=0)
+        radius = lengths(points - centre).mean()
+        gaps = {}
+        for other, other_points in target.cuts.items():
+            other_centre = other_points.mean(axis=0)
+            other_radius = lengths(other_points - other_centre).mean()
+            gaps[other] = (lengths(centre - other_centre) + 2 * abs(radius - other_radius)) / radius
+        if gaps and min(gaps.values()) < SAME_CUT_RADII:
+            pairs[rim] = min(gaps, key=gaps.__getitem__)
+    return pairs
