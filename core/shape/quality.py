@@ -16,10 +16,13 @@ from anamode.core.shape.population import Aligned
 
 DEFAULT_MODES = 50
 DEFAULT_SAMPLES = 1000
-_HALVINGS = 48
+# A root has settled when it moves by this share of its distance to the nearer pole.
+_SETTLED, _MAX_STEPS = 1e-10, 50
+# Roots keep this share of their interval from its poles, and equal poles are parted by that.
+_MARGIN, _PARTING = 1e-15, 1e-13
 # Keeps every pole of the secular equation alive, as a share of its eigenvalue.
 _LEAST_WEIGHT = 1e-11
-_BLOCK_VALUES = 100_000
+_BLOCK_TERMS, _BLOCK_DISTANCES = 600_000, 100_000
 
 
 @dataclass(frozen=True)
@@ -68,21 +71,51 @@ def _left_out_errors(components: Components, modes: int) -> Floats:
     """
     count, coordinates = len(components.scores), components.coordinates
     scatter, c = count * components.variances, count / (count - 1)
-    gaps = scatter - scatter[:modes, None]  # S − μ, with μ at the top of each interval
-    widths = scatter[:modes] - np.r_[scatter[1:], 0][:modes]
+    scatter = scatter * (1 - _PARTING * np.arange(len(scatter)))
 
     def block(part: slice) -> Floats:
-        weights = np.maximum(coordinates[part] ** 2, _LEAST_WEIGHT * scatter)[:, :, None]
-        drop, step = np.tile(widths / 2, (len(weights), 1)), widths / 4
-        with np.errstate(divide="ignore"):  # equal eigenvalues leave an interval of no width
-            for _ in range(_HALVINGS):
-                balance = c * (1 / (gaps + drop[:, :, None]) @ weights)[:, :, 0]
-                drop += np.where(balance > 1, step, -step)
-                step = step / 2
-            scores = 1 / ((gaps + drop[:, :, None]) ** -2.0 @ weights)[:, :, 0]
-        return np.asarray(c**2 * weights.sum(axis=1) - np.cumsum(scores, axis=1))
+        weights = np.maximum(coordinates[part] ** 2, _LEAST_WEIGHT * scatter)
+        scores = c / _slopes_at_roots(scatter, c * weights, modes)
+        return np.asarray(c**2 * weights.sum(axis=1, keepdims=True) - np.cumsum(scores, axis=1))
 
-    return np.concatenate(thread_map(block, blocks(count, max(_BLOCK_VALUES // gaps.size, 1)))).T
+    parts = blocks(count, max(_BLOCK_TERMS // (modes * len(scatter)), 1))
+    return np.concatenate(thread_map(block, parts)).T
+
+
+def _slopes_at_roots(poles: Floats, weights: Floats, count: int) -> Floats:
+    """(n, count): Σ w / (S − μ)² at the greatest μ where Σ w / (S − μ) = 1, for each row of w.
+
+    Each root lies between two of the falling `poles` S. The terms above and those below are each
+    modelled by their nearest pole, and the model solved (the "middle way" of LAPACK's dlaed4).
+    """
+    gaps = poles - poles[:count, None]  # S − μ, with μ at the top of each interval
+    widths = poles[:count] - np.r_[poles[1:], 0][:count]
+    low, high = np.full((2, len(weights), count), [[[_MARGIN]], [[1 - _MARGIN]]]) * widths
+    drop, weights, is_above = (low + high) / 2, weights[:, :, None], np.tri(count)
+    for _ in range(_MAX_STEPS):
+        terms = gaps + drop[:, :, None]
+        excess = (np.reciprocal(terms, out=terms) @ weights)[:, :, 0] - 1
+        terms *= terms
+        above = ((terms[:, :, :count] * is_above) @ weights[:, :count])[:, :, 0]
+        terms[:, :, :count] *= 1 - is_above
+        below = (terms @ weights)[:, :, 0]
+        low, high = np.where(excess > 0, drop, low), np.where(excess > 0, high, drop)
+
+        rest = widths - drop
+        curved = excess - above * drop + below * rest
+        constant = excess * drop * rest
+        middle = (above + below) * drop * rest - excess * (rest - drop)
+        # The step s solves curved s² + middle s = constant.
+        root = np.sqrt(np.maximum(middle**2 + 4 * curved * constant, 0))
+        with np.errstate(all="ignore"):  # only the stable form of the two is used
+            step = np.where(
+                middle > 0, 2 * constant / (middle + root), (root - middle) / curved / 2
+            )
+        step = np.clip(drop + step, low, high) - drop
+        if (np.abs(step) <= _SETTLED * np.minimum(drop, rest) + _MARGIN * drop).all():
+            break
+        drop = drop + step
+    return np.asarray(above + below)
 
 
 def _nearest_distances(components: Components, modes: int, samples: int, seed: int) -> Floats:
@@ -101,5 +134,5 @@ def _nearest_distances(components: Components, modes: int, samples: int, seed: i
             nearest.append(squared.min(axis=1))
         return np.array(nearest)
 
-    parts = blocks(samples, max(_BLOCK_VALUES // len(subjects), 1))
+    parts = blocks(samples, max(_BLOCK_DISTANCES // len(subjects), 1))
     return np.concatenate(thread_map(block, parts), axis=1)

@@ -34,6 +34,19 @@ def test_generalisation_survives_repeated_subjects_and_one_at_the_mean():
     assert_brute_force_generalisation(aligned(group, "none"), 7)
 
 
+@given(st.integers(0, 1000), st.integers(4, 25), st.floats(0, 3))
+def test_generalisation_holds_for_flat_and_steep_spectra(seed, subjects, decades):
+    group, random = aligned(population(subjects), "none"), np.random.default_rng(seed)
+    rows = random.normal(size=group.deviations.shape) * np.logspace(0, -decades, subjects)[:, None]
+    assert_brute_force_generalisation(replace(group, deviations=rows - rows.mean(axis=0)))
+
+
+def test_generalisation_survives_equal_variances():
+    group = aligned(population(8), "none")
+    axes = np.eye(4, group.deviations.shape[1])
+    assert_brute_force_generalisation(replace(group, deviations=np.vstack([axes, -axes])), 3)
+
+
 def test_compactness_and_specificity_are_the_brute_force_ones():
     group = aligned(population())
     found, reference = (
