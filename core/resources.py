@@ -3,19 +3,29 @@
 import os
 import resource
 import threading
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from anamode.core.errors import AnamodeError
+
+if TYPE_CHECKING:
+    from concurrent.futures import ThreadPoolExecutor
+
+    from anamode.core.arrays import Floats
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_LOCKED_ENTRIES = 500
+
 _chosen_threads: int | None = None
+# By thread count. Starting threads for each step of an iteration would cost a fifth of their gain.
+_idle_pools: "defaultdict[int, list[ThreadPoolExecutor]]" = defaultdict(list)
+os.register_at_fork(after_in_child=_idle_pools.clear)
 
 
 def set_thread_count(threads: int | None) -> None:
@@ -46,19 +56,28 @@ def thread_stream(function: Callable[[Item], Result], items: Iterable[Item]) -> 
     if alone:
         yield from map(function, items)
         return
-    from concurrent.futures import Future, ThreadPoolExecutor
+    from concurrent.futures import Future, ThreadPoolExecutor, wait
 
-    pool = ThreadPoolExecutor(threads, thread_name_prefix="anamode")
+    try:
+        pool = _idle_pools[threads].pop()
+    except IndexError:
+        pool = ThreadPoolExecutor(threads, thread_name_prefix="anamode")
     pending: deque[Future[Result]] = deque()
+
+    def oldest() -> Result:
+        pending[0].exception()  # waits while it is still listed, in case of a signal
+        return pending.popleft().result()
+
     try:
         for item in items:
             pending.append(pool.submit(function, item))
             if len(pending) > 2 * threads:
-                yield pending.popleft().result()
+                yield oldest()
         while pending:
-            yield pending.popleft().result()
+            yield oldest()
     finally:
-        pool.shutdown(cancel_futures=True)
+        wait([future for future in pending if not future.cancel()])
+        _idle_pools[threads].append(pool)
 
 
 def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
@@ -69,6 +88,13 @@ def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> lis
 def blocks(count: int, size: int) -> list[slice]:
     """Cut `count` items into runs of `size`: fixed, so that sums ignore the thread count."""
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def product(left: "Floats", right: "Floats") -> "Floats":
+    """`left @ right` in a thread: `@` holds Python's lock if the result is small, however slow."""
+    small = len(left) * right.size // len(right) <= _LOCKED_ENTRIES
+    result: Floats = left.dot(right) if small else left @ right  # `dot` copies a strided view
+    return result
 
 
 def memory_limit() -> int:

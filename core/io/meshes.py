@@ -22,7 +22,7 @@ from anamode.core.io.mesh_formats import (
 from anamode.core.io.outputs import Piece, write_bytes
 from anamode.core.io.reading import reading
 from anamode.core.mesh import Mesh, edges
-from anamode.core.resources import require_memory, thread_count
+from anamode.core.resources import require_memory, thread_count, thread_stream
 
 PARSERS: dict[str, Callable[[bytes], Mesh]] = {
     ".ply": ply.parse,
@@ -73,7 +73,10 @@ def read_meshes(paths: Sequence[Path]) -> Iterator[Mesh]:
     for module in sorted(libraries):  # loaded here, so that no child has to
         import_module(module)
     shared = min(len(paths), thread_count()) > 1 and not suffixes.isdisjoint(_TEXT)
-    meshes = read_apart(_read, paths, _EXPECTED) if shared or libraries else map(_read, paths)
+    if shared or libraries:
+        meshes = read_apart(_read, paths, _EXPECTED)
+    else:
+        meshes = thread_stream(_read, paths) if suffixes <= PARSERS.keys() else map(_read, paths)
     for path, mesh in zip(paths, meshes, strict=True):
         if names.suffix(path) in _UNCOUNTED:
             _remark_on_lost_faces(path, mesh)

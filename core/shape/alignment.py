@@ -1,15 +1,19 @@
 """Procrustes alignment, never reflecting."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial, reduce
 
 import numpy as np
 
 from anamode.core.arrays import Floats
+from anamode.core.resources import Result, blocks, thread_map, thread_stream
 
 ALIGNMENTS = ("rigid", "similarity", "none")
 # The mean has settled when it moves by less than this share of its size.
 TOLERANCE = 1e-13
 MAX_ROUNDS = 200
+_BATCH_VALUES = 700_000  # a millisecond of work, which repays a thread
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,13 @@ def centroid(points: Floats) -> Floats:
     return np.asarray(np.full(points.shape[-2], 1 / points.shape[-2]) @ points)
 
 
+def centre(points: Floats) -> Floats:
+    """Move (V, 3) to the origin, in place. By columns it is four times as quick as by rows."""
+    for column, middle in zip(points.T, centroid(points), strict=True):
+        column -= middle
+    return points
+
+
 def superimpose(source: Floats, target: Floats, scaling: bool = False) -> Similarity:
     """The least-squares motion of `source` (V, 3) onto `target`; to equal size if `scaling`."""
     source_centre, target_centre = centroid(source), centroid(target)
@@ -56,24 +67,48 @@ def align_population(shapes: Floats, scaling: bool = False) -> Floats:
     The shapes end up centred on the origin, in the principal axes of their mean. With
     `scaling`, each is brought to the population's mean centroid size.
     """
-    for shape in shapes:
-        shape -= centroid(shape)
+    each_shape(lambda index: centre(shapes[index]), shapes)
     if scaling:
-        sizes = np.array([np.linalg.norm(shape) for shape in shapes])
+        sizes = np.array(each_shape(lambda index: np.linalg.norm(shapes[index]), shapes))
         shapes *= (sizes.mean() / sizes)[:, None, None]
-    mean = shapes[0].copy()
+    mean, rotations = shapes[0].copy(), np.empty((len(shapes), 3, 3))
+
+    def turned_sum(columns: Floats, batch: slice) -> Floats:
+        rotations[batch] = best_rotations(cross_products(shapes[batch], columns))
+        total: Floats = np.zeros_like(mean)
+        for shape, rotation in zip(shapes[batch], rotations[batch], strict=True):
+            total += shape @ rotation
+        return total
+
     for _ in range(MAX_ROUNDS):
-        rotations = best_rotations(shapes.transpose(0, 2, 1) @ mean)
-        previous, mean = mean, np.zeros_like(mean)
-        for shape, rotation in zip(shapes, rotations / len(shapes), strict=True):
-            mean += shape @ rotation
+        sums = thread_stream(partial(turned_sum, mean.T.copy()), _batches(shapes))
+        previous, mean = mean, reduce(np.add, sums) / len(shapes)
         # Compared by size, since the mean may drift round without changing shape.
         if abs(np.linalg.norm(mean) / np.linalg.norm(previous) - 1) < TOLERANCE:
             break
     axes = principal_axes(mean)
-    for shape, rotation in zip(shapes, rotations @ axes, strict=True):
-        shape[:] = shape @ rotation
+    rotations = rotations @ axes
+    each_shape(lambda index: np.copyto(shapes[index], shapes[index] @ rotations[index]), shapes)
     return np.asarray(mean @ axes)
+
+
+def cross_products(shapes: Floats, columns: Floats) -> Floats:
+    """(N, 3, 3): shapeᵀ target, for (N, V, 3) shapes and a target's contiguous `columns` (3, V).
+
+    A column at a time is three times as quick, and `dot` lets other threads run.
+    """
+    return np.array([[column.dot(shape) for column in columns] for shape in shapes]).mT
+
+
+def each_shape(function: Callable[[int], Result], shapes: Floats) -> list[Result]:
+    """`function` of each index into (N, V, 3), in threads if there is enough to share."""
+    indices = range(len(shapes))
+    batches = thread_map(lambda batch: [function(i) for i in indices[batch]], _batches(shapes))
+    return [result for batch in batches for result in batch]
+
+
+def _batches(shapes: Floats) -> list[slice]:
+    return blocks(len(shapes), -(-_BATCH_VALUES // shapes[0].size))
 
 
 def principal_axes(centred: Floats) -> Floats:

@@ -6,7 +6,7 @@ import numpy as np
 
 from anamode.core.arrays import Floats
 from anamode.core.errors import AnamodeError
-from anamode.core.resources import blocks, thread_map, thread_stream
+from anamode.core.resources import blocks, product, thread_map, thread_stream
 from anamode.core.shape.alignment import centroid
 from anamode.core.shape.population import Aligned
 
@@ -48,7 +48,7 @@ def principal_components(population: Aligned) -> Components:
     count = len(deviations)
     gram = np.zeros((count, count))
     columns = (deviations[:, part] for part in blocks(deviations.shape[1], _BLOCK_COLUMNS))
-    for term in thread_stream(lambda block: block @ block.T, columns):
+    for term in thread_stream(lambda block: product(block, block.T), columns):
         gram += term
     values, vectors = np.linalg.eigh(gram)
     size = np.linalg.norm(population.mean - centroid(population.mean))

@@ -6,7 +6,13 @@ import numpy as np
 
 from anamode.core.arrays import Floats, Ints
 from anamode.core.errors import AnamodeError
-from anamode.core.shape.alignment import Similarity, align_population, centroid, superimpose
+from anamode.core.shape.alignment import (
+    Similarity,
+    align_population,
+    centroid,
+    each_shape,
+    superimpose,
+)
 from anamode.core.shape.screening import screen
 
 REFLECTION = np.array([-1.0, 1.0, 1.0])
@@ -87,7 +93,7 @@ def aligned(population: Population, align: str = "rigid", overwrite: bool = Fals
         pose = shapes[first].copy()
         mean = align_population(shapes, scaling=align == "similarity")
         placement = Similarity(superimpose(mean, pose).rotation, 1.0, centroid(pose))
-    shapes -= mean
+    each_shape(lambda index: np.subtract(shapes[index], mean, out=shapes[index]), shapes)
     return Aligned(
         mean,
         shapes.reshape(count, -1),

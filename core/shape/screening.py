@@ -7,7 +7,7 @@ import numpy as np
 from anamode.core.arrays import Bools, Floats, Ints
 from anamode.core.errors import AnamodeError, warn
 from anamode.core.mesh import lengths
-from anamode.core.shape.alignment import centroid
+from anamode.core.shape.alignment import centre, centroid, cross_products, each_shape
 
 # Real femurs and SPHARM-PDM shapes correlate at over 0.9, and no edge of theirs is more than
 # about three times its usual length.
@@ -36,7 +36,7 @@ def screen(
 
     The norm is the population itself, or `reference` (V, 3) if one is given.
     """
-    sizes = np.array([np.linalg.norm(shape - centroid(shape)) for shape in shapes])
+    sizes = np.array(each_shape(lambda index: np.linalg.norm(centre(shapes[index].copy())), shapes))
     _refuse(sizes == 0, names, "all its vertices are at one point.")
     jury = shapes[:: max(len(shapes) // _JURY, 1)][:_JURY] if reference is None else reference[None]
     jury = jury - centroid(jury)[:, None]
@@ -83,7 +83,7 @@ def screen(
 
 def _correlations(shapes: Floats, centred: Floats) -> Floats:
     """(2, N): each shape's inner product with `centred`, best turned and best reflected."""
-    cross = shapes.transpose(0, 2, 1) @ centred
+    cross = cross_products(shapes, centred.T.copy())
     spectrum = np.linalg.svd(cross, compute_uv=False)
     twist = spectrum[:, 2] * np.sign(np.linalg.det(cross))
     return np.asarray(spectrum[:, :2].sum(axis=1) + np.stack([twist, -twist]))
@@ -99,14 +99,13 @@ def _torn(shapes: Floats, sizes: Floats, faces: Ints, jury: Floats) -> Bools:
 
     usual = _lower_median(np.array([edge_lengths(shape) for shape in jury]))
     longest = MAX_EDGE_STRETCH * np.maximum(usual, usual.mean())
-    return np.array(
-        [
-            (edges > longest).any() or edges.mean() > MAX_MEAN_EDGE_STRETCH * usual.mean()
-            for edges in (
-                edge_lengths(shape) / size for shape, size in zip(shapes, sizes, strict=True)
-            )
-        ]
-    )
+    longest_mean = MAX_MEAN_EDGE_STRETCH * usual.mean()
+
+    def is_torn(index: int) -> bool:
+        edges = edge_lengths(shapes[index]) / sizes[index]
+        return bool((edges > longest).any() or edges.mean() > longest_mean)
+
+    return np.array(each_shape(is_torn, shapes))
 
 
 def _lower_median(values: Floats) -> Floats:

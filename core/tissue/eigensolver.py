@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from anamode.core.arrays import Bools, Floats
-from anamode.core.resources import blocks, thread_map
+from anamode.core.resources import blocks, product, thread_map
 
 # Columns handled at a time, so that sums are accumulated in double precision and in one order.
 CHUNK = 1 << 15
@@ -48,13 +48,14 @@ def refine_eigenpairs(
     values = _rayleigh_ritz([vectors], [images])
     search = np.empty_like(vectors)
 
-    def subtract(columns: slice) -> None:
+    def squared_residuals(columns: slice) -> list[float]:
         scaled = vectors[:, columns] * values.astype(np.float32)[:, None]
-        np.subtract(images[:, columns], scaled, out=search[:, columns])
+        differences = np.subtract(images[:, columns], scaled, out=search[:, columns])
+        return [float(row.dot(row)) for row in differences]
 
     for step in range(most_steps + 1):
-        thread_map(subtract, blocks(vectors.shape[1], CHUNK))
-        residuals = np.sqrt(np.diag(_inner([search], [search])))
+        squares = thread_map(squared_residuals, blocks(vectors.shape[1], CHUNK))
+        residuals = np.sqrt(np.sum(squares, axis=0))
         unsettled: Bools = residuals > tolerances
         if step == most_steps or not unsettled.any():
             break
@@ -69,7 +70,7 @@ def refine_eigenpairs(
 def _rayleigh_ritz(basis: list[Floats], images: list[Floats]) -> Floats:
     """Overwrite the first block of both lists with the best vectors in the span of `basis`."""
     wanted = len(basis[0])
-    gram, projected = np.hsplit(_inner(basis, basis + images), 2)
+    gram, projected = np.hsplit(_inner(basis, images), 2)
     scale = 1 / np.sqrt(np.maximum(np.diag(gram), np.finfo(np.float32).tiny))
     spectrum, axes = np.linalg.eigh(scale[:, None] * gram * scale)
     kept = spectrum > DEPENDENT * spectrum[-1]
@@ -87,14 +88,14 @@ def _rayleigh_ritz(basis: list[Floats], images: list[Floats]) -> Floats:
     return np.pad(values[::-1][:wanted], (0, missing))
 
 
-def _inner(left: list[Floats], right: list[Floats]) -> Floats:
-    """Inner products of all rows of the `left` blocks with all rows of the `right` ones."""
+def _inner(basis: list[Floats], images: list[Floats]) -> Floats:
+    """Inner products of all rows of the `basis` blocks with themselves, then with `images`."""
 
     def part(columns: slice) -> Floats:
-        first, second = (np.concatenate([b[:, columns] for b in side]) for side in (left, right))
-        return first @ second.T
+        rows = np.concatenate([block[:, columns] for block in basis + images])
+        return product(rows[: len(rows) // 2], rows.T)
 
     total: Floats = np.sum(
-        thread_map(part, blocks(left[0].shape[1], CHUNK)), axis=0, dtype=np.float64
+        thread_map(part, blocks(basis[0].shape[1], CHUNK)), axis=0, dtype=np.float64
     )
     return total

@@ -8,7 +8,7 @@ import numpy as np
 
 from anamode.core.arrays import Floats
 from anamode.core.errors import AnamodeError
-from anamode.core.resources import require_memory
+from anamode.core.resources import product, require_memory
 from anamode.core.tissue.affinity import over_blocks, similarity, similarity_times
 from anamode.core.tissue.cells import Cells, draw_cells
 from anamode.core.tissue.embedding import Embedding, to_features
@@ -58,14 +58,14 @@ def _solve_low_rank(
 ) -> tuple[Floats, Floats]:
     """Eigenvalues of G^T D^-1 G, and (rank, 1 + classes) sources as `solve_nodes` gives them."""
     shares = cells.counts / cells.counts.sum()
-    columns = over_blocks(cells.values, landmarks, lambda block, rows: shares[rows] @ block)
+    columns = over_blocks(cells.values, landmarks, lambda block, rows: shares[rows].dot(block))
     mean_row = np.sum(columns, axis=0) @ whitening
     floor = max(DEGREE_FLOOR * float(mean_row @ mean_row), NEGLIGIBLE)
 
     def gram(block: Floats, rows: slice) -> Floats:
         factor = block @ whitening
         factor *= np.sqrt(shares[rows] / np.maximum(factor @ mean_row, floor))[:, None]
-        return factor.T @ factor
+        return product(factor.T, factor)
 
     values, vectors = np.linalg.eigh(sum(over_blocks(cells.values, landmarks, gram)))
     # A very wide kernel can have fewer usable eigenvectors than there are classes.

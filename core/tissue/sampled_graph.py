@@ -21,7 +21,7 @@ MATCHINGS = 1024
 # Entries lie in [-1, 1] and are stored as 16-bit integers, far finer than the sampling noise.
 ENTRY_SCALE = 32767
 # Voxels multiplied at a time: enough that threads seldom wait for the interpreter, yet in cache.
-STRETCH = 1 << 17
+STRETCH = 1 << 18
 
 
 @dataclass(frozen=True)

@@ -71,7 +71,7 @@ class SampledMatrix:
         def before(part: slice) -> Floats:
             if scale is not None:
                 vectors[:, part] *= scale[part]
-            return vectors[:, part] @ self.baseline[part]
+            return np.array([row.dot(self.baseline[part]) for row in vectors[:, part]])
 
         means = np.array(thread_map(before, parts), float).sum(axis=0) / len(self.cell)
         product = self.graph.multiply(vectors)

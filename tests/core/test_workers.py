@@ -1,12 +1,20 @@
 import os
 import signal
+import threading
+import time
 
 import numpy  # noqa: F401  (loads BLAS)
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from anamode.core.errors import AnamodeError
-from anamode.core.resources import _cgroup_limits, set_thread_count, thread_count, thread_map
+from anamode.core.resources import (
+    _cgroup_limits,
+    set_thread_count,
+    thread_count,
+    thread_map,
+    thread_stream,
+)
 from anamode.core.workers import WorkerLost, process_stream
 
 
@@ -73,3 +81,40 @@ def test_a_jobs_memory_limit_is_found_above_its_step(tmp_path, line, folder, nam
     (step / name).write_text("max\n")
     (step.parent / name).write_text("2000\n")
     assert list(_cgroup_limits(f"3:cpu:/other\n{line}\n", tmp_path)) == [2000]
+
+
+def test_a_failed_map_leaves_no_work_running_and_its_threads_usable():
+    set_thread_count(2)
+    running = set()
+
+    def work(n):
+        running.add(n)
+        time.sleep(0.02 * n)
+        running.remove(n)
+        return 1 / n
+
+    with pytest.raises(ZeroDivisionError):
+        thread_map(work, range(9))
+    assert not running
+    assert thread_map(work, [1, 2]) == [1, 0.5]
+
+
+def test_a_forked_child_can_use_threads_after_its_parent_has():
+    def in_child(n):
+        signal.alarm(20)
+        set_thread_count(2)
+        return thread_map(abs, [-n, n])
+
+    set_thread_count(2)
+    thread_map(time.sleep, [0.01] * 4)
+    assert list(process_stream(in_child, [1, 2])) == [[1, 1], [2, 2]]
+
+
+def test_a_map_between_a_streams_results_does_not_wait_for_the_stream():
+    set_thread_count(2)
+    released = threading.Event()
+    stream = thread_stream(lambda n: n == 0 or released.wait(20), range(4))
+    assert next(stream)
+    assert thread_map(abs, [-1, -2]) == [1, 2]
+    released.set()
+    assert all(stream)
