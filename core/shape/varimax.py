@@ -1,19 +1,24 @@
 """The varimax rotation (Kaiser 1958)."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from anamode.core.arrays import Floats
-from anamode.core.resources import blocks
+from anamode.core.resources import blocks, product, thread_stream
+from anamode.core.shape.ascent import Terrain, ascend
 
 RACE_TOLERANCE, TOLERANCE = 1e-4, 1e-9
-MAX_STEPS = 5000
-# Up to this many modes, the loadings' fourth moments are small enough to keep. A step then costs
-# microseconds, which pays for several starts: the criterion has local maxima.
-MAX_MODES_BY_MOMENTS = 24
-STARTS = 12
+ROUNDING = 1e-15  # of the criterion, as a share of the sum of its terms
+# Up to this many modes, the loadings' fourth moments are few enough to tabulate.
+MAX_MODES_BY_TABLE = 48
+# The criterion has local maxima, so several starts are raced: fewer as steps grow dear.
+STARTS, MODES_WITH_ALL_STARTS = 12, 32
 _BLOCK_COLUMNS = 4096
+
+# From rotations (S, L, L) to (2, S, L, L): the means of yᵢ yⱼ³ and yᵢ² yⱼ² in the rotated loadings.
+_Moments = Callable[[Floats], Floats]
 
 
 def varimax(loadings: Floats, normalise: bool = True, seed: int = 0) -> Floats:
@@ -26,29 +31,22 @@ def varimax(loadings: Floats, normalise: bool = True, seed: int = 0) -> Floats:
     moving = communality > 1e-9 * communality.max()
     loadings = loadings[:, moving] / (communality[moving] if normalise else communality.max())
     second = loadings @ loadings.T / loadings.shape[1]
-    by_moments = count <= MAX_MODES_BY_MOMENTS
-    cubed = _cubed_by_moments(loadings) if by_moments else _cubed_directly(loadings)
+    moments = _from_table(loadings) if count <= MAX_MODES_BY_TABLE else _from_loadings(loadings)
 
-    def gradient(turns: Floats) -> Floats:
-        spread = second @ turns
-        return np.asarray(cubed(turns) - spread * np.sum(turns * spread, axis=1, keepdims=True))
+    def survey(turns: Floats) -> Terrain:
+        (skewed, paired), spread = moments(turns), turns.mT @ second @ turns
+        variances = np.einsum("sii->si", spread)[:, None]
+        fourths = np.einsum("sii->si", paired)[:, None]
+        gradient = skewed - spread * variances
+        slopes = gradient - gradient.mT
+        bends = 6 * paired - fourths - fourths.mT + (variances - variances.mT) ** 2 - 4 * spread**2
+        # In one pair's angle θ the criterion is a sine of 4θ, so this is its greatest curvature.
+        return Terrain(np.einsum("sii->s", gradient) / 4, slopes, np.hypot(bends, 4 * slopes))
 
-    def climb(turns: Floats, tolerance: float) -> Floats:
-        """The best of the stack, once none moves by `tolerance` in a step."""
-        turns, moving = turns.copy(), np.arange(len(turns))
-        for _ in range(MAX_STEPS):
-            present = turns[moving]
-            slope = gradient(present)
-            # A pull towards the present rotation stops the swing that two modes can fall into.
-            pull = 0.25 * np.abs(np.sum(present * slope, axis=1)).mean(axis=1)[:, None, None]
-            turns[moving] = nearest_orthogonal(slope + pull * present)
-            moving = moving[np.abs(turns[moving] - present).max(axis=(1, 2)) >= tolerance]
-            if not len(moving):
-                break
-        return np.asarray(turns[np.argmax(np.sum(turns * gradient(turns), axis=(1, 2)))])
-
-    best = climb(starting_rotations(count, STARTS if by_moments else 1, seed), RACE_TOLERANCE)
-    return climb(best[None], TOLERANCE)
+    noise = ROUNDING * float(np.mean(np.einsum("ld,ld->d", loadings, loadings) ** 2))
+    starts = int(np.clip(STARTS * (MODES_WITH_ALL_STARTS / count) ** 4, 1, STARTS))
+    best = ascend(survey, starting_rotations(count, starts, seed), RACE_TOLERANCE, noise)
+    return ascend(survey, best[None], TOLERANCE, noise)
 
 
 def starting_rotations(size: int, count: int, seed: int) -> Floats:
@@ -63,30 +61,36 @@ def nearest_orthogonal(matrices: Floats) -> Floats:
     return np.asarray(left @ right)
 
 
-def _cubed_directly(loadings: Floats) -> Callable[[Floats], Floats]:
-    """R ↦ Λ (ΛᵀR)³ / D, for a stack of rotations."""
+def _from_loadings(loadings: Floats) -> _Moments:
+    parts = blocks(loadings.shape[1], _BLOCK_COLUMNS)
 
-    def cubed(turns: Floats) -> Floats:
-        rotated = loadings.T @ turns
-        return np.asarray(loadings @ (rotated * rotated * rotated) / loadings.shape[1])
+    def sums(turns: Floats, part: slice) -> Floats:
+        rotated = turns.mT @ loadings[:, part]
+        squares = rotated * rotated
+        return np.array([rotated @ (squares * rotated).mT, squares @ squares.mT])
 
-    return cubed
+    return lambda turns: sum(thread_stream(partial(sums, turns), parts)) / loadings.shape[1]
 
 
-def _cubed_by_moments(loadings: Floats) -> Callable[[Floats], Floats]:
-    """The same map, at a cost that doesn't depend on D."""
+def _from_table(loadings: Floats) -> _Moments:
+    """From all the fourth moments, at a cost that doesn't depend on D."""
     count = len(loadings)
     rows, columns = np.triu_indices(count)
-    moments = np.zeros((len(rows), len(rows)))
-    for part in blocks(loadings.shape[1], _BLOCK_COLUMNS):
+
+    def sums(part: slice) -> Floats:
         products = loadings[rows, part] * loadings[columns, part]
-        moments += products @ products.T / loadings.shape[1]
+        return product(products, products.T)
+
+    parts = blocks(loadings.shape[1], _BLOCK_COLUMNS)
+    table = sum(thread_stream(sums, parts)) / loadings.shape[1]
     pair = np.empty((count, count), int)
     pair[rows, columns] = pair[columns, rows] = np.arange(len(rows))
-    moments *= np.where(rows == columns, 1, 2)
+    repeats = np.where(rows == columns, 1, 2)[:, None]
 
-    def cubed(turns: Floats) -> Floats:
-        contracted = moments @ (turns[:, rows] * turns[:, columns])
-        return np.asarray(np.einsum("sijk,sjk->sik", contracted.take(pair, axis=1), turns))
+    def moments(turns: Floats) -> Floats:
+        squares = repeats * turns[:, rows] * turns[:, columns]
+        contracted = table @ squares
+        cubed = np.einsum("sijk,sjk->sik", contracted.take(pair, axis=1), turns)
+        return np.array([turns.mT @ cubed, squares.mT @ contracted])
 
-    return cubed
+    return moments

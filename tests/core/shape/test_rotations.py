@@ -1,3 +1,6 @@
+from itertools import combinations
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -29,7 +32,7 @@ def test_varimax_is_orthogonal_and_no_worse_than_scikit_learns(seed, modes, norm
     assert criterion(turn.T @ scaled) >= criterion(_ortho_rotation(scaled.T)) * (1 - 1e-9)
 
 
-@pytest.mark.parametrize("modes", [2, 5, varimax_module.MAX_MODES_BY_MOMENTS + 1])
+@pytest.mark.parametrize("modes", [2, 5, varimax_module.MAX_MODES_BY_TABLE + 1])
 def test_varimax_undoes_a_mixing_of_separate_modes(modes):
     separate = np.repeat(np.eye(modes), 20, axis=1) * np.random.default_rng(0).normal(
         size=20 * modes
@@ -38,6 +41,27 @@ def test_varimax_undoes_a_mixing_of_separate_modes(modes):
     mixing = starting_rotations(modes, 2, seed=5)[1]
     recovered = varimax(mixing @ separate).T @ mixing
     np.testing.assert_allclose(np.abs(recovered).max(axis=1), 1, atol=1e-8)
+
+
+@pytest.mark.parametrize("tabulated", [0, 48])
+@given(st.integers(0, 1000), st.integers(2, 12), st.floats(0, 2), st.booleans())
+def test_no_pair_of_modes_can_be_turned_for_the_better(tabulated, seed, modes, decades, normalise):
+    """Kaiser's closed form gives each pair's best angle, however small the two modes are."""
+    loadings = np.random.default_rng(seed).standard_t(4, (modes, 200))
+    loadings *= np.logspace(0, -decades, modes)[:, None]
+    with patch.object(varimax_module, "MAX_MODES_BY_TABLE", tabulated):
+        rotated = varimax(loadings, normalise).T @ loadings
+    rotated /= np.linalg.norm(loadings, axis=0) if normalise else 1
+    for x, y in combinations(rotated, 2):
+        squares = (x + 1j * y) ** 2
+        assert abs(np.angle(np.mean(squares**2) - squares.mean() ** 2)) / 4 < 1e-4
+
+
+@pytest.mark.parametrize("rank", [1, 2])
+@pytest.mark.parametrize("draw", [np.ones, np.random.default_rng(0).standard_normal])
+def test_varimax_stays_orthogonal_where_some_turns_change_nothing(draw, rank):
+    turn = varimax(draw((4, rank)) @ draw((rank, 10)))
+    np.testing.assert_allclose(turn.T @ turn, np.eye(4), atol=1e-12)
 
 
 def test_the_gradients_of_turning_and_extent_are_the_numerical_ones():
