@@ -53,6 +53,11 @@ def correspond(template, subjects, peer=True):
     return Case(ours, "meshes", script, 30, quality.distance_to(subjects))
 
 
+def groups(meshes, inputs):
+    table = inputs.groups(meshes)
+    return plain("compare-groups", meshes, "groups", "--table", table, "--by", "group")
+
+
 def surface(labels):
     words = [labels, "--label", 3, "-o", OUT]
     return Case(["surface", *words], "meshes", ["plain_surface.py", *words])
@@ -87,9 +92,7 @@ def cases(i):
         "project": lambda: plain("project", [i.model("pca"), *i.femurs], "scores.csv"),
         "synthesize": lambda: plain("synthesize", [i.model("pfa")], "new", "--random", 100),
         "evaluate": lambda: plain("evaluate", i.femurs, "quality.csv"),
-        "compare-groups": lambda: plain(
-            "compare-groups", i.femurs, "groups", "--table", i.groups(), "--by", "group"
-        ),
+        "compare-groups": lambda: groups(i.femurs, i),
         "surface": lambda: surface(truth),
         "correspond": lambda: correspond(i.raw[0], i.raw[1:]),
         f"{nystrom} --plain": lambda: tissue(f"{nystrom} --plain", [clean], truth, "kmeans.py", 3),
@@ -107,9 +110,12 @@ def cases(i):
             "brain",
             ["plain.py", "phantom-brain", OUT, fractions],
         ),
-        "phantom femurs": lambda: Case(["phantom", "femurs", "-o", OUT], "femurs"),
+        "phantom femurs": lambda: plain("phantom femurs", [], "femurs"),
         "fit-pfa: coherent": lambda: Case(
             ["fit-pfa", *i.femurs, "--rotation", "coherent", "-o", OUT], "m.npz"
+        ),
+        "fit-pca: varimax of 23 modes": lambda: Case(
+            ["fit-pca", *i.femurs, "--rotation", "varimax", "-o", OUT], "m.npz"
         ),
         "fit-pca: small": lambda: pca(i.spharm),
         "fit-pfa: small": lambda: pfa(i.spharm),
@@ -124,15 +130,35 @@ def cases(i):
         "fit-pca: 16x triangles": lambda: pca(i.meshes(i.femurs, halvings=2)),
         "fit-pfa: 16x triangles": lambda: alone(pfa(i.meshes(i.femurs, halvings=2))),
         "cluster-modes: 16x triangles": lambda: clusters(i.field(halvings=2)),
+        "mode-field: 16x triangles": lambda: plain(
+            "mode-field", [i.fine_model()], "f.vtk", "--mode", 2
+        ),
+        "synthesize: 16x triangles": lambda: plain(
+            "synthesize", [i.fine_model()], "new", "--random", 100
+        ),
         "correspond: 16x triangles": lambda: correspond(
             i.raw[0], i.meshes(i.raw[1:], halvings=2), False
         ),
         "fit-pca: 1,000 subjects": lambda: pca(i.thousand()),
         "fit-pfa: 1,000 subjects": lambda: alone(pfa(i.thousand())),
         "evaluate: 1,000 subjects": lambda: Case(["evaluate", *i.thousand(), "-o", OUT], "q.csv"),
+        "project: 1,000 subjects": lambda: plain(
+            "project", [i.model("pca"), *i.thousand()], "s.csv"
+        ),
+        "compare-groups: 1,000 subjects": lambda: alone(groups(i.thousand(), i)),
+        "correspond: 100 subjects": lambda: correspond(i.raw[0], i.thousand()[:100], False),
+        "tao: 100 pairs": lambda: plain(
+            "tao", 100 * [truth, other], "", target=1, measure=quality.printed_overlap
+        ),
         f"{nystrom}: four channels": lambda: tissue(nystrom, i.four_channels(), truth),
         f"{nystrom}: 8x voxels": lambda: eightfold(nystrom, hard),
         f"{nystrom} --plain: 8x voxels": lambda: eightfold(f"{nystrom} --plain", clean),
         f"{ss} --plain: 8x voxels": lambda: eightfold(f"{ss} --plain", clean),
         "surface: 8x voxels": lambda: surface(i.eightfold("simulated/truth")),
+        "info: 8x voxels": lambda: plain(
+            "info", [i.eightfold("simulated/t1_noise2_field0", 0.02)], ""
+        ),
+        "phantom brain: 0.5 mm": lambda: Case(
+            ["phantom", "brain", "--voxel-size", 0.5, "-o", OUT], "b"
+        ),
     }

@@ -45,6 +45,13 @@ class Inputs:
         fit = {"pca": self.pca, "pfa": lambda: fit_pfa(self.population())[0]}[method]
         return self.made(f"{method}.npz", lambda path: write_model(path, fit()))
 
+    def fine_model(self):
+        def make(path):
+            meshes = self.meshes(self.femurs, halvings=2)
+            write_model(path, fit_pca(aligned(read_population(meshes)), 5))
+
+        return self.made("fine.npz", make)
+
     def field(self, halvings=0):
         def make(path):
             field = self.pca().field(2)
@@ -77,9 +84,9 @@ class Inputs:
 
         return [self.made(f"thousand/{n:04}.ply", lambda p, n=n: make(p, n)) for n in range(1000)]
 
-    def groups(self):
-        rows = [{"subject": p.stem, "group": "ab"[n % 2]} for n, p in enumerate(self.femurs)]
-        return self.made("groups.csv", lambda path: write_table(path, rows))
+    def groups(self, meshes):
+        rows = [{"subject": p.stem, "group": "ab"[n % 2]} for n, p in enumerate(meshes)]
+        return self.made(f"groups{len(rows)}.csv", lambda path: write_table(path, rows))
 
     def eightfold(self, name, noise=0.0):
         """A scan with each voxel split in eight, and fresh noise so that no two are copies."""

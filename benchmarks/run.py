@@ -64,7 +64,7 @@ def measure(case, scratch, repeats, ants_python):
     shutil.rmtree(scratch, ignore_errors=True)
     outputs = {"ours": scratch / "ours" / (case.output or "none")}
     outputs["peer"] = scratch / "peer" / (case.peer_output or case.output or "none")
-    inputs = dict.fromkeys(word for word in case.ours if isinstance(word, Path))
+    inputs = [word for word in case.ours if isinstance(word, Path)]
     peer_python = ants_python if case.peer and "atropos" in case.peer[0] else sys.executable
     summary = ["--json"] if case.measure else []
     commands = {

@@ -156,12 +156,15 @@ def compare_groups(out, *paths):
     np.savetxt(out, (greatest[:, None] >= statistic(second)).mean(axis=0))
 
 
-def tao(_, first, second):
+def tao(_, *paths):
     import SimpleITK
 
     overlap = SimpleITK.LabelOverlapMeasuresImageFilter()
-    overlap.Execute(SimpleITK.ReadImage(first), SimpleITK.ReadImage(second))
-    print(overlap.GetDiceCoefficient())
+    scores = []
+    for pair in zip(paths[::2], paths[1::2], strict=True):
+        overlap.Execute(*map(SimpleITK.ReadImage, pair))
+        scores.append(overlap.GetDiceCoefficient())
+    print(np.mean(scores))
 
 
 def info(_, path):
@@ -191,6 +194,32 @@ def phantom_brain(out, fractions):
     Path(out).mkdir(exist_ok=True)
     for name, data in volumes.items():
         nibabel.save(nibabel.Nifti1Image(data, image.affine), f"{out}/{name}.nii.gz")
+
+
+def phantom_femurs(out):
+    import vtk
+    from scipy.spatial.transform import Rotation
+    from vtk.util.numpy_support import vtk_to_numpy
+
+    bone, grid, contour = vtk.vtkImplicitBoolean(), vtk.vtkSampleFunction(), vtk.vtkFlyingEdges3D()
+    balls = [(46, 12, 405, 24), (25, -12, 22, 20), (-24, -9, 24, 18)]
+    for *centre, radius in balls + [(0, 0, z, 16) for z in range(40, 400, 12)]:
+        bone.AddFunction(vtk.vtkSphere(center=centre, radius=radius))
+    grid.SetImplicitFunction(bone)
+    grid.SetModelBounds(-55, 85, -45, 50, -10, 440)
+    grid.SetSampleDimensions(32, 22, 100)
+    contour.SetValue(0, 0)
+    surface = (grid >> contour)()
+    points = vtk_to_numpy(surface.GetPoints().GetData())
+    faces = vtk_to_numpy(surface.GetPolys().GetConnectivityArray()).reshape(-1, 3)
+    random = np.random.default_rng(0)
+    bumps = np.exp(-np.sum((points - random.choice(points, 5)[:, None]) ** 2, axis=2) / 50**2)
+    modes = bumps[:, :, None] * random.normal(0, 3, (5, 1, 3))
+    Path(out).mkdir(exist_ok=True)
+    for index, row in enumerate(random.normal(size=(24, 5))):
+        shape = points + np.tensordot(row, modes, 1) + random.normal(0, 0.1, points.shape)
+        write(f"{out}/{index}.vtk", Rotation.random(random_state=random).apply(shape), faces)
+    np.savez(f"{out}/truth.npz", mean=points, modes=modes)
 
 
 if __name__ == "__main__":
