@@ -77,7 +77,7 @@ def compare_groups(
 
     from anamode.core.shape.discriminant import lda_accuracy
 
-    accuracy = lda_accuracy(population, design, seed)
+    accuracy = lda_accuracy(found.components, population.subjects, design, seed)
     field, significant = found.field, found.corrected_p <= LEVEL
     areas = vertex_areas(field.points, field.faces)
     at_vertices = {

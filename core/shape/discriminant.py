@@ -1,15 +1,16 @@
 """How well shape tells two groups apart: cross-validated linear discriminant analysis."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.model_selection import RepeatedStratifiedKFold
 
-from anamode.core.arrays import Bools, Floats, Ints
+from anamode.core.arrays import Floats, Ints
+from anamode.core.resources import thread_stream
 from anamode.core.shape.groups import Design, leading_components
-from anamode.core.shape.pca import principal_components
-from anamode.core.shape.population import Aligned
+from anamode.core.shape.pca import Components
 
 FOLDS = 5
 # Small studies repeat the split, until about this many predictions have been made.
@@ -29,33 +30,33 @@ class Accuracy:
     balanced: float
 
 
-def lda_accuracy(population: Aligned, design: Design, seed: int = 0) -> Accuracy | None:
+def lda_accuracy(
+    components: Components, subjects: Sequence[str], design: Design, seed: int = 0
+) -> Accuracy | None:
     """None if a group is too small. Covariates and components are fitted inside each fold."""
-    by_name = np.argsort(population.subjects)
+    by_name = np.argsort(subjects)
     second, nuisance = design.second[by_name], design.nuisance[by_name]
     smaller = int(np.bincount(second).min())
     if smaller < MIN_GROUP:
         return None
-    coordinates = principal_components(population).coordinates[by_name]
+    coordinates = components.coordinates[by_name]
     repeats = max(PREDICTIONS // len(second), 1)
     splits = RepeatedStratifiedKFold(
         n_splits=min(FOLDS, smaller), n_repeats=repeats, random_state=seed % 2**32
     )
     correct = np.zeros(len(second))
-    for train, test in splits.split(coordinates, second):
-        correct[by_name[test]] += (
-            _predict(coordinates, nuisance, second, train, test) == second[test]
-        )
+    folds = list(splits.split(coordinates, second))
+    reduced = thread_stream(lambda fold: _features(coordinates, nuisance, fold[0]), folds)
+    for (train, test), features in zip(folds, reduced, strict=True):
+        lda = LinearDiscriminantAnalysis(priors=[0.5, 0.5]).fit(features[train], second[train])
+        correct[by_name[test]] += lda.predict(features[test]) == second[test]
     correct /= repeats
     balanced = (correct[design.second].mean() + correct[~design.second].mean()) / 2
     return Accuracy(float(correct.mean()), float(balanced))
 
 
-def _predict(
-    coordinates: Floats, nuisance: Floats, second: Bools, train: Ints, test: Ints
-) -> Bools:
+def _features(coordinates: Floats, nuisance: Floats, train: Ints) -> Floats:
+    """Every subject, less the covariates and in the leading components, both fitted on `train`."""
     adjusted = coordinates - nuisance @ np.linalg.lstsq(nuisance[train], coordinates[train])[0]
     variances, axes = np.linalg.eigh(adjusted[train].T @ adjusted[train])
-    features = adjusted @ axes[:, -leading_components(variances[::-1], len(train)) :]
-    lda = LinearDiscriminantAnalysis(priors=[0.5, 0.5]).fit(features[train], second[train])
-    return np.asarray(lda.predict(features[test]))
+    return np.asarray(adjusted @ axes[:, -leading_components(variances[::-1], len(train)) :])

@@ -14,7 +14,7 @@ from anamode.core.arrays import Bools, Floats
 from anamode.core.errors import AnamodeError
 from anamode.core.resources import blocks, require_memory, thread_map
 from anamode.core.shape.field import Field
-from anamode.core.shape.pca import principal_components
+from anamode.core.shape.pca import Components, principal_components
 from anamode.core.shape.population import Aligned
 
 DEFAULT_PERMUTATIONS = 1999
@@ -54,6 +54,7 @@ class Difference:
     `explained` is the group's share of the variance that the covariates leave, and `p` the
     overall p-value. At each vertex (V,), `t_squared` is Hotelling's statistic, `vertex_p` its
     p-value, and `corrected_p` that of the greatest statistic over all vertices (family-wise).
+    The population's `components` are kept for further tests.
     """
 
     field: Field
@@ -62,6 +63,7 @@ class Difference:
     t_squared: Floats
     vertex_p: Floats
     corrected_p: Floats
+    components: Components
 
 
 def design(
@@ -123,7 +125,8 @@ def difference(
     contrasts = design.adjusted(contrasts.T).T
     contrasts /= np.maximum(np.linalg.norm(contrasts, axis=1, keepdims=True), 1e-9)
 
-    coordinates = design.adjusted(principal_components(population).coordinates)
+    components = principal_components(population)
+    coordinates = design.adjusted(components.coordinates)
 
     shapes = population.deviations.reshape(count, vertices, 3)
     floor = _COLLINEAR * float(np.sum(coordinates**2)) / vertices
@@ -143,6 +146,7 @@ def difference(
         t_squared=degrees * observed / np.maximum(1 - observed, 1e-7),
         vertex_p=beaten / len(contrasts),
         corrected_p=_tail(greatest, observed),
+        components=components,
     )
 
 
@@ -160,8 +164,8 @@ def _test_overall(coordinates: Floats, contrasts: Floats, greatest: Floats) -> t
     statistic at any vertex finds local ones. The least of the three p-values is itself tested
     against the permutations, so taking all three costs no validity.
     """
-    basis, singular, _ = np.linalg.svd(coordinates, full_matrices=False)
-    squares, variances = (contrasts @ basis) ** 2, singular**2
+    variances, basis = (a[..., ::-1] for a in np.linalg.eigh(coordinates @ coordinates.T))
+    squares = (contrasts @ np.ascontiguousarray(basis)) ** 2
     explained = squares @ variances / variances.sum()
     trace = squares[:, : leading_components(variances, len(basis))].sum(axis=1)
     least = np.min([_tail(null, null) for null in (explained, trace, greatest)], axis=0)

@@ -1,8 +1,10 @@
 import csv
 
 import numpy as np
+from hypothesis import given
+from hypothesis.extra.numpy import arrays, floating_dtypes
 
-from anamode.core.io.tables import write_table
+from anamode.core.io.tables import write_columns, write_table
 
 
 def test_names_stay_text_and_numbers_stay_numbers(tmp_path):
@@ -13,3 +15,10 @@ def test_names_stay_text_and_numbers_stay_numbers(tmp_path):
         first, second = zip(*csv.reader(file), strict=True)
     assert first == ("'=x", "'=1+1", "'-a", "'@a", names[3], "a\nb", "Größe")
     assert second == ("y", "-1.5", "0.5", "-3", "", "", "1e-12")
+
+
+@given(arrays(floating_dtypes(), 6))
+def test_an_array_is_written_as_its_numbers_are_one_by_one(tmp_path, values):
+    write_columns(tmp_path / "whole.csv", {"n": range(6), "x": values})
+    write_table(tmp_path / "rows.csv", [{"n": n, "x": x} for n, x in enumerate(values)])
+    assert (tmp_path / "whole.csv").read_text() == (tmp_path / "rows.csv").read_text()

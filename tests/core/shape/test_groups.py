@@ -6,9 +6,14 @@ from shapes import population, posed, reordered
 from anamode.core.errors import AnamodeError
 from anamode.core.shape.discriminant import lda_accuracy
 from anamode.core.shape.groups import design, difference
+from anamode.core.shape.pca import principal_components
 from anamode.core.shape.population import aligned
 
 GROUPS = np.array(["a", "b"] * 15)
+
+
+def accuracy(together, contrast):
+    return lda_accuracy(principal_components(together), together.subjects, contrast)
 
 
 def bump(group):
@@ -42,7 +47,7 @@ def test_a_planted_difference_is_found_where_it_was_planted():
     assert found.p <= 0.002
     assert significant[100]
     assert planted[significant, 2].min() > 0
-    assert lda_accuracy(together, contrast).balanced > 0.9
+    assert accuracy(together, contrast).balanced > 0.9
 
 
 @pytest.mark.parametrize("confounded", [False, True])
@@ -65,7 +70,7 @@ def test_false_positives_hold_their_rate(confounded):
 
 def test_lda_is_at_chance_when_nothing_differs():
     scores = [
-        lda_accuracy(aligned(population(30, seed)), design(GROUPS)).balanced for seed in range(10)
+        accuracy(aligned(population(30, seed)), design(GROUPS)).balanced for seed in range(10)
     ]
     assert np.mean(scores) == pytest.approx(0.5, abs=0.08)
 
