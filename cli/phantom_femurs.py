@@ -41,23 +41,29 @@ def phantom_femurs(
     Example:
       anamode phantom femurs -o femurs --subjects 30
     """
-    from anamode.core.io.meshes import write_mesh
+    from anamode.core.io.meshes import write_meshes
     from anamode.core.io.models import write_model
     from anamode.core.io.tables import write_table
     from anamode.core.phantom.femurs import MODE_NAMES, femurs
-    from anamode.core.resources import require_memory
+    from anamode.core.resources import require_memory, thread_stream
 
     require_memory(24 * subjects * vertices, f"Making {subjects:,} bones of {vertices:,} vertices")
     bones = femurs(subjects, vertices, noise, seed)
-    for index, name in progress(enumerate(bones.truth.subjects), subjects, "bones"):
-        if volumes:
-            from anamode.core.io.volumes import Volume, write_volume
-            from anamode.core.phantom.voxels import voxelise
+    numbers, names = range(subjects), bones.truth.subjects
+    if volumes:
+        from anamode.core.io.volumes import Volume, write_volume
+        from anamode.core.phantom.voxels import voxelise
 
-            labels, affine = voxelise(bones.meshes[index], bones.poses[index], voxel_size)
+        grids = thread_stream(
+            lambda n: voxelise(bones.meshes[n], bones.poses[n], voxel_size), numbers
+        )
+        for name, (labels, affine) in zip(names, progress(grids, subjects, "bones"), strict=True):
             write_volume(output / f"{name}.nii.gz", labels, Volume(labels, affine))
-        else:
-            write_mesh(output / f"{name}.vtk", bones.posed(index))
+    else:
+        write_meshes(
+            (output / f"{names[n]}.vtk", bones.posed(n))
+            for n in progress(numbers, subjects, "bones")
+        )
     write_model(output / "truth.npz", bones.truth, provenance())
     write_table(output / "subjects.csv", bones.table)
     return {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -27,22 +28,28 @@ class Outputs:
     def pve_paths(self, classes: int) -> list[Path]:
         return [Path(f"{self.pve}_pve_{n}.nii.gz") for n in range(classes)] if self.pve else []
 
-    def write(self, result: TissueMap, first: Volume, channels: list[Array]) -> None:
+    def _images(self, result: TissueMap, channels: list[Array]) -> Iterator[tuple[Path, Array]]:
         import numpy as np
 
-        from anamode.core.io.volumes import write_volume, write_volumes
+        def as_frames(images: list[Array]) -> Array:
+            """In the order of the file, with the first axis running fastest."""
+            return images[0] if len(images) == 1 else np.stack([image.T for image in images]).T
 
-        def write_frames(path: Path, frames: list[Array]) -> None:
-            write_volume(path, frames[0] if len(frames) == 1 else np.stack(frames, axis=-1), first)
-
-        write_volume(self.output, result.labels, first)
-        paths = enumerate(self.pve_paths(len(result.voxel_counts)))
-        maps = ((path, result.region.scatter(result.fractions[n])) for n, path in paths)
-        write_volumes(maps, first)
+        yield self.output, result.labels
         if self.bias:
-            write_frames(self.bias, [result.bias(n) for n in range(len(channels))])
+            yield self.bias, as_frames([result.bias(n) for n in range(len(channels))])
         if self.corrected:
-            write_frames(self.corrected, [result.corrected(c, n) for n, c in enumerate(channels)])
+            yield (
+                self.corrected,
+                as_frames([result.corrected(c, n) for n, c in enumerate(channels)]),
+            )
+        for number, path in enumerate(self.pve_paths(len(result.voxel_counts))):
+            yield path, result.region.scatter(result.fractions[number])
+
+    def write(self, result: TissueMap, first: Volume, channels: list[Array]) -> None:
+        from anamode.core.io.volumes import write_volumes
+
+        write_volumes(self._images(result, channels), first)
         if self.volumes:
             from anamode.core.io.tables import write_table
 

@@ -1,6 +1,5 @@
 """`anamode surface`"""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +13,6 @@ from anamode.core.io import names
 from anamode.core.io.outputs import check_outputs, together
 
 if TYPE_CHECKING:
-    from anamode.core.io.volumes import Volume
     from anamode.core.mesh import Mesh
 
 SURFACE_OUTPUTS = (".vtk", ".vtp", ".ply", ".stl", ".obj")
@@ -45,36 +43,29 @@ def surface(volumes: list[Path], output: Path, label: tuple[int, ...] | None) ->
     from anamode.core.io.meshes import write_mesh
     from anamode.core.io.volumes import read_volume
     from anamode.core.mesh import enclosed_volume
-    from anamode.core.resources import thread_stream
     from anamode.core.shape.surface import label_surface, select_label
+    from anamode.core.workers import process_stream
 
-    def read_each() -> Iterator["Volume | AnamodeError"]:
-        for path in volumes:
-            try:
-                yield read_volume(path)
-            except AnamodeError as error:
-                yield error
-
-    def extract(volume: "Volume | AnamodeError") -> "Mesh | AnamodeError":
-        if isinstance(volume, AnamodeError):
-            return volume
+    def extract(path: Path) -> "tuple[Mesh, float] | AnamodeError":
         try:
-            with about(volume.name):
-                return label_surface(select_label(volume.data, label), volume.affine)
+            volume = read_volume(path)
+            with about(path):
+                mesh = label_surface(select_label(volume.data, label), volume.affine)
         except AnamodeError as error:
             return error
+        return mesh, enclosed_volume(mesh.points, mesh.faces) / 1000
 
     written: list[dict[str, Any]] = []
     failures = []
-    meshes = progress(thread_stream(extract, read_each()), len(volumes), "surfaces")
-    for target, mesh in zip(targets, meshes, strict=True):
-        if isinstance(mesh, AnamodeError):
-            failures.append(str(mesh))
+    results = progress(process_stream(extract, volumes), len(volumes), "surfaces")
+    for target, result in zip(targets, results, strict=True):
+        if isinstance(result, AnamodeError):
+            failures.append(str(result))
             continue
+        mesh, volume_ml = result
         with together():
             write_mesh(target, mesh)
         sizes = {"vertices": len(mesh.points), "triangles": len(mesh.faces)}
-        volume_ml = enclosed_volume(mesh.points, mesh.faces) / 1000
         written.append({"file": target, **sizes, "volume_ml": volume_ml})
     if failures:
         count = [f"{len(failures)} of {len(volumes)} volumes failed."] * (len(volumes) > 1)

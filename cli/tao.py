@@ -43,10 +43,10 @@ def tao(
 
     from anamode.core.io.grids import on_same_grid
     from anamode.core.io.volumes import read_volume
-    from anamode.core.tissue.overlap import as_membership, label_overlaps, total_overlap
+    from anamode.core.tissue.overlap import Overlap, as_membership, label_overlaps, total_overlap
+    from anamode.core.workers import process_stream
 
-    pairs = []
-    for paths in progress(zip(images[::2], images[1::2], strict=True), len(images) // 2, "pairs"):
+    def compare(paths: tuple[Path, Path]) -> dict[int, Overlap]:
         volumes = [read_volume(path, frames=True) for path in paths]
         maps = []
         for volume in volumes:
@@ -54,8 +54,10 @@ def tao(
             with about(volume.name):
                 maps.append(as_membership(data))
         with about(f"{paths[0]} and {paths[1]}"):
-            pairs.append(label_overlaps(*maps))
+            return label_overlaps(*maps)
 
+    files = list(zip(images[::2], images[1::2], strict=True))
+    pairs = list(progress(process_stream(compare, files), len(files), "pairs"))
     total = total_overlap(pairs, labels, weights, form)
     if math.isnan(total):
         wanted = f"label {' or '.join(map(str, labels))}" if labels else "a label other than 0"

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib import import_module
+from itertools import groupby, islice
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,7 @@ from anamode.core.io.outputs import Piece, write_bytes
 from anamode.core.io.reading import reading
 from anamode.core.mesh import Mesh, edges
 from anamode.core.resources import require_memory, thread_count, thread_stream
+from anamode.core.workers import process_stream
 
 PARSERS: dict[str, Callable[[bytes], Mesh]] = {
     ".ply": ply.parse,
@@ -46,8 +48,9 @@ _GUARDED = {
     **dict.fromkeys((".vtp", ".vtu"), (_VTK_READING, "vtkmodules.vtkIOXML")),
     **dict.fromkeys((".msh", ".mesh", ".inp"), ("meshio",)),
 }
-# Parsing text is slow enough to repay a process for each thread.
+# Parsing or writing text is slow enough to repay a process for each thread.
 _TEXT = (".obj", ".off", ".particles", ".pts")
+_TEXTS_PER_PROCESS = 16
 # With no counts and no end mark, these are still valid when cut between two lines.
 _UNCOUNTED = (".obj", ".inp")
 # Editing leaves a few stray vertices; a cut leaves them in proportion to the faces lost.
@@ -148,15 +151,25 @@ def write_mesh(path: Path, mesh: Mesh) -> None:
 
 def write_meshes(files: Iterable[tuple[Path, Mesh]]) -> None:
     """Each mesh in turn; quicker than `write_mesh` for those that share one array of faces."""
+    for suffix, group in groupby(files, lambda file: names.suffix(file[0])):
+        for path, pieces in _as_legacy(group) if suffix == ".vtk" else _as_other(group, suffix):
+            write_bytes(path, *pieces)
+
+
+def _as_legacy(files: Iterator[tuple[Path, Mesh]]) -> Iterator[tuple[Path, Iterable[Piece]]]:
     faces = None
-    cells: tuple[Piece, ...] = ()
     for path, mesh in files:
-        if names.suffix(path) == ".vtk":
-            if mesh.faces is not faces or not len(mesh.faces):
-                faces, cells = mesh.faces, legacy_writing.encode_cells(mesh)
-            write_bytes(path, *legacy_writing.encode(mesh, cells))
-        else:
-            write_bytes(path, _encode(path, mesh))
+        if mesh.faces is not faces or not len(mesh.faces):
+            faces, cells = mesh.faces, legacy_writing.encode_cells(mesh)
+        yield path, legacy_writing.encode(mesh, cells)
+
+
+def _as_other(
+    files: Iterator[tuple[Path, Mesh]], suffix: str
+) -> Iterator[tuple[Path, Iterable[Piece]]]:
+    size = _TEXTS_PER_PROCESS * thread_count() if suffix in _TEXT else 1
+    while batch := list(islice(files, size)):
+        yield from process_stream(lambda file: (file[0], [_encode(*file)]), batch)
 
 
 def _encode(path: Path, mesh: Mesh) -> bytes:

@@ -8,6 +8,7 @@ import numpy as np
 from anamode.core.arrays import Floats
 from anamode.core.errors import AnamodeError
 from anamode.core.mesh import Mesh, lengths
+from anamode.core.resources import thread_stream
 from anamode.core.shape.alignment import Similarity, centroid, superimpose
 from anamode.core.shape.factor_analysis import posterior_projector
 from anamode.core.shape.model import ShapeModel
@@ -51,14 +52,18 @@ def project(model: ShapeModel, population: Population) -> Iterator[Projection]:
     screen(shapes, model.faces, names, model.align == "similarity", reference=model.mean)
 
     projector = _projector(model)
-    for index, shape in enumerate(shapes):
+
+    def score(index: int) -> Projection:
+        shape = shapes[index]
         motion = _into_model(shape, model)
-        scores = projector @ (motion(shape) - model.mean).ravel()
+        scores = projector.dot((motion(shape) - model.mean).ravel())
         fitted = motion.inverse()(model.instance(scores).points)
         mesh = Mesh(
             fitted * flips[index], model.faces, population.space, index in population.mirrored
         )
-        yield Projection(scores, mesh, lengths(fitted - shape))
+        return Projection(scores, mesh, lengths(fitted - shape))
+
+    yield from thread_stream(score, range(len(shapes)))
 
 
 def _projector(model: ShapeModel) -> Floats:

@@ -64,8 +64,9 @@ def label_surface(inside: Bools, affine: Floats) -> Mesh:
 
 
 def _labels_in(data: Array) -> list[int]:
-    values = np.unique(data[data != 0])
-    return [int(value) for value in values[np.isfinite(values)]]
+    flat = data.ravel("K")
+    values = np.unique(flat[np.r_[True, flat[1:] != flat[:-1]]])  # the first of each run
+    return [int(value) for value in values[np.isfinite(values)] if value]
 
 
 def _describe(labels: Sequence[int]) -> str:

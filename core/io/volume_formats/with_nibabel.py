@@ -110,9 +110,12 @@ def forms_disagree(volume: Volume) -> bool:
 def encode(data: Array, like: Volume, suffix: str) -> bytes:
     image = _mgh(data, like.affine) if suffix == ".mgz" else _nifti(data, like)
     content = io.BytesIO()
-    image.to_stream(content)
-    raw = content.getvalue()
-    return raw if suffix == ".nii" else igzip.compress(raw, GZIP_LEVEL, mtime=0)
+    if suffix == ".nii":
+        image.to_stream(content)
+    else:
+        with igzip.IGzipFile("", "wb", GZIP_LEVEL, content, mtime=0) as stream:
+            image.to_stream(stream)
+    return content.getvalue()
 
 
 def _mgh(data: Array, affine: Floats) -> Any:

@@ -241,12 +241,14 @@ def test_files_found_in_the_wild_read_as_vtk_reads_them(data):
     assert read_mesh(folder / "shapeworks_talus_mean.pts").points.shape == (1024, 3)
 
 
-def test_meshes_written_together_have_the_bytes_that_they_have_alone(tmp_path):
+@pytest.mark.parametrize("suffix", [".vtk", ".ply", ".particles"])
+def test_meshes_written_together_have_the_bytes_that_they_have_alone(tmp_path, suffix):
+    set_thread_count(2)
     bare = FACES[:0]
     meshes = [Mesh(POINTS, FACES), Mesh(POINTS + 1, FACES), Mesh(POINTS, FACES[:, ::-1])]
     meshes += [Mesh(POINTS, bare), Mesh(POINTS[:5], bare), Mesh(POINTS, FACES)]
-    files = {tmp_path / f"{number}.vtk": mesh for number, mesh in enumerate(meshes)}
+    files = {tmp_path / f"{number}{suffix}": mesh for number, mesh in enumerate(6 * meshes)}
     write_meshes(files.items())
     for path, mesh in files.items():
-        write_mesh(tmp_path / "alone.vtk", mesh)
-        assert path.read_bytes() == (tmp_path / "alone.vtk").read_bytes()
+        write_mesh(tmp_path / f"alone{suffix}", mesh)
+        assert path.read_bytes() == (tmp_path / f"alone{suffix}").read_bytes()
