@@ -53,6 +53,10 @@ def correspond(template, subjects, peer=True):
     return Case(ours, "meshes", script, 30, quality.distance_to(subjects))
 
 
+def tao(images):
+    return plain("tao", images, "", target=1, measure=quality.printed_overlap)
+
+
 def groups(meshes, inputs):
     table = inputs.groups(meshes)
     return plain("compare-groups", meshes, "groups", "--table", table, "--by", "group")
@@ -103,7 +107,7 @@ def cases(i):
         nystrom: lambda: tissue(nystrom, [hard], truth, "n4_atropos.py", 30),
         ss: lambda: tissue(ss, [hard], truth, "n4_atropos.py"),
         "spectral-exact": lambda: tissue("spectral-exact", [hard], truth, "n4_atropos.py"),
-        "tao": lambda: plain("tao", [truth, other], "", target=1, measure=quality.printed_overlap),
+        "tao": lambda: tao([truth, other]),
         "info": lambda: plain("info", [clean], ""),
         "phantom brain": lambda: Case(
             ["phantom", "brain", "--fractions", fractions, "-o", OUT],
@@ -127,6 +131,10 @@ def cases(i):
             f"fit-pca: {suffix}": lambda suffix=suffix: pca(i.meshes(i.femurs, suffix))
             for suffix in (".vtk", ".vtp", ".obj", ".stl")
         },
+        "fit-pca: text .stl": lambda: pca(i.as_text(".stl")),
+        "fit-pca: text .ply": lambda: pca(i.as_text(".ply")),
+        "tao: .nrrd": lambda: tao(i.scans([truth, other], ".nrrd")),
+        "info: .mgz": lambda: plain("info", i.scans([clean], ".mgz"), ""),
         "fit-pca: 16x triangles": lambda: pca(i.meshes(i.femurs, halvings=2)),
         "fit-pfa: 16x triangles": lambda: alone(pfa(i.meshes(i.femurs, halvings=2))),
         "cluster-modes: 16x triangles": lambda: clusters(i.field(halvings=2)),
@@ -147,9 +155,7 @@ def cases(i):
         ),
         "compare-groups: 1,000 subjects": lambda: alone(groups(i.thousand(), i)),
         "correspond: 100 subjects": lambda: correspond(i.raw[0], i.thousand()[:100], False),
-        "tao: 100 pairs": lambda: plain(
-            "tao", 100 * [truth, other], "", target=1, measure=quality.printed_overlap
-        ),
+        "tao: 100 pairs": lambda: tao(100 * [truth, other]),
         f"{nystrom}: four channels": lambda: tissue(nystrom, i.four_channels(), truth),
         f"{nystrom}: 8x voxels": lambda: eightfold(nystrom, hard),
         f"{nystrom} --plain: 8x voxels": lambda: eightfold(f"{nystrom} --plain", clean),

@@ -3,8 +3,10 @@
 from functools import cache
 from pathlib import Path
 
+import meshio
 import numpy as np
 
+from anamode.core.io import names
 from anamode.core.io.meshes import read_mesh, write_mesh
 from anamode.core.io.models import write_field, write_model
 from anamode.core.io.population import read_population
@@ -71,6 +73,26 @@ class Inputs:
 
         return [
             self.made(f"meshes{halvings}/{source.stem}{suffix}", lambda p, s=source: make(p, s))
+            for source in sources
+        ]
+
+    def as_text(self, suffix):
+        def make(path, source):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            meshio.write(path, meshio.read(source), binary=False)
+
+        return [
+            self.made(f"text/{source.stem}{suffix}", lambda p, s=source: make(p, s))
+            for source in self.femurs
+        ]
+
+    def scans(self, sources, suffix):
+        def make(path, source):
+            scan = read_volume(source)
+            write_volume(path, scan.data, scan)
+
+        return [
+            self.made(f"scans/{names.stem(source)}{suffix}", lambda p, s=source: make(p, s))
             for source in sources
         ]
 
