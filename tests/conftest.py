@@ -1,6 +1,9 @@
 import json
 import os
+import threading
+import warnings
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from click.testing import CliRunner
@@ -33,6 +36,19 @@ def data():
 def root():
     """The top of the checkout."""
     return Path(__file__).parent.parent
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_thread_touches_the_warning_filters():
+    """Two threads inside `catch_warnings` can leave every later warning ignored."""
+    enter = warnings.catch_warnings.__enter__
+
+    def checked(self):
+        assert not threading.current_thread().name.startswith("anamode")
+        return enter(self)
+
+    with patch.object(warnings.catch_warnings, "__enter__", checked):
+        yield
 
 
 @pytest.fixture(autouse=True)

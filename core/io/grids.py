@@ -73,6 +73,9 @@ def describe_grid(volume: Volume) -> str:
 
 
 def _reoriented(volume: Volume, reference: Volume) -> Array | None:
+    shape = reference.data.shape[:3]
+    if volume.data.shape[:3] == shape and same_place(reference.affine, volume.affine, shape):
+        return volume.data
     from nibabel.orientations import apply_orientation, inv_ornt_aff, io_orientation
 
     turn = io_orientation(np.linalg.solve(reference.affine, volume.affine))
@@ -80,7 +83,6 @@ def _reoriented(volume: Volume, reference: Volume) -> Array | None:
         return None
     data: Array = apply_orientation(volume.data, turn)
     affine = volume.affine @ inv_ornt_aff(turn, volume.data.shape[:3])
-    shape = reference.data.shape[:3]
     return data if data.shape[:3] == shape and same_place(reference.affine, affine, shape) else None
 
 

@@ -50,6 +50,7 @@ _GUARDED = {
 }
 # Parsing or writing text is slow enough to repay a process for each thread.
 _TEXT = (".obj", ".off", ".particles", ".pts")
+_SLOW_TO_READ = (*_TEXT, ".stl")
 _TEXTS_PER_PROCESS = 16
 # With no counts and no end mark, these are still valid when cut between two lines.
 _UNCOUNTED = (".obj", ".inp")
@@ -75,11 +76,11 @@ def read_meshes(paths: Sequence[Path]) -> Iterator[Mesh]:
     libraries = {module for suffix in suffixes for module in _GUARDED.get(suffix, ())}
     for module in sorted(libraries):  # loaded here, so that no child has to
         import_module(module)
-    shared = min(len(paths), thread_count()) > 1 and not suffixes.isdisjoint(_TEXT)
+    shared = min(len(paths), thread_count()) > 1 and not suffixes.isdisjoint(_SLOW_TO_READ)
     if shared or libraries:
         meshes = read_apart(_read, paths, _EXPECTED)
     else:
-        meshes = thread_stream(_read, paths) if suffixes <= PARSERS.keys() else map(_read, paths)
+        meshes = thread_stream(_read, paths) if suffixes == {".ply"} else map(_read, paths)
     for path, mesh in zip(paths, meshes, strict=True):
         if names.suffix(path) in _UNCOUNTED:
             _remark_on_lost_faces(path, mesh)

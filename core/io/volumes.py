@@ -13,7 +13,6 @@ from anamode.core.errors import AnamodeError, about, warn
 from anamode.core.io import names
 from anamode.core.io.isolation import read_apart
 from anamode.core.io.outputs import write_bytes
-from anamode.core.io.volume_formats import with_nibabel
 from anamode.core.io.volume_formats.volume import EXPECTED, Volume
 from anamode.core.resources import thread_stream
 
@@ -38,11 +37,14 @@ def read_volume(path: Path, frames: bool = False) -> Volume:
                 f"it holds {count} volumes (a time series or channels); one 3-D image was "
                 "expected. Extract one, or give channels as separate files."
             )
-    if with_nibabel.forms_disagree(volume):
-        warn(
-            f"{path}: its qform and sform disagree, so viewers may place it differently. "
-            "anamode goes by the sform, and copies both to NIfTI outputs."
-        )
+    if volume.nifti_geometry:
+        from anamode.core.io.volume_formats.with_nibabel import forms_disagree
+
+        if forms_disagree(volume):
+            warn(
+                f"{path}: its qform and sform disagree, so viewers may place it differently. "
+                "anamode goes by the sform, and copies both to NIfTI outputs."
+            )
     return replace(volume, data=data.reshape(grid if count == 1 else (*grid, count), order="F"))
 
 
@@ -52,6 +54,8 @@ def _read_format(path: Path) -> Volume:
         from anamode.core.io.volume_formats import with_itk
 
         return with_itk.read(path)
+    from anamode.core.io.volume_formats import with_nibabel
+
     if suffix == ".mnc":  # MINC 2 is HDF5, whose library can crash or loop on a damaged file
         (volume,) = read_apart(with_nibabel.read, [path], EXPECTED)
         return volume
@@ -83,6 +87,8 @@ def write_volumes(files: Iterable[tuple[Path, Array]], like: Volume) -> None:
             from anamode.core.io.volume_formats import with_itk
 
             return partial(with_itk.write, path, data, like)
+        from anamode.core.io.volume_formats import with_nibabel
+
         return partial(write_bytes, path, with_nibabel.encode(data, like, suffix))
 
     for write in thread_stream(prepare, files):

@@ -31,13 +31,15 @@ def parse(content: bytes) -> Mesh:
 
 def _text_corners(content: bytes) -> Floats:
     # A solid's name is free text, and may hold any of the format's words.
-    words = re.sub(rb"solid[^\r\n]*", b"solid", content.lower())
+    words = re.sub(rb"solid.*", b"solid", content.lower().replace(b"\r", b"\n"))
     if b"endsolid" not in words[max(words.rfind(b"facet"), 0) :]:
         raise ValueError("neither binary STL of the length it declares, nor complete text")
-    lines = re.findall(rb"vertex[ \t]+([^\r\n]*)", words)
+    lines = re.findall(rb"vertex[ \t](.*)", words)
     if not len(lines) == 3 * words.count(b"endfacet") == 3 * words.count(b"endloop"):
         raise ValueError("a facet lacks three valid vertices")
-    return text.number_rows(lines, range(3))
+    distinct: dict[bytes, int] = {}  # each vertex is written about six times
+    numbers = np.array([distinct.setdefault(line, len(distinct)) for line in lines], np.intp)
+    return text.number_rows(list(distinct), range(3)).take(numbers, axis=0)
 
 
 def _merged(corners: Floats, space: str) -> Mesh:

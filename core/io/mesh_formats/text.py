@@ -1,7 +1,6 @@
 """Lines and numbers, for the mesh formats that are text."""
 
 import codecs
-import warnings
 
 import numpy as np
 
@@ -24,8 +23,10 @@ def content_lines(content: bytes) -> list[bytes]:
 
 def number_rows(lines: list[bytes], columns: range | None = None, kind: type = float) -> Array:
     """A row for each line: these columns of its numbers, or all, if each line has as many."""
-    with warnings.catch_warnings(action="ignore"):  # of lines without numbers, counted below
-        rows: Array = np.loadtxt(lines, kind, usecols=columns, ndmin=2, encoding="latin-1")
+    # NumPy warns of input without numbers, and threads can't safely silence a warning.
+    rows: Array = np.empty((0, len(columns or [0])), kind)
+    if lines and lines[0].decode("latin-1").partition("#")[0].strip():
+        rows = np.loadtxt(lines, kind, usecols=columns, ndmin=2, encoding="latin-1")
     if len(rows) != len(lines):
         raise ValueError("a line lacks its numbers")
     return rows

@@ -74,9 +74,12 @@ def _open(path: Path, stack: ExitStack) -> Any:
         is_second = nibabel.Nifti2Header.may_contain_header(stream.read(1024))
         kind: Any = nibabel.Nifti2Image if is_second else nibabel.Nifti1Image
         return kind.from_file_map({"image": nibabel.FileHolder(str(path), stream)}, mmap=False)
+    if names.suffix(path) == ".mgz":  # `load` would inflate it all with zlib, to reach its footer
+        holder = nibabel.FileHolder(str(path), stack.enter_context(_stream(path)))
+        return nibabel.MGHImage.from_file_map({"image": holder}, mmap=False)
     image: Any = nibabel.load(path, mmap=False)
     source = image.file_map["image"]
-    if not source.filename.lower().endswith((".gz", ".mgz")):
+    if not source.filename.lower().endswith(".gz"):
         return image
     source.fileobj = stack.enter_context(_stream(Path(source.filename)))
     return type(image).from_file_map(image.file_map, mmap=False)
@@ -96,7 +99,7 @@ def _check_length(path: Path, packed: bool, needed: int) -> None:
 def forms_disagree(volume: Volume) -> bool:
     """Whether a NIfTI header states two different places for its voxels."""
     geometry = volume.nifti_geometry
-    if not (geometry and geometry["qform_code"] > 0 and geometry["sform_code"] > 0):
+    if not (geometry["qform_code"] > 0 and geometry["sform_code"] > 0):
         return False
     header = nibabel.Nifti2Header()
     for name, value in geometry.items():

@@ -147,6 +147,16 @@ def test_a_cohort_in_mixed_formats_comes_in_order(tmp_path, threads):
     assert [(mesh.points - POINTS).mean() for mesh in read_meshes(paths)] == list(range(9))
 
 
+def test_a_cohort_of_text_ply_is_read_in_threads(tmp_path):
+    set_thread_count(3)
+    paths = [tmp_path / f"{k}.ply" for k in range(9)]
+    for k, path in enumerate(paths):
+        meshio.write_points_cells(
+            path, POINTS + k, [("triangle", FACES.astype("i4"))], binary=False
+        )
+    assert [(mesh.points - POINTS).mean() for mesh in read_meshes(paths)] == list(range(9))
+
+
 @pytest.mark.parametrize("space", ["LPS", "RAS"])
 def test_slicers_tag_is_read_from_its_header(tmp_path, space):
     by_vtk(vtkPolyDataWriter, Header=f"3D Slicer output. SPACE={space}")(tmp_path / "a.vtk")
