@@ -62,6 +62,7 @@ def compare_groups(
     from anamode.core.io.tables import write_columns, write_table
     from anamode.core.mesh import lengths, vertex_areas, vertex_normals
     from anamode.core.shape import groups
+    from anamode.core.shape.discriminant import lda_accuracy
 
     archive, mesh, vertices, overall = files = [output / name for name in FILES]
     check_outputs(files, [*meshes, table])
@@ -74,9 +75,6 @@ def compare_groups(
             members, {n: measured.get(n, population.sizes.tolist()) for n in named}
         )
     found = groups.difference(population, design, permutations, seed)
-
-    from anamode.core.shape.discriminant import lda_accuracy
-
     accuracy = lda_accuracy(found.components, population.subjects, design, seed)
     field, significant = found.field, found.corrected_p <= LEVEL
     areas = vertex_areas(field.points, field.faces)

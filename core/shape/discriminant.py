@@ -1,14 +1,16 @@
-"""How well shape tells two groups apart: cross-validated linear discriminant analysis."""
+"""How well shape tells two groups apart: cross-validated linear discriminant analysis.
 
-from collections.abc import Sequence
+The folds and the rule are those of scikit-learn's `RepeatedStratifiedKFold` and
+`LinearDiscriminantAnalysis`, whose import would take three quarters of the command's time.
+"""
+
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.model_selection import RepeatedStratifiedKFold
 
-from anamode.core.arrays import Floats, Ints
-from anamode.core.resources import thread_stream
+from anamode.core.arrays import Bools, Floats
+from anamode.core.resources import thread_map
 from anamode.core.shape.groups import Design, leading_components
 from anamode.core.shape.pca import Components
 
@@ -17,6 +19,8 @@ FOLDS = 5
 PREDICTIONS = 200
 # Fewer than this in a group leave a fold with too few to train on.
 MIN_GROUP = 3
+# Of the greatest variance: keeps a direction that parts the groups and has no scatter within them.
+_RIDGE = 1e-12
 
 
 @dataclass(frozen=True)
@@ -41,22 +45,31 @@ def lda_accuracy(
         return None
     coordinates = components.coordinates[by_name]
     repeats = max(PREDICTIONS // len(second), 1)
-    splits = RepeatedStratifiedKFold(
-        n_splits=min(FOLDS, smaller), n_repeats=repeats, random_state=seed % 2**32
-    )
+    folds = list(_held_out(second, min(FOLDS, smaller), repeats, seed))
+    guesses = thread_map(lambda test: _predict(coordinates, nuisance, second, ~test), folds)
     correct = np.zeros(len(second))
-    folds = list(splits.split(coordinates, second))
-    reduced = thread_stream(lambda fold: _features(coordinates, nuisance, fold[0]), folds)
-    for (train, test), features in zip(folds, reduced, strict=True):
-        lda = LinearDiscriminantAnalysis(priors=[0.5, 0.5]).fit(features[train], second[train])
-        correct[by_name[test]] += lda.predict(features[test]) == second[test]
-    correct /= repeats
+    correct[by_name] = np.sum(np.array(folds) & (np.array(guesses) == second), axis=0) / repeats
     balanced = (correct[design.second].mean() + correct[~design.second].mean()) / 2
     return Accuracy(float(correct.mean()), float(balanced))
 
 
-def _features(coordinates: Floats, nuisance: Floats, train: Ints) -> Floats:
-    """Every subject, less the covariates and in the leading components, both fitted on `train`."""
+def _held_out(second: Bools, folds: int, repeats: int, seed: int) -> Iterator[Bools]:
+    """Each fold's test subjects, with the groups in proportion."""
+    random, numbers = np.random.RandomState(seed % 2**32), np.empty(len(second), int)
+    leading = second == second[0]
+    dealt = np.split(np.arange(len(second)) % folds, [np.count_nonzero(leading)])
+    for _ in range(repeats):
+        numbers[leading], numbers[~leading] = (random.permutation(np.sort(hand)) for hand in dealt)
+        yield from numbers == np.arange(folds)[:, None]
+
+
+def _predict(coordinates: Floats, nuisance: Floats, second: Bools, train: Bools) -> Bools:
+    """Every subject's group, by Fisher's rule with equal priors, fitted on `train`."""
     adjusted = coordinates - nuisance @ np.linalg.lstsq(nuisance[train], coordinates[train])[0]
     variances, axes = np.linalg.eigh(adjusted[train].T @ adjusted[train])
-    return np.asarray(adjusted @ axes[:, -leading_components(variances[::-1], len(train)) :])
+    features = adjusted @ axes[:, -leading_components(variances[::-1], int(train.sum())) :]
+    means = np.array([features[train & (second == side)].mean(axis=0) for side in (False, True)])
+    within = (features - means[second.astype(int)])[train]
+    scatter = within.T @ within + _RIDGE * variances[-1] * np.eye(features.shape[1])
+    direction = np.linalg.lstsq(scatter, means[1] - means[0])[0]
+    return np.asarray((features - means.mean(axis=0)) @ direction > 0)
