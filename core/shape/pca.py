@@ -15,7 +15,7 @@ from anamode.core.shape.population import Aligned
 ROUNDING = 1e-5
 # The Gram matrix resolves eigenvalues down to this share of the largest.
 GRAM_PRECISION = 1e-13
-_BLOCK_COLUMNS = 8192
+_BLOCK_COLUMNS = 4096
 
 
 @dataclass(frozen=True)
