@@ -39,10 +39,8 @@ class Outputs:
         if self.bias:
             yield self.bias, as_frames([result.bias(n) for n in range(len(channels))])
         if self.corrected:
-            yield (
-                self.corrected,
-                as_frames([result.corrected(c, n) for n, c in enumerate(channels)]),
-            )
+            numbers = range(len(channels))
+            yield self.corrected, as_frames([result.corrected(channels[n], n) for n in numbers])
         for number, path in enumerate(self.pve_paths(len(result.voxel_counts))):
             yield path, result.region.scatter(result.fractions[number])
 

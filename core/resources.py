@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_LOCKED_ENTRIES = 500
+_LOCKED_ENTRIES = 500  # NumPy's threshold for releasing the lock
 
 _chosen_threads: int | None = None
 # By thread count. Starting threads for each step of an iteration would cost a fifth of their gain.

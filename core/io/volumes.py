@@ -74,22 +74,24 @@ def write_volume(path: Path, data: Array, like: Volume) -> None:
 
 def write_volumes(files: Iterable[tuple[Path, Array]], like: Volume) -> None:
     """`write_volume` for each, with the encoding and compression shared among threads."""
-
-    def prepare(file: tuple[Path, Array]) -> Callable[[], None]:
-        path, data = file
-        suffix = names.suffix(path)
-        if suffix not in names.VOLUME_OUTPUTS:
-            known = ", ".join(names.VOLUME_OUTPUTS)
-            raise AnamodeError(f"{path}: a volume's name ends in {known}.")
-        if data.dtype == bool:
-            data = data.view(np.uint8)
-        if suffix in names.ITK_VOLUMES:
-            from anamode.core.io.volume_formats import with_itk
-
-            return partial(with_itk.write, path, data, like)
-        from anamode.core.io.volume_formats import with_nibabel
-
-        return partial(write_bytes, path, with_nibabel.encode(data, like, suffix))
-
-    for write in thread_stream(prepare, files):
+    for write in thread_stream(lambda prepare: prepare(), (_job(*file, like) for file in files)):
         write()
+
+
+def _job(path: Path, data: Array, like: Volume) -> Callable[[], Callable[[], None]]:
+    """What a thread does for one file, which returns what its caller then does.
+
+    Libraries are loaded here, since ITK's writer forks and must not catch an import half done.
+    """
+    suffix = names.suffix(path)
+    if suffix not in names.VOLUME_OUTPUTS:
+        raise AnamodeError(f"{path}: a volume's name ends in {', '.join(names.VOLUME_OUTPUTS)}.")
+    if data.dtype == bool:
+        data = data.view(np.uint8)
+    if suffix in names.ITK_VOLUMES:
+        from anamode.core.io.volume_formats import with_itk
+
+        return lambda: partial(with_itk.write, path, data, like)
+    from anamode.core.io.volume_formats import with_nibabel
+
+    return lambda: partial(write_bytes, path, with_nibabel.encode(data, like, suffix))

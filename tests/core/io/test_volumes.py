@@ -11,10 +11,12 @@ from isal import isal_zlib
 from volume_files import AFFINE, SPACING, TO_LPS, VOXELS, WRITERS, minc1, save, written
 
 from anamode.core.errors import AnamodeError, AnamodeWarning
+from anamode.core.io import names
 from anamode.core.io.grids import on_same_grid
 from anamode.core.io.names import VOLUME_OUTPUTS
 from anamode.core.io.volume_formats import with_nibabel
-from anamode.core.io.volumes import Volume, read_volume, write_volume
+from anamode.core.io.volumes import Volume, read_volume, write_volume, write_volumes
+from anamode.core.resources import set_thread_count
 
 LABELS = (VOXELS % 4).astype(np.uint8)
 
@@ -154,3 +156,11 @@ def test_the_real_brain_is_the_same_in_every_container(data):
         own_grid = path.name.startswith(("analyze", "anisotropic", "no_qform"))
         voxels = np.nan_to_num(volume.data if own_grid else on_same_grid(volume, scan))
         np.testing.assert_allclose(voxels, scan.data, atol=0.01, err_msg=path.name)
+
+
+def test_volumes_written_together_in_any_formats_read_back(tmp_path):
+    set_thread_count(3)
+    files = {tmp_path / f"{n}{s}": LABELS + n for n, s in enumerate(2 * names.VOLUME_OUTPUTS)}
+    write_volumes(files.items(), Volume(LABELS, AFFINE))
+    for path, data in files.items():
+        np.testing.assert_array_equal(read_volume(path).data, data)
