@@ -1,9 +1,9 @@
 """Reading and writing image volumes in any format, with the same checks for all."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
-from functools import partial
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -74,24 +74,22 @@ def write_volume(path: Path, data: Array, like: Volume) -> None:
 
 def write_volumes(files: Iterable[tuple[Path, Array]], like: Volume) -> None:
     """`write_volume` for each, with the encoding and compression shared among threads."""
-    for write in thread_stream(lambda prepare: prepare(), (_job(*file, like) for file in files)):
-        write()
+    for suffix, group in groupby(files, lambda file: names.suffix(file[0])):
+        stored = ((path, a.view(np.uint8) if a.dtype == bool else a) for path, a in group)
+        if suffix not in names.VOLUME_OUTPUTS:
+            path, known = next(stored)[0], ", ".join(names.VOLUME_OUTPUTS)
+            raise AnamodeError(f"{path}: a volume's name ends in {known}.")
+        if suffix in names.ITK_VOLUMES:
+            from anamode.core.io.volume_formats import with_itk
+
+            for path, data in stored:
+                with_itk.write(path, data, like)
+        else:
+            _write_in_threads(stored, like, suffix)
 
 
-def _job(path: Path, data: Array, like: Volume) -> Callable[[], Callable[[], None]]:
-    """What a thread does for one file, which returns what its caller then does.
+def _write_in_threads(files: Iterable[tuple[Path, Array]], like: Volume, suffix: str) -> None:
+    from anamode.core.io.volume_formats.with_nibabel import encode
 
-    Libraries are loaded here, since ITK's writer forks and must not catch an import half done.
-    """
-    suffix = names.suffix(path)
-    if suffix not in names.VOLUME_OUTPUTS:
-        raise AnamodeError(f"{path}: a volume's name ends in {', '.join(names.VOLUME_OUTPUTS)}.")
-    if data.dtype == bool:
-        data = data.view(np.uint8)
-    if suffix in names.ITK_VOLUMES:
-        from anamode.core.io.volume_formats import with_itk
-
-        return lambda: partial(with_itk.write, path, data, like)
-    from anamode.core.io.volume_formats import with_nibabel
-
-    return lambda: partial(write_bytes, path, with_nibabel.encode(data, like, suffix))
+    for path, content in thread_stream(lambda f: (f[0], encode(f[1], like, suffix)), files):
+        write_bytes(path, content)
