@@ -98,15 +98,18 @@ class TissueMap:
 
     def bias(self, channel: int = 0) -> Floats:
         """(x, y, z) the multiplicative field of one image; 1 outside the mask."""
+        return self.region.scatter(self._gains(channel), background=1)
+
+    def _gains(self, channel: int) -> Floats:
+        """(voxels,) the field in the mask."""
         if not self.channels:
-            return np.ones(self.region.shape, np.float32)
-        field = self.channels[channel].field.on_grid(self.region.inside.shape)
-        return self.region.scatter(field[self.region.inside], background=1)
+            return np.ones(len(self.voxel_classes), np.float32)
+        return self.channels[channel].field.on_grid(self.region.inside.shape)[self.region.inside]
 
     def corrected(self, image: Array, channel: int = 0) -> Floats:
         """An (x, y, z) image divided by its field, and not smoothed; 0 outside the mask."""
         origin = np.float32(self.channels[channel].origin if self.channels else 0)
-        values = (self.region.gather(image) - origin) / self.region.gather(self.bias(channel))
+        values = (self.region.gather(image) - origin) / self._gains(channel)
         return self.region.scatter(values + origin)
 
     def features(self) -> Floats:
