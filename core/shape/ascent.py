@@ -15,7 +15,7 @@ from anamode.core.arrays import Floats
 
 MAX_STEPS = 5000
 MAX_ANGLE = 0.4  # radians in a step; a pair's best angle is never more than twice this away
-# These took the fewest steps on varimax, from 5 to 60 modes of real and simulated bones.
+# Chosen by the steps taken on varimax, from 5 to 60 modes of real and simulated bones.
 MEMORY, DAMPING = 8, 0.1
 SHRINKING, GROWTH, STEEP = 0.3, 3.0, 0.9
 

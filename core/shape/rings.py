@@ -1,7 +1,7 @@
 """Sums over the ring of neighbours, or of triangles, round each vertex of a closed surface.
 
-These are sparse matrix products. But SciPy's and VTK's loop over each ring, and the processor
-mispredicts where it ends; here all the first neighbours are taken at once, then all the second.
+These are sparse matrix products. SciPy's and VTK's go ring by ring; it is quicker to take all the
+first neighbours at once, then all the second.
 """
 
 from collections.abc import Callable
@@ -35,7 +35,7 @@ class _Block:
 class Rings:
     """For `faces` (F, 3) that are wound alike, have no rim and use every vertex.
 
-    Rows of 1, 2 or 4 numbers are several times quicker to sum than rows of 3.
+    Rows of 1, 2 or 4 numbers are over twice as quick to sum as rows of 3.
     """
 
     def __init__(self, faces: Ints) -> None:
