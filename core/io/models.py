@@ -10,8 +10,8 @@ from anamode.core.errors import AnamodeError, about
 from anamode.core.io import names
 from anamode.core.io.archives import read_archive, write_archive
 from anamode.core.io.reading import reading
-from anamode.core.mesh import Mesh, lengths
-from anamode.core.shape.alignment import ALIGNMENTS, centroid
+from anamode.core.mesh import Mesh, centroid, lengths
+from anamode.core.shape.alignment import ALIGNMENTS
 from anamode.core.shape.field import Field
 from anamode.core.shape.model import ShapeModel
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from anamode.core.arrays import Array, Bools, Floats
-from anamode.core.mesh import Mesh, lengths
-from anamode.core.shape.alignment import Similarity, best_rotations, centroid
+from anamode.core.mesh import Mesh, centroid, lengths
+from anamode.core.shape.alignment import Similarity, best_rotations
 from anamode.core.shape.model import ShapeModel
 
 # The bone is a smooth union of capsules: (one end, other end, radius). x is medial, y is

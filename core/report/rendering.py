@@ -10,8 +10,8 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from anamode.core.arrays import Array, Bools, Floats, Ints
-from anamode.core.mesh import unit, vertex_normals
-from anamode.core.shape.alignment import centroid, principal_axes
+from anamode.core.mesh import centroid, unit, vertex_normals
+from anamode.core.shape.alignment import principal_axes
 
 # Pictures are drawn this many times too large and shrunk, which smooths their edges.
 OVERSAMPLING = 2

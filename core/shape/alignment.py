@@ -7,6 +7,7 @@ from functools import partial, reduce
 import numpy as np
 
 from anamode.core.arrays import Floats
+from anamode.core.mesh import centroid
 from anamode.core.resources import Result, blocks, thread_map, thread_stream
 
 ALIGNMENTS = ("rigid", "similarity", "none")
@@ -40,13 +41,8 @@ def best_rotations(cross: Floats) -> Floats:
     return rotations
 
 
-def centroid(points: Floats) -> Floats:
-    """The mean of (..., V, 3) over the vertices; as a product, it is ten times `mean`'s speed."""
-    return np.asarray(np.full(points.shape[-2], 1 / points.shape[-2]) @ points)
-
-
 def centre(points: Floats) -> Floats:
-    """Move (V, 3) to the origin, in place. By columns it is four times as quick as by rows."""
+    """Move (V, 3) to the origin, in place. By columns it is twice as quick as by rows."""
     for column, middle in zip(points.T, centroid(points), strict=True):
         column -= middle
     return points

@@ -4,8 +4,8 @@ import numpy as np
 
 from anamode.core.arrays import Floats
 from anamode.core.errors import AnamodeError
+from anamode.core.mesh import centroid
 from anamode.core.resources import require_memory
-from anamode.core.shape.alignment import centroid
 from anamode.core.shape.factor_analysis import Factors, factor_analysis
 from anamode.core.shape.model import ShapeModel
 from anamode.core.shape.pca import loadings_for, principal_components

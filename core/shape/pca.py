@@ -6,8 +6,8 @@ import numpy as np
 
 from anamode.core.arrays import Floats
 from anamode.core.errors import AnamodeError
+from anamode.core.mesh import centroid
 from anamode.core.resources import blocks, product, thread_map, thread_stream
-from anamode.core.shape.alignment import centroid
 from anamode.core.shape.population import Aligned
 
 # A singular value under this share of the shape's size is the rounding of a mesh file, which

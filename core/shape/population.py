@@ -6,13 +6,8 @@ import numpy as np
 
 from anamode.core.arrays import Floats, Ints
 from anamode.core.errors import AnamodeError
-from anamode.core.shape.alignment import (
-    Similarity,
-    align_population,
-    centroid,
-    each_shape,
-    superimpose,
-)
+from anamode.core.mesh import centroid
+from anamode.core.shape.alignment import Similarity, align_population, each_shape, superimpose
 from anamode.core.shape.screening import screen
 
 REFLECTION = np.array([-1.0, 1.0, 1.0])

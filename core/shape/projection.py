@@ -7,9 +7,9 @@ import numpy as np
 
 from anamode.core.arrays import Floats
 from anamode.core.errors import AnamodeError
-from anamode.core.mesh import Mesh, lengths
+from anamode.core.mesh import Mesh, centroid, lengths
 from anamode.core.resources import thread_stream
-from anamode.core.shape.alignment import Similarity, centroid, superimpose
+from anamode.core.shape.alignment import Similarity, superimpose
 from anamode.core.shape.factor_analysis import posterior_projector
 from anamode.core.shape.model import ShapeModel
 from anamode.core.shape.population import REFLECTION, Population

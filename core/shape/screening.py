@@ -6,8 +6,8 @@ import numpy as np
 
 from anamode.core.arrays import Bools, Floats, Ints
 from anamode.core.errors import AnamodeError, warn
-from anamode.core.mesh import lengths
-from anamode.core.shape.alignment import centre, centroid, cross_products, each_shape
+from anamode.core.mesh import centroid, lengths
+from anamode.core.shape.alignment import centre, cross_products, each_shape
 
 # Real femurs and SPHARM-PDM shapes correlate at over 0.9, and no edge of theirs is more than
 # about three times its usual length.

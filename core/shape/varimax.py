@@ -51,14 +51,10 @@ def varimax(loadings: Floats, normalise: bool = True, seed: int = 0) -> Floats:
 
 def starting_rotations(size: int, count: int, seed: int) -> Floats:
     """(count, size, size): the identity, then random orthogonal matrices."""
-    turns = nearest_orthogonal(np.random.default_rng(seed).standard_normal((count, size, size)))
+    left, _, right = np.linalg.svd(np.random.default_rng(seed).standard_normal((count, size, size)))
+    turns: Floats = left @ right
     turns[0] = np.eye(size)
     return turns
-
-
-def nearest_orthogonal(matrices: Floats) -> Floats:
-    left, _, right = np.linalg.svd(matrices)
-    return np.asarray(left @ right)
 
 
 def _from_loadings(loadings: Floats) -> _Moments:
