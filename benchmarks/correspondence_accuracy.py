@@ -21,13 +21,13 @@ from vtkmodules.vtkCommonDataModel import vtkGenericCell, vtkStaticCellLocator
 from anamode.core.arrays import Floats, Ints
 from anamode.core.io.meshes import read_meshes
 from anamode.core.mesh import Mesh, area_vectors, lengths, triangle_areas
-from anamode.core.polydata import polydata
+from anamode.core.mesh.polydata import polydata
 from anamode.core.shape.correspondence.cleaning import clean_surface
 from anamode.core.shape.correspondence.cohort import Fit, correspond
 from anamode.core.shape.correspondence.remeshing import remesh
 from anamode.core.shape.correspondence.template import most_typical, prepare_template
 from anamode.core.shape.population import Population, aligned
-from anamode.core.shape.quality import evaluate
+from anamode.core.shape.statistics.evaluation import evaluate
 
 MODES = (1, 2, 3, 5, 8, 10)
 # A fit this far from the truth, as a share of the root of the area, is in a wrong pose.

@@ -13,7 +13,7 @@ from anamode.core.io.population import read_population
 from anamode.core.io.tables import write_table
 from anamode.core.io.volumes import Volume, read_volume, write_volume
 from anamode.core.mesh import Mesh, edge_ends, edge_keys
-from anamode.core.shape.field import Field
+from anamode.core.shape.clustering.field import Field
 from anamode.core.shape.fitting import fit_pca, fit_pfa
 from anamode.core.shape.population import aligned
 

@@ -61,8 +61,8 @@ def compare_groups(
     from anamode.core.io.subjects import read_subjects
     from anamode.core.io.tables import write_columns, write_table
     from anamode.core.mesh import lengths, vertex_areas, vertex_normals
-    from anamode.core.shape import groups
-    from anamode.core.shape.discriminant import lda_accuracy
+    from anamode.core.shape.statistics import groups
+    from anamode.core.shape.statistics.discriminant import lda_accuracy
 
     archive, mesh, vertices, overall = files = [output / name for name in FILES]
     check_outputs(files, [*meshes, table])

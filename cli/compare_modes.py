@@ -68,7 +68,7 @@ def compare_modes(
     from anamode.core.io.tables import write_table
     from anamode.core.report.study_page import study_files
     from anamode.core.report.study_tables import study_tables
-    from anamode.core.shape import study
+    from anamode.core.shape.clustering import study
 
     models = {str(path): read_model(path) for path in model_paths}
     modes, counts = study.modes_in_common(models, modes), sorted(set(clusters or study.COUNTS))

@@ -52,7 +52,7 @@ def evaluate(
 
     from anamode.core.io.outputs import write_bytes
     from anamode.core.io.tables import write_table
-    from anamode.core.shape import quality
+    from anamode.core.shape.statistics import evaluation as quality
 
     found = quality.evaluate(shape_options.read_aligned(meshes, align), modes, samples, seed)
     rows = [
@@ -72,7 +72,7 @@ def evaluate(
         return summary
 
     hush_matplotlib()
-    from anamode.core.report.quality import quality_plot
+    from anamode.core.report.evaluation_chart import quality_plot
 
     plot = plot or output.with_suffix(".png")
     write_bytes(plot, quality_plot(found, plot.suffix[1:].lower()))

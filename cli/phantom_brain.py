@@ -80,13 +80,13 @@ def phantom_brain(
 
     import numpy as np
 
-    from anamode.core.io.grids import on_same_grid
+    from anamode.core.image.grids import on_same_grid
+    from anamode.core.image.voxels import label_counts
     from anamode.core.io.outputs import check_outputs
     from anamode.core.io.volumes import Volume, read_volume, write_volumes
     from anamode.core.phantom.brain import scan_brain
     from anamode.core.phantom.brain_anatomy import folded_brain
     from anamode.core.phantom.brain_truth import as_fractions
-    from anamode.core.voxels import label_counts
 
     rng = np.random.default_rng(seed)
     if fractions:

@@ -109,7 +109,7 @@ def _run(
 
 def _read(images: list[Path], mask: Path | None) -> tuple[Volume, list[Array], Array | None]:
     """The first image, all images on its grid, and the mask on that grid."""
-    from anamode.core.io.grids import channel_on_grid, on_same_grid
+    from anamode.core.image.grids import channel_on_grid, on_same_grid
     from anamode.core.io.volumes import read_volume
 
     first = read_volume(images[0])

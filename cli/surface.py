@@ -43,7 +43,7 @@ def surface(volumes: list[Path], output: Path, label: tuple[int, ...] | None) ->
     from anamode.core.io.meshes import write_mesh
     from anamode.core.io.volumes import read_volume
     from anamode.core.mesh import enclosed_volume
-    from anamode.core.shape.surface import label_surface, select_label
+    from anamode.core.mesh.isosurface import label_surface, select_label
     from anamode.core.workers import process_stream
 
     def extract(path: Path) -> "tuple[Mesh, float] | AnamodeError":

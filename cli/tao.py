@@ -41,7 +41,7 @@ def tao(
     if len(images) % 2:
         raise click.UsageError(f"Images are scored in pairs, and {len(images)} is an odd number.")
 
-    from anamode.core.io.grids import on_same_grid
+    from anamode.core.image.grids import on_same_grid
     from anamode.core.io.volumes import read_volume
     from anamode.core.tissue.overlap import Overlap, as_membership, label_overlaps, total_overlap
     from anamode.core.workers import process_stream

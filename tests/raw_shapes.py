@@ -9,8 +9,8 @@ from vtkmodules.vtkCommonCore import reference
 from vtkmodules.vtkCommonDataModel import vtkStaticCellLocator
 
 from anamode.core.mesh import Mesh, area_vectors, lengths
+from anamode.core.mesh.polydata import polydata
 from anamode.core.phantom.femurs import femurs
-from anamode.core.polydata import polydata
 from anamode.core.shape.correspondence.cleaning import clean_surface
 from anamode.core.shape.correspondence.cohort import correspond
 from anamode.core.shape.correspondence.remeshing import remesh

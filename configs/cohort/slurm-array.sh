@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# From a list of scans to labels and one table of volumes, as a Slurm array. See docs/clusters.md.
+# From a list of scans to labels and one table of volumes, as a Slurm array. See docs/cohorts.md.
 #
 #   [METHOD=spectral-ss] [SETTINGS=my.toml] configs/cohort/slurm-array.sh LIST OUT [SBATCH OPTION...]
 #

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from anamode.core.image.voxels import label_counts
 from anamode.core.io import names
 from anamode.core.io.reading import reading
-from anamode.core.voxels import label_counts
 
 # An image of whole numbers with no more distinct values than this has them listed as labels.
 _MAX_LISTED_LABELS = 16

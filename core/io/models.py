@@ -12,7 +12,7 @@ from anamode.core.io.archives import read_archive, write_archive
 from anamode.core.io.reading import reading
 from anamode.core.mesh import Mesh, centroid, lengths
 from anamode.core.shape.alignment import ALIGNMENTS
-from anamode.core.shape.field import Field
+from anamode.core.shape.clustering.field import Field
 from anamode.core.shape.model import ShapeModel
 
 if TYPE_CHECKING:

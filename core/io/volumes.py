@@ -10,10 +10,10 @@ import numpy as np
 
 from anamode.core.arrays import Array
 from anamode.core.errors import AnamodeError, about, warn
+from anamode.core.image.volume import EXPECTED, Volume
 from anamode.core.io import names
 from anamode.core.io.isolation import read_apart
 from anamode.core.io.outputs import write_bytes
-from anamode.core.io.volume_formats.volume import EXPECTED, Volume
 from anamode.core.resources import thread_stream
 
 __all__ = ["Volume", "read_volume", "write_volume", "write_volumes"]

@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 
 from anamode.core.arrays import Array, Bools, Floats
 from anamode.core.errors import AnamodeError
+from anamode.core.image.voxels import bounding_box
 from anamode.core.phantom.brain_conditions import Conditions
 from anamode.core.phantom.brain_truth import majority, radius_in, thicken, trace_tightly
 from anamode.core.phantom.slabs import blurred, inside
 from anamode.core.resources import thread_map
-from anamode.core.voxels import bounding_box
 
 # CSF, grey and white matter as shares of the brightest, typical of spoiled gradient-echo T1 and
 # fast spin-echo T2 scans.

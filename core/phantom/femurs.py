@@ -126,7 +126,7 @@ def _depth(points: Floats) -> Floats:
 
 
 def _template(vertices: int) -> Mesh:
-    from anamode.core.shape.surface import label_surface
+    from anamode.core.mesh.isosurface import label_surface
 
     spacing = np.sqrt(_VERTICES_AT_1_MM / vertices)
     xs, ys, zs = (np.arange(low, high, spacing) for low, high in _BOX.T)

@@ -6,7 +6,7 @@ from vtkmodules.vtkImagingStencil import vtkImageStencilToImage, vtkPolyDataToIm
 
 from anamode.core.arrays import Array, Floats
 from anamode.core.mesh import Mesh
-from anamode.core.polydata import polydata
+from anamode.core.mesh.polydata import polydata
 from anamode.core.resources import require_memory
 from anamode.core.shape.alignment import Similarity
 

@@ -9,7 +9,7 @@ from nibabel.orientations import apply_orientation, io_orientation
 from PIL import Image, ImageDraw, ImageFont
 
 from anamode.core.arrays import Array, Floats
-from anamode.core.voxels import bounding_box
+from anamode.core.image.voxels import bounding_box
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = (

@@ -8,7 +8,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodF
 
 from anamode.core.arrays import Array
 from anamode.core.report import charts
-from anamode.core.shape.study import GAMMAS, ModelStudy, ModeStudy
+from anamode.core.shape.clustering.study import GAMMAS, ModelStudy, ModeStudy
 
 _COLUMNS = 3
 _PANEL_INCHES = (2.9, 2.3)

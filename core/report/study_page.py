@@ -7,7 +7,7 @@ from html import escape
 from anamode.core.report.study_charts import gamma_chart, spread_chart
 from anamode.core.report.study_surfaces import cluster_picture, magnitude_picture
 from anamode.core.report.study_tables import Rows
-from anamode.core.shape.study import ModelStudy, exceptions
+from anamode.core.shape.clustering.study import ModelStudy, exceptions
 from anamode.core.workers import process_stream
 
 _STYLE = """

@@ -12,7 +12,7 @@ from anamode.core.mesh import lengths
 from anamode.core.report import charts
 from anamode.core.report.rendering import View, finished
 from anamode.core.shape.alignment import superimpose
-from anamode.core.shape.study import ModelStudy, ModeStudy
+from anamode.core.shape.clustering.study import ModelStudy, ModeStudy
 
 _TILE_PIXELS = 620
 _STROKE_PIXELS = 17

@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 
 from anamode.core.arrays import Floats
-from anamode.core.shape.study import GAMMAS, ModelStudy
+from anamode.core.shape.clustering.study import GAMMAS, ModelStudy
 
 Rows = list[dict[str, object]]
 

@@ -10,7 +10,7 @@ from anamode.core.shape.factor_analysis import Factors, factor_analysis
 from anamode.core.shape.model import ShapeModel
 from anamode.core.shape.pca import loadings_for, principal_components
 from anamode.core.shape.population import Aligned
-from anamode.core.shape.varimax import varimax
+from anamode.core.shape.rotation.varimax import varimax
 
 # How much the scores' skew counts towards a mode's sign, beside its effect on size.
 _SKEW_WEIGHT = 1e-3
@@ -92,7 +92,7 @@ def _model(
 
 def _rotation(name: str, loadings: Floats, population: Aligned, seed: int) -> Floats:
     if name == "coherent":
-        from anamode.core.shape.coherent import coherent
+        from anamode.core.shape.rotation.coherent import coherent
 
         return coherent(loadings, population.mean, population.faces, seed)
     return varimax(loadings, {"varimax": True, "raw-varimax": False}[name], seed)

@@ -7,7 +7,7 @@ import numpy as np
 from anamode.core.arrays import Floats, Ints
 from anamode.core.errors import AnamodeError
 from anamode.core.mesh import Mesh
-from anamode.core.shape.field import Field
+from anamode.core.shape.clustering.field import Field
 
 
 @dataclass(frozen=True)

@@ -9,16 +9,21 @@ import numpy as np
 
 from anamode.core.arrays import Array, Bools, Floats, Ints
 from anamode.core.errors import AnamodeError
+from anamode.core.image.region import Region
 from anamode.core.resources import require_memory, thread_map
-from anamode.core.tissue.cells import class_means, coarsen
-from anamode.core.tissue.centres import are_distinct, as_three_tissues, halves_a_tissue, model_of
 from anamode.core.tissue.foreground import find_brain
-from anamode.core.tissue.kmeans import nearest
-from anamode.core.tissue.model import TissueModel
-from anamode.core.tissue.region import Region
+from anamode.core.tissue.mixture.centres import (
+    are_distinct,
+    as_three_tissues,
+    halves_a_tissue,
+    model_of,
+)
+from anamode.core.tissue.mixture.model import TissueModel
 from anamode.core.tissue.restoration import Channel, Restoration, restore
 from anamode.core.tissue.settings import MOST_CLASSES, Settings
 from anamode.core.tissue.spectral import Clustering, cluster_intensities
+from anamode.core.tissue.spectral.cells import class_means, coarsen
+from anamode.core.tissue.spectral.kmeans import nearest
 
 # Measured peak bytes for each voxel of the mask's bounding box, in each channel.
 BYTES_A_VOXEL = 16

@@ -7,7 +7,7 @@ import numpy as np
 
 from anamode.core.arrays import Array, Floats, Ints
 from anamode.core.errors import AnamodeError
-from anamode.core.voxels import label_counts
+from anamode.core.image.voxels import label_counts
 
 # A label's weight is its volume to this power.
 WEIGHT_POWERS = {"volume": 0, "equal": -1, "inverse-volume": -2}

@@ -8,7 +8,7 @@ from vtkmodules.vtkCommonCore import vtkStringArray
 from vtkmodules.vtkIOXML import vtkXMLPolyDataWriter
 
 from anamode.core.mesh import Mesh
-from anamode.core.polydata import polydata
+from anamode.core.mesh.polydata import polydata
 
 
 def encode(mesh: Mesh) -> bytes:

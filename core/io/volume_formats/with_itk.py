@@ -9,11 +9,11 @@ import SimpleITK
 
 from anamode.core.arrays import Array
 from anamode.core.errors import AnamodeError
+from anamode.core.image.volume import EXPECTED, Volume, check_size
 from anamode.core.io.isolation import allow_time_for, read_apart
 from anamode.core.io.outputs import staged
 from anamode.core.io.reading import reading
 from anamode.core.io.volume_formats import checksums
-from anamode.core.io.volume_formats.volume import EXPECTED, Volume, check_size
 
 _LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _COPIES = 4  # ITK's, NumPy's, and one at each end of the pipe

@@ -13,10 +13,10 @@ import numpy as np
 from isal import igzip
 
 from anamode.core.arrays import Array, Floats
+from anamode.core.image.volume import EXPECTED, Volume, check_size, same_place
 from anamode.core.io import names
 from anamode.core.io.isolation import allow_time_for
 from anamode.core.io.reading import reading
-from anamode.core.io.volume_formats.volume import EXPECTED, Volume, check_size, same_place
 
 _MILLIMETRES = {1: 1000.0, 3: 0.001}  # NIfTI's codes for metres and microns
 # Outputs take these from their scan's NIfTI header, and nothing else: no scaling and no text.

@@ -62,7 +62,7 @@ def _decimate(points: Floats, faces: Ints, removed: int) -> tuple[Floats, Ints]:
     from vtkmodules.util.numpy_support import vtk_to_numpy
     from vtkmodules.vtkFiltersCore import vtkQuadricDecimation
 
-    from anamode.core.polydata import polydata
+    from anamode.core.mesh.polydata import polydata
 
     decimation = vtkQuadricDecimation()
     decimation.SetInputData(polydata(points, faces))

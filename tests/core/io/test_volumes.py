@@ -11,8 +11,8 @@ from isal import isal_zlib
 from volume_files import AFFINE, SPACING, TO_LPS, VOXELS, WRITERS, minc1, save, written
 
 from anamode.core.errors import AnamodeError, AnamodeWarning
+from anamode.core.image.grids import on_same_grid
 from anamode.core.io import names
-from anamode.core.io.grids import on_same_grid
 from anamode.core.io.names import VOLUME_OUTPUTS
 from anamode.core.io.volume_formats import with_nibabel
 from anamode.core.io.volumes import Volume, read_volume, write_volume, write_volumes

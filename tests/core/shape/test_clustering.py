@@ -13,9 +13,8 @@ from sklearn.metrics import adjusted_rand_score
 
 from anamode.core.errors import AnamodeError
 from anamode.core.io.population import read_population
-from anamode.core.shape import energy, merging
-from anamode.core.shape.clustering import hierarchy
-from anamode.core.shape.field import Field
+from anamode.core.shape.clustering import energy, hierarchy, merging
+from anamode.core.shape.clustering.field import Field
 from anamode.core.shape.fitting import fit_pca
 from anamode.core.shape.population import aligned
 

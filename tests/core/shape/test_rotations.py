@@ -11,12 +11,12 @@ from sklearn.decomposition._factor_analysis import _ortho_rotation
 
 from anamode.core.io.population import read_population
 from anamode.core.phantom.femurs import femurs
-from anamode.core.shape import varimax as varimax_module
+from anamode.core.shape.clustering.study import study
 from anamode.core.shape.fitting import fit_pfa
 from anamode.core.shape.population import Population, aligned
-from anamode.core.shape.study import study
-from anamode.core.shape.turning import Turning
-from anamode.core.shape.varimax import starting_rotations, varimax
+from anamode.core.shape.rotation import varimax as varimax_module
+from anamode.core.shape.rotation.criteria import Turning
+from anamode.core.shape.rotation.varimax import starting_rotations, varimax
 
 
 def criterion(loadings):

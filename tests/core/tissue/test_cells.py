@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.cluster import KMeans
 
-from anamode.core.tissue.cells import clip_range, coarsen, draw_cells, group_voxels
-from anamode.core.tissue.kmeans import kmeans, nearest
+from anamode.core.tissue.spectral.cells import clip_range, coarsen, draw_cells, group_voxels
+from anamode.core.tissue.spectral.kmeans import kmeans, nearest
 
 seeds = st.integers(0, 2**16)
 

@@ -5,12 +5,17 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from anamode.core.errors import AnamodeError
-from anamode.core.tissue.affinity import in_widths
-from anamode.core.tissue.cells import group_voxels
-from anamode.core.tissue.exact import exact_eigenpairs
 from anamode.core.tissue.settings import Settings
 from anamode.core.tissue.spectral import cluster_intensities
-from anamode.core.tissue.stochastic import EXTRA_EDGES, TOLERANCE, sample_matrix, solve_sampled
+from anamode.core.tissue.spectral.affinity import in_widths
+from anamode.core.tissue.spectral.cells import group_voxels
+from anamode.core.tissue.spectral.exact import exact_eigenpairs
+from anamode.core.tissue.spectral.stochastic import (
+    EXTRA_EDGES,
+    TOLERANCE,
+    sample_matrix,
+    solve_sampled,
+)
 
 WIDTH = 25.0
 

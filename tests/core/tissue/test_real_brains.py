@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from anamode.core.errors import AnamodeError
-from anamode.core.io.grids import on_same_grid
+from anamode.core.image.grids import on_same_grid
 from anamode.core.io.volumes import Volume, read_volume
 from anamode.core.phantom.brain import scan_brain
 from anamode.core.phantom.brain_conditions import Conditions

@@ -8,11 +8,11 @@ from raw_shapes import apart, bones, fit, flipped, joined, keeping, raw, turned,
 from shapes import egg, smooth_field
 
 from anamode.core.mesh import Mesh, lengths, unit
+from anamode.core.mesh.isosurface import label_surface
 from anamode.core.phantom.voxels import voxelise
 from anamode.core.resources import set_thread_count
 from anamode.core.shape.alignment import Similarity
 from anamode.core.shape.correspondence import cohort
-from anamode.core.shape.surface import label_surface
 
 SUBJECTS = range(1, 6)
 # The simulated femurs differ from the template by 5 mm or more on average.

@@ -7,7 +7,7 @@ from raw_shapes import apart, fit, flipped, turned, two_way_distance
 from anamode.core.io.meshes import read_mesh, read_meshes
 from anamode.core.mesh import Mesh, lengths
 from anamode.core.shape.population import Population, aligned
-from anamode.core.shape.quality import evaluate
+from anamode.core.shape.statistics.evaluation import evaluate
 
 
 def read_set(data, name):

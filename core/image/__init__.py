@@ -1,0 +1,1 @@
+"""Volumes, and geometry on one grid: regions, resampling and registration."""

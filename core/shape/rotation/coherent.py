@@ -1,0 +1,163 @@
+"""The coherent rotation: the orthogonal rotation whose modes have the most even directions.
+
+Spread can be lowered without making a mode any plainer, by stirring one smooth mode into all
+the others or by pushing the untidy parts under the grey threshold. So the search is held to
+varimax's level in both: its modes are no more alike, on average or at worst, and no less of the
+surface is assigned. The objective weighs the modes' turning against their extent, each relative
+to varimax's; without the second, local modes leak into each other to hide their noisy fringes.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize
+
+from anamode.core.arrays import Floats, Ints
+from anamode.core.errors import AnamodeError
+from anamode.core.shape.clustering import DEFAULT_CLUSTERS, assigned_share, hierarchy
+from anamode.core.shape.clustering.field import Field, require_faces
+from anamode.core.shape.clustering.likeness import cosines
+from anamode.core.shape.rotation.criteria import Turning
+from anamode.core.shape.rotation.varimax import starting_rotations, varimax
+from anamode.core.workers import process_stream
+
+# The optimiser's work grows with the sixth power of the number of modes.
+MAX_MODES = 40
+# Starts, times the square of the number of modes: 40 for five modes. Rounding can send any one
+# start to another optimum, so the best must be reached from several.
+SEARCH_EFFORT = 1000
+# Modes that leave more of the surface grey than this are local, and keeping them apart comes to
+# outweigh their turning. Real bones' modes leave under 0.05, and planted local ones over 0.2.
+_LOCAL_GREY = 0.1
+_LEAST_LOCALITY = 0.3
+# The optimiser meets a limit only to its tolerance, so it aims this share inside.
+_MARGIN = 1e-3
+# Rounds the kink of |cosine| at zero, as a share of its limit; the optimiser stalls on kinks.
+_SOFTNESS = 0.1
+_MAX_ANGLE = 3.0
+# Starts are run roughly, and the best is polished.
+_TOLERANCE, _FINAL_TOLERANCE = 1e-5, 1e-13
+_MAX_STEPS = 100
+_MAX_TIGHTENINGS = 4
+
+
+def coherent(loadings: Floats, points: Floats, faces: Ints, seed: int = 0) -> Floats:
+    """The orthogonal R (L, L) for `loadings` (L, 3V); varimax's own if nothing beats it."""
+    require_faces(faces)
+    count = len(loadings)
+    if count > MAX_MODES:
+        raise AnamodeError(
+            f"The coherent rotation takes up to {MAX_MODES} modes, not {count}. Give --modes."
+        )
+    plain = varimax(loadings, seed=seed)
+    # Which of varimax's equal optima wins is down to rounding; the starts below must not be.
+    plain = plain[:, np.argsort(np.linalg.norm(plain.T @ loadings, axis=1))]
+    base = np.asarray(plain * np.sign(plain[np.abs(plain).argmax(axis=0), np.arange(count)]))
+    modes = (base.T @ loadings).reshape(count, -1, 3)
+
+    def fields(rotation: Floats) -> list[Field]:
+        return [Field(points, faces, mode) for mode in np.tensordot(rotation.T, modes, 1)]
+
+    def assigned(rotation: Floats) -> float:
+        return float(np.mean([assigned_share(field) for field in fields(rotation)]))
+
+    search = _Search(modes, Turning.sampled(modes, points, faces, seed))
+    starts = starting_rotations(count, max(SEARCH_EFFORT // count**2, 1), seed)
+    optima = list(filter(None, process_stream(search.solve, list(starts))))
+    if not optima:
+        return base
+    rotation = min(optima, key=lambda optimum: optimum[0])[1]
+    # The search sees only a smooth copy of the grey threshold; the true one is applied here.
+    least_assigned, least_share = assigned(np.eye(count)), search.base_share
+    for _ in range(_MAX_TIGHTENINGS):
+        if not (polished := search.solve(rotation, _FINAL_TOLERANCE, least_share)):
+            break
+        rotation = polished[1]
+        if (shortfall := least_assigned - assigned(rotation)) <= 0:
+            spreads = list(process_stream(_spread, fields(rotation) + fields(np.eye(count))))
+            return (
+                np.asarray(base @ rotation) if sum(spreads[:count]) < sum(spreads[count:]) else base
+            )
+        least_share = search.turning(rotation)[0][1] + 1.5 * shortfall + _MARGIN
+    return base
+
+
+def _spread(field: Field) -> float:
+    tree = hierarchy(field)
+    return tree.at_count(tree.nearest_count(DEFAULT_CLUSTERS)).mean_spread
+
+
+class _Search:
+    """The best rotation near a start, by SLSQP over Cayley's chart of the rotations."""
+
+    def __init__(self, modes: Floats, turning: Turning) -> None:
+        flat = modes.reshape(len(modes), -1)
+        self.gram, self.turning = flat @ flat.T, turning
+        self.pairs = np.triu_indices(len(modes), 1)
+        base_turning, self.base_share = turning(np.eye(len(modes)))[0]
+        locality = _LEAST_LOCALITY + ((1 - self.base_share) / _LOCAL_GREY) ** 2
+        self.turning_weight = 1 / (locality * base_turning)
+        self.extent_weight = 1 / turning.extent(np.eye(len(modes)))[0]
+        alike = np.abs(cosines(self.gram)[self.pairs])
+        self.limits = np.r_[alike.mean(), np.full(len(alike), alike.max())]
+
+    def solve(
+        self, start: Floats, tolerance: float = _TOLERANCE, least_share: float | None = None
+    ) -> tuple[float, Floats] | None:
+        """The objective and the rotation; None if it breaks a limit."""
+        least = self.base_share if least_share is None else least_share
+        latest: dict[bytes, tuple[Floats, Floats, Floats]] = {}
+
+        def at(angles: Floats) -> tuple[Floats, Floats, Floats]:
+            if (key := angles.tobytes()) not in latest:
+                latest.clear()
+                latest[key] = self._evaluate(start, angles, least)
+            return latest[key]
+
+        problem: dict[str, Any] = {
+            "fun": lambda angles: at(angles)[1][0],
+            "jac": lambda angles: at(angles)[2][0],
+            "x0": np.zeros(len(self.pairs[0])),
+            "bounds": [(-_MAX_ANGLE, _MAX_ANGLE)] * len(self.pairs[0]),
+            "constraints": {
+                "type": "ineq",
+                "fun": lambda angles: at(angles)[1][1:],
+                "jac": lambda angles: at(angles)[2][1:],
+            },
+            "options": {"maxiter": _MAX_STEPS, "ftol": tolerance},
+        }
+        found = minimize(method="SLSQP", **problem)
+        rotation, values, _ = at(found.x)
+        return (values[0], rotation) if (values[2:] >= -_MARGIN * self.limits).all() else None
+
+    def _evaluate(
+        self, start: Floats, angles: Floats, least: float
+    ) -> tuple[Floats, Floats, Floats]:
+        """The rotation; the objective and then each limit's slack; their gradients by angle."""
+        rows, columns = self.pairs
+        identity, skew = np.eye(len(start)), np.zeros_like(start)
+        skew[rows, columns], skew[columns, rows] = angles / 2, -angles / 2
+        inverse = np.linalg.inv(identity - skew)
+        rotation = start @ (2 * inverse - identity)
+
+        (turning, share), slopes = self.turning(rotation)
+        pulled = self.gram @ rotation
+        gram = rotation.T @ pulled
+        cosine, norms = cosines(gram)[self.pairs], np.sqrt(np.diag(gram))
+        alike = np.hypot(cosine, _SOFTNESS * self.limits[0] + 1e-12)
+        pulled = (pulled / norms).T
+        alike_slopes = np.zeros((len(rows), *start.shape))
+        for own, other in ((rows, columns), (columns, rows)):
+            slope = (pulled[other] - cosine[:, None] * pulled[own]) / norms[own, None]
+            alike_slopes[np.arange(len(rows)), :, own] = (cosine / alike)[:, None] * slope
+
+        slack = (1 - _MARGIN) * self.limits - np.r_[alike.mean(), alike]
+        extent, extent_slope = self.turning.extent(rotation)
+        objective = self.turning_weight * turning + self.extent_weight * extent
+        values = np.r_[objective, share - least, slack]
+        slopes[0] = self.turning_weight * slopes[0] + self.extent_weight * extent_slope
+        slopes = np.concatenate([slopes, -alike_slopes.mean(axis=0, keepdims=True), -alike_slopes])
+        by_skew = (start @ inverse).T @ slopes @ inverse.T
+        # SLSQP misreads a gradient that is not contiguous.
+        by_angle = np.ascontiguousarray(by_skew[:, rows, columns] - by_skew[:, columns, rows])
+        return rotation, values, by_angle

@@ -1,0 +1,1 @@
+"""Statistics of shape: group differences and the evaluation of models."""

@@ -1,0 +1,1 @@
+"""Pure tissues, and voxels as mixtures of them."""

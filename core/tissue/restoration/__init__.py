@@ -1,0 +1,183 @@
+"""Taking the bias field and the noise out of each channel, before any classes are known."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from anamode.core.arrays import Array, Bools, Floats
+from anamode.core.errors import AnamodeError
+from anamode.core.image.region import Region
+from anamode.core.resources import thread_map
+from anamode.core.tissue.restoration.bias import Field, fit_fields
+from anamode.core.tissue.restoration.diffusion import diffuse
+from anamode.core.tissue.restoration.field_prior import FieldPrior
+from anamode.core.tissue.restoration.patches import (
+    FLAT_SHARE,
+    MIDMEAN_NOISE,
+    draw_patches,
+    draw_places,
+    lowest,
+    midmeans,
+    noise_level,
+    roughness,
+)
+from anamode.core.tissue.restoration.samples import Samples, central_patches
+from anamode.core.tissue.spectral.cells import clip_range
+
+# With fewer whole patches than this, neither the noise nor a field can be measured.
+FEWEST_PATCHES = 200
+# The field scales intensities about true zero. An image that reaches this share of its range below
+# 0 has been shifted, as by z-scoring, and has lost it.
+SHIFTED = 0.1
+# True zero is then put this share of the range below the darkest tissue. It lies at about 0.05 in
+# real T1 scans, and up to 0.4 in simulated and T2 scans.
+LOST_ORIGIN = 0.25
+# Intensities are held within this share of the range beyond the clipping range.
+OUTLIER_MARGIN = 0.5
+# Patches are taken to be at least this bright, as a share of the range, so that they have a log.
+DARKEST_LEVEL = 0.01
+# Noise under this share of the contrast is left alone.
+NEGLIGIBLE_NOISE = 0.005
+# If noise accounts for this share of every image's deviation, neighbours are unrelated.
+ALL_NOISE = 0.9
+
+
+@dataclass(frozen=True)
+class Channel:
+    """What was measured of one image, in its own units.
+
+    Attributes:
+        field: Its bias field, on the region's box.
+        origin: The intensity that the field leaves unchanged; 0 unless the image was shifted.
+        noise: The noise's standard deviation.
+    """
+
+    field: Field
+    origin: float
+    noise: float
+
+
+@dataclass(frozen=True)
+class Restoration:
+    """Images freed of bias and noise.
+
+    Attributes:
+        intensities: (channels, voxels) in the mask.
+        samples: What the classes are found from.
+        channels: The measurements behind the correction.
+    """
+
+    intensities: Floats
+    samples: Samples
+    channels: tuple[Channel, ...]
+
+    @property
+    def unevenness(self) -> float:
+        """Relative variation within tissues, beyond noise and bias, in the most even channel."""
+        return min(channel.field.unevenness for channel in self.channels)
+
+
+@dataclass(frozen=True)
+class _Scale:
+    """Maps intensities so that true zero is 0 and their bulk spans 1, whatever their units."""
+
+    low: float
+    span: float
+    origin: float
+
+    @classmethod
+    def of(cls, sample: Floats) -> "_Scale":
+        low, high = clip_range(sample)
+        span = (high - low) or 1.0
+        return cls(low, span, low - LOST_ORIGIN * span if low < -SHIFTED * span else 0.0)
+
+    def apply(self, values: Floats) -> Floats:
+        """In place; outliers are clipped."""
+        margin = OUTLIER_MARGIN * self.span
+        np.clip(values, self.low - margin, self.low + self.span + margin, out=values)
+        values -= np.float32(self.origin)
+        values /= np.float32(self.span)
+        return values
+
+    def undo(self, values: Floats) -> Floats:
+        """In place."""
+        values *= np.float32(self.span)
+        values += np.float32(self.origin)
+        return values
+
+
+def restore(
+    images: Sequence[Array], region: Region, rng: np.random.Generator
+) -> Restoration | None:
+    """Restore (x, y, z) images; None if the mask is too small or thin to measure anything in.
+
+    Exact zeros inside the mask count as unmeasured.
+    """
+    cropped = thread_map(region.crop, images)
+    measured = cropped[0] != 0
+    for image in cropped[1:]:
+        measured &= image != 0
+    anywhere = draw_places(region.inside, rng)
+    places = anywhere[measured.ravel()[anywhere]]
+    patches = draw_patches(region, places, measured)
+    if len(patches.places) < FEWEST_PATCHES or len(patches.offsets) == 1:
+        return None
+
+    numbers = range(len(images))
+    scales = [_Scale.of(image.ravel()[places]) for image in cropped]
+    values = thread_map(lambda n: scales[n].apply(patches.values(cropped[n])), numbers)
+    noise = np.array([noise_level(channel) for channel in values])
+    if (noise > ALL_NOISE * np.array([channel[0].std() for channel in values])).all():
+        raise AnamodeError(
+            "neighbouring voxels are no more alike than distant ones, so the mask holds noise and "
+            "no tissue. Check the mask; --plain clusters intensities without regard to position."
+        )
+    flat = lowest(roughness(values), FLAT_SHARE)
+    levels = np.maximum(
+        [midmeans(channel.T[flat]) for channel in values], np.float32(DARKEST_LEVEL)
+    )
+    level_noise = MIDMEAN_NOISE * noise / len(patches.offsets) ** 0.5
+    prior = FieldPrior.over(region, region.positions(places), levels.shape[1])
+    fields = fit_fields(levels, region.positions(patches.places[flat]), level_noise, prior, rng)
+
+    intensities = np.empty((len(images), np.count_nonzero(region.inside)), np.float32)
+    central = central_patches(region, anywhere)
+
+    def restore_channel(number: int) -> tuple[Floats, Floats, Floats]:
+        image, cropped[number] = cropped[number], np.empty(0)
+        present = image != 0
+        gains = fields[number].on_grid(image.shape)
+        scales[number].apply(image)
+        image /= gains
+        corrected = values[number].mean(axis=0) / gains.ravel()[patches.places]
+        # Grey and white matter fill most of a brain, so the quartiles fall one in each.
+        lower, upper = np.quantile(corrected, (0.25, 0.75))
+        del gains
+        # Noise that resampling has blurred shows as unevenness, and is smoothed as noise is.
+        scatter = float(
+            np.hypot(noise[number], fields[number].unevenness * np.median(levels[number]))
+        )
+        if scatter > NEGLIGIBLE_NOISE * (upper - lower) > 0:
+            image = diffuse(image, present, region, scatter, float(upper - lower))
+        _fill_zeros(scales[number].undo(image), present, region)
+        intensities[number] = image[region.inside]
+        return image.ravel()[places], patches.values(image), central.values(image)
+
+    samples = Samples.of(thread_map(restore_channel, numbers))
+    channels = (Channel(fields[n], scales[n].origin, noise[n] * scales[n].span) for n in numbers)
+    return Restoration(intensities, samples, tuple(channels))
+
+
+def _fill_zeros(image: Floats, present: Bools, region: Region) -> None:
+    """Give a zero in the mask its neighbours' mean, unless it lies in a whole area of zeros."""
+    holes = np.flatnonzero(region.inside & ~present)
+    jumps = np.array(region.strides)[np.array(region.steps) > 0]
+    known, masked = np.zeros((2, len(holes)), np.uint8)
+    total = np.zeros(len(holes), np.float32)
+    for jump in (*jumps, *-jumps):
+        there = present.ravel()[holes + jump]
+        known += there
+        masked += region.inside.ravel()[holes + jump]
+        total += image.ravel()[holes + jump] * there
+    image.ravel()[holes] = np.where(2 * known > masked, total / np.maximum(known, 1), 0)

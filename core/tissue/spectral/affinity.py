@@ -1,0 +1,67 @@
+"""The similarity of two voxels, exp(-sum((difference / width)^2)), and its widths."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from anamode.core.arrays import Floats
+from anamode.core.errors import AnamodeError
+from anamode.core.resources import blocks, thread_map
+from anamode.core.tissue.settings import Laplacian, Settings
+from anamode.core.tissue.spectral.cells import Cells
+
+# Default widths in standard deviations of a single channel. The paper's Laplacian describes tissue
+# only between about 0.35 and 0.5; the normalised one holds from 0.25 to 10.
+WIDTH_IN_DEVIATIONS: dict[Laplacian, float] = {"normalised": 0.6, "unnormalised": 0.4}
+# Similarities are formed this many at a time, which fits a core's cache.
+BLOCK_ENTRIES = 1 << 17
+
+
+def choose_widths(cells: Cells, settings: Settings) -> Floats:
+    """(channels,) similarity widths in intensity units."""
+    channels = len(cells.values)
+    if settings.widths is not None:
+        if len(settings.widths) not in (1, channels):
+            raise AnamodeError(
+                f"{len(settings.widths)} widths were given for {channels} image(s). "
+                "Give one width, or one for each image."
+            )
+        return np.broadcast_to(np.array(settings.widths, float), channels)
+    if settings.width_fraction is not None:
+        # A mean under the standard deviation belongs to centred data, whose mean is no scale.
+        return settings.width_fraction * np.maximum(cells.mean(), cells.deviation())
+    # Squared distances add up over channels, so the widths grow to keep the graph as connected.
+    widths: Floats = WIDTH_IN_DEVIATIONS[settings.laplacian] * channels**0.5 * cells.deviation()
+    return widths
+
+
+def in_widths(cells: Cells, widths: Floats) -> Cells:
+    """The same cells, centred and measured in widths: what the embeddings work on."""
+    values = (cells.values - cells.mean()[:, None]) / widths[:, None]
+    return Cells(values, cells.counts, cells.index)
+
+
+def similarity(first: Floats, second: Floats) -> Floats:
+    """(a, b) similarities of (channels, a) and (channels, b) points measured in widths."""
+    exponent = first.T @ (2 * second)
+    exponent -= (first**2).sum(axis=0)[:, None]
+    exponent -= (second**2).sum(axis=0)
+    # Rounding can leave the exponent of two equal points above 0.
+    similarities: Floats = np.exp(np.minimum(exponent, 0, out=exponent), out=exponent)
+    return similarities
+
+
+def over_blocks(
+    points: Floats, anchors: Floats, function: Callable[[Floats, slice], Floats]
+) -> list[Floats]:
+    """Call `function(similarities, rows)` on blocks of rows of the (points, anchors) matrix."""
+    step = max(1, BLOCK_ENTRIES // anchors.shape[1])
+    return thread_map(
+        lambda rows: function(similarity(points[:, rows], anchors), rows),
+        blocks(points.shape[1], step),
+    )
+
+
+def similarity_times(points: Floats, anchors: Floats, matrix: Floats) -> Floats:
+    """The (points, anchors) similarities times an (anchors, k) matrix, without storing them."""
+    return np.concatenate(over_blocks(points, anchors, lambda block, _: block @ matrix))

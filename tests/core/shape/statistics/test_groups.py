@@ -1,0 +1,98 @@
+import numpy as np
+import pytest
+from scipy.stats import binom, f
+from shapes import population, posed, reordered
+
+from anamode.core.errors import AnamodeError
+from anamode.core.shape.pca import principal_components
+from anamode.core.shape.population import aligned
+from anamode.core.shape.statistics.discriminant import lda_accuracy
+from anamode.core.shape.statistics.groups import design, difference
+
+GROUPS = np.array(["a", "b"] * 15)
+
+
+def accuracy(together, contrast):
+    return lda_accuracy(principal_components(together), together.subjects, contrast)
+
+
+def bump(group):
+    distance = np.linalg.norm(group.shapes[0] - group.shapes[0, 100], axis=1)
+    return np.outer(np.clip(1 - distance / 12, 0, None), [0, 0, 1.0])
+
+
+def test_the_difference_and_its_statistic_are_those_of_a_linear_model_at_each_vertex():
+    group, age = population(30), np.random.default_rng(0).uniform(20, 80, 30)
+    sex = ["f", "f", "m"] * 10
+    found = difference(aligned(group, "none"), design(GROUPS, {"age": age, "sex": sex}), 9999)
+    table = np.column_stack([GROUPS == "b", np.ones(30), age, np.array(sex) == "m"])
+    for vertex in range(0, 200, 20):
+        slopes = np.linalg.lstsq(table, group.shapes[:, vertex])[0]
+        errors = group.shapes[:, vertex] - table @ slopes
+        covariance = errors.T @ errors / 26 * np.linalg.inv(table.T @ table)[0, 0]
+        t_squared = slopes[0] @ np.linalg.solve(covariance, slopes[0])
+        np.testing.assert_allclose(found.field.vectors[vertex], slopes[0], atol=1e-10)
+        assert found.t_squared[vertex] == pytest.approx(t_squared, rel=1e-4)
+        assert found.vertex_p[vertex] == pytest.approx(f.sf(t_squared * 24 / 78, 3, 24), abs=0.04)
+    assert (found.corrected_p >= found.vertex_p).all()
+
+
+def test_a_planted_difference_is_found_where_it_was_planted():
+    group = population(30)
+    planted = 1.5 * bump(group)
+    group.shapes[GROUPS == "b"] += planted
+    together, contrast = aligned(group, "none"), design(GROUPS)
+    found = difference(together, contrast)
+    significant = found.corrected_p <= 0.05
+    assert found.p <= 0.002
+    assert significant[100]
+    assert planted[significant, 2].min() > 0
+    assert accuracy(together, contrast).balanced > 0.9
+
+
+@pytest.mark.parametrize("confounded", [False, True])
+def test_false_positives_hold_their_rate(confounded):
+    """In the confounded case shape follows age, and the second group is older."""
+    trials, rejected, unadjusted = 400, [], []
+    for seed in range(trials):
+        group = population(30, seed, vertices=120)
+        age = np.random.default_rng([seed, 1]).normal(size=30) + 1.5 * (GROUPS == "b")
+        group.shapes[:] += confounded * age[:, None, None] * bump(group)
+        together = aligned(group)
+        found = difference(together, design(GROUPS, {"age": age} if confounded else {}), 199, seed)
+        rejected.append([found.p <= 0.05, found.corrected_p.min() <= 0.05])
+        if confounded and seed < 20:
+            unadjusted.append(difference(together, design(GROUPS), 199).p <= 0.05)
+    low, high = binom.interval(0.999, trials, 0.05)
+    assert all(low <= count <= high for count in np.sum(rejected, axis=0))
+    assert not confounded or np.mean(unadjusted) > 0.3
+
+
+def test_lda_is_at_chance_when_nothing_differs():
+    scores = [
+        accuracy(aligned(population(30, seed)), design(GROUPS)).balanced for seed in range(10)
+    ]
+    assert np.mean(scores) == pytest.approx(0.5, abs=0.08)
+
+
+def test_pose_and_order_change_no_p_value():
+    group, order = population(30), np.random.default_rng(0).permutation(30)
+    first = difference(aligned(group), design(GROUPS))
+    second = difference(aligned(reordered(posed(group), order)), design(GROUPS[order]))
+    assert first.p == second.p
+    np.testing.assert_allclose(first.corrected_p, second.corrected_p, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("groups", "covariates", "message"),
+    [
+        ("aaaaaa", {}, r"fall into 1: 'a' \(6\)"),
+        ("aabbcc", {}, "fall into 3"),
+        ("aaaaab", {}, r"'b' \(1\)"),
+        ("aaabbb", {"site": list("xxxyyy")}, "with 'site', the covariates determine the group"),
+        ("aabb", {}, "4 subjects are too few"),
+    ],
+)
+def test_designs_that_cannot_be_tested_are_refused(groups, covariates, message):
+    with pytest.raises(AnamodeError, match=message):
+        design(list(groups), covariates)
