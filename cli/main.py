@@ -2,13 +2,17 @@
 
 import ctypes
 import gc
+import io
 import os
+import sys
 from importlib import import_module
 from pathlib import Path
 
 import click
 
 from anamode import __version__
+from anamode.cli.options import ALSO_READ
+from anamode.cli.running import as_click_errors
 
 # Each command's module is imported only when that command is asked for.
 SECTIONS = {
@@ -44,7 +48,8 @@ class LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in MODULES:
             return None
-        module = import_module(f"anamode.cli.{MODULES[cmd_name]}")
+        with as_click_errors():
+            module = import_module(f"anamode.cli.{MODULES[cmd_name]}")
         command: click.Command = getattr(module, cmd_name.replace("-", "_"))
         return command
 
@@ -62,6 +67,7 @@ def _load_config(ctx: click.Context, _: click.Parameter, path: Path | None) -> N
         from anamode.cli.config import option_defaults
 
         ctx.default_map = option_defaults(path, ctx)
+        ctx.meta.setdefault(ALSO_READ, []).append(path)
 
 
 @click.group(
@@ -86,8 +92,18 @@ def anamode() -> None:
     """
 
 
+def _prepare_streams() -> None:
+    # A file that took the number of a closed stream would receive whatever libraries print.
+    while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:
+        pass
+    os.close(spare)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # file names are printed in their own encoding
+        sys.stdout.reconfigure(errors="surrogateescape")
+
+
 def run() -> None:
     """The console script: `anamode`, in a process set up for one short job."""
+    _prepare_streams()
     # Work is split over threads in fixed blocks, so BLAS keeps to one and sums are repeatable.
     for variable in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
         os.environ[variable] = "1"

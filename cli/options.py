@@ -12,6 +12,8 @@ from anamode.core.io import names
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+# In click's `meta`: the lists and settings, which no output may replace either.
+ALSO_READ = "anamode.also_read"
 _DATA_SUFFIXES = (*names.MESH_OUTPUTS, *names.VOLUME_INPUTS, ".off", ".gii", ".vtu", ".npz", ".csv")
 
 
@@ -80,9 +82,10 @@ class ManyInputs(InputFile):
         return value if str(value).startswith("@") else super().convert(value, param, ctx)
 
 
-def _expand_lists(_: click.Context, __: click.Parameter, values: Sequence[Any]) -> list[Path]:
+def _expand_lists(ctx: click.Context, _: click.Parameter, values: Sequence[Any]) -> list[Path]:
     from anamode.core.io.lists import read_path_list
 
+    ctx.meta.setdefault(ALSO_READ, []).extend(Path(v[1:]) for v in values if isinstance(v, str))
     return [
         path
         for value in values

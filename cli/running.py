@@ -40,19 +40,20 @@ class Command(click.Command):
         ]
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        with _as_click_errors():
+        with as_click_errors():
             return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> None:
         from anamode.cli.address_space import within_limit
-        from anamode.core.io.outputs import together
+        from anamode.core.io.outputs import protecting, together
         from anamode.core.resources import set_thread_count
 
         assert self.callback is not None
         set_thread_count(ctx.params["threads"])
-        with _as_click_errors(), stoppable() as no_return, _plain_warnings(ctx.params["quiet"]):
-            self._check_paths(ctx)
-            with within_limit(), together():
+        with as_click_errors(), stoppable() as no_return, _plain_warnings(ctx.params["quiet"]):
+            inputs = [*_input_paths(ctx), *ctx.meta.get(options.ALSO_READ, ())]
+            with protecting(inputs), within_limit(), together():
+                self._check_paths(ctx)
                 result = ctx.invoke(self.callback, **{name: ctx.params[name] for name in self.own})
                 print_result(result, ctx.params["json"], ctx.params["quiet"])
                 no_return()  # the renames that follow must all happen
@@ -68,7 +69,7 @@ class Command(click.Command):
                     files.append(path)
                 else:
                     check_folder(path)
-        check_outputs(files, _input_paths(ctx))
+        check_outputs(files)
 
 
 def _input_paths(ctx: click.Context) -> list[Path]:
@@ -100,7 +101,7 @@ def provenance() -> dict[str, Any]:
 
 def progress(items: Iterable[Item], total: int, what: str) -> Iterable[Item]:
     """`items`, with a bar on stderr if that is a terminal and the work turns out to be long."""
-    if click.get_current_context().params["quiet"] or not sys.stderr.isatty():
+    if click.get_current_context().params["quiet"] or not (sys.stderr and sys.stderr.isatty()):
         return items
     from tqdm import tqdm
 
@@ -115,13 +116,18 @@ def hush_matplotlib() -> None:
 
 
 @contextmanager
-def _as_click_errors() -> Iterator[None]:
+def as_click_errors() -> Iterator[None]:
     try:
         yield
     except AnamodeError as error:
         raise click.ClickException(str(error)) from error
     except MemoryError as error:
         raise click.ClickException(f"Out of memory; grant the job more. {error}") from error
+    except EOFError as error:  # click would take it for Ctrl-D, and print only "Aborted!"
+        raise click.ClickException(
+            f"A file ended too soon ({error}). If no input is cut off, a __pycache__ folder of "
+            "the installation is damaged: delete those, or install again."
+        ) from error
     except BrokenPipeError:
         raise  # click leaves quietly
     except OSError as error:

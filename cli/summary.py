@@ -16,6 +16,8 @@ Answer = tuple[Summary, str]
 
 def print_result(result: Summary | Answer, as_json: bool, quiet: bool) -> None:
     summary, answer = result if isinstance(result, tuple) else (result, None)
+    if sys.stdout is None and (as_json or answer is not None):
+        raise click.ClickException("Cannot write to standard output: it is closed.")
     if as_json:
         import json
 

@@ -10,7 +10,7 @@ from anamode.cli.running import Command, progress
 from anamode.cli.summary import Summary
 from anamode.core.errors import AnamodeError, about
 from anamode.core.io import names
-from anamode.core.io.outputs import check_outputs, together
+from anamode.core.io.outputs import subject_outputs, together
 
 if TYPE_CHECKING:
     from anamode.core.mesh import Mesh
@@ -37,8 +37,10 @@ def surface(volumes: list[Path], output: Path, label: tuple[int, ...] | None) ->
     Example:
       anamode surface scans/*.nii.gz --label 1 -o surfaces
     """
-    targets = _targets(volumes, output)
-    check_outputs(targets, volumes)
+    named = names.suffix(output) in SURFACE_OUTPUTS
+    if named and len(volumes) > 1:
+        raise click.UsageError(f"{len(volumes)} volumes need a folder as -o, not {output}.")
+    targets = [output] if named else subject_outputs(volumes, output, ".vtk")
 
     from anamode.core.io.meshes import write_mesh
     from anamode.core.io.volumes import read_volume
@@ -58,24 +60,16 @@ def surface(volumes: list[Path], output: Path, label: tuple[int, ...] | None) ->
     written: list[dict[str, Any]] = []
     failures = []
     results = progress(process_stream(extract, volumes), len(volumes), "surfaces")
-    for target, result in zip(targets, results, strict=True):
+    for source, target, result in zip(volumes, targets, results, strict=True):
         if isinstance(result, AnamodeError):
             failures.append(str(result))
             continue
         mesh, volume_ml = result
         with together():
-            write_mesh(target, mesh)
+            write_mesh(target, mesh, None if named else source)
         sizes = {"vertices": len(mesh.points), "triangles": len(mesh.faces)}
         written.append({"file": target, **sizes, "volume_ml": volume_ml})
     if failures:
         count = [f"{len(failures)} of {len(volumes)} volumes failed."] * (len(volumes) > 1)
         raise AnamodeError("\n".join(count + failures))
     return {"surfaces": written}
-
-
-def _targets(volumes: list[Path], output: Path) -> list[Path]:
-    if names.suffix(output) in SURFACE_OUTPUTS:
-        if len(volumes) > 1:
-            raise click.UsageError(f"{len(volumes)} volumes need a folder as -o, not {output}.")
-        return [output]
-    return [output / f"{name}.vtk" for name in names.subject_names(volumes)]

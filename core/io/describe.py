@@ -25,7 +25,7 @@ def _mesh(path: Path) -> dict[str, Any]:
     from anamode.core.io.meshes import read_mesh
     from anamode.core.mesh import edges, enclosed_volume, triangle_areas
 
-    mesh = read_mesh(path)
+    mesh = read_mesh(path, raw=True)
     sharing = edges(mesh.faces)[1]
     closed = bool(len(sharing) and not (sharing % 2).any())
     return {

@@ -3,14 +3,20 @@
 from pathlib import Path
 
 from anamode.core.errors import AnamodeError
+from anamode.core.io.names import PathLike
 from anamode.core.io.reading import reading
 
 
-def read_path_list(path: Path) -> list[Path]:
+def read_path_list(path: PathLike) -> list[Path]:
     """The files named, relative to the working folder. Blank lines and # comments are skipped."""
+    path = Path(path)
     with reading(path, "a list of paths"):
         paths = []
-        for number, line in enumerate(path.read_text(encoding="utf-8-sig").split("\n"), 1):
+        # The names' bytes are kept, as a file's name need not be UTF-8.
+        text = path.read_text(encoding="utf-8-sig", errors="surrogateescape")
+        if "\0" in text:
+            raise AnamodeError("not UTF-8 text; a list of paths saved as UTF-8 was expected.")
+        for number, line in enumerate(text.split("\n"), 1):
             name = line.strip()
             if not name or name.startswith("#"):
                 continue

@@ -1,6 +1,7 @@
 """Reading and writing meshes in any format, with the same checks for all."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from importlib import import_module
 from itertools import groupby, islice
 from pathlib import Path
@@ -20,7 +21,8 @@ from anamode.core.io.mesh_formats import (
     polygons,
     stl,
 )
-from anamode.core.io.outputs import Piece, write_bytes
+from anamode.core.io.names import PathLike
+from anamode.core.io.outputs import Piece, source_mark, write_bytes
 from anamode.core.io.reading import reading
 from anamode.core.mesh import Mesh, edges
 from anamode.core.resources import require_memory, thread_count, thread_stream
@@ -56,6 +58,8 @@ _TEXTS_PER_PROCESS = 16
 _UNCOUNTED = (".obj", ".inp")
 # Editing leaves a few stray vertices; a cut leaves them in proportion to the faces lost.
 _MAX_UNUSED_SHARE = 0.01
+# Surface extraction leaves a NaN vertex or two; more is damage.
+_MAX_BAD_SHARE = 0.01
 # Past this, squared lengths overflow single precision: the file is damaged, not large.
 MAX_COORDINATE = 1e15
 # Measured on a million triangles: from 4 for STL to 9 for OBJ.
@@ -64,14 +68,31 @@ _SMALL_FILE_BYTES = 10_000_000
 _EXPECTED = "a mesh"
 
 
-def read_mesh(path: Path) -> Mesh:
-    """The file's vertices in the file's order, and its faces as triangles."""
-    (mesh,) = read_meshes([path])
+def read_mesh(path: PathLike, raw: bool = False) -> Mesh:
+    """The file's vertices in the file's order, and its faces as triangles.
+
+    A `raw` mesh is one whose vertex numbers mean nothing, so a few that are not finite are dropped.
+    """
+    (mesh,) = read_meshes([path], raw)
     return mesh
 
 
-def read_meshes(paths: Sequence[Path]) -> Iterator[Mesh]:
+def read_each(paths: Sequence[PathLike], raw: bool = False) -> Iterator[Mesh | AnamodeError]:
+    """As `read_meshes`, but a bad file gives its error, and the rest are still read."""
+    done = 0
+    while done < len(paths):
+        try:
+            for mesh in read_meshes(paths[done:], raw):
+                done += 1
+                yield mesh
+        except AnamodeError as error:
+            done += 1
+            yield error
+
+
+def read_meshes(files: Iterable[PathLike], raw: bool = False) -> Iterator[Mesh]:
     """Each mesh in turn; much quicker for a cohort than one `read_mesh` after another."""
+    paths = list(map(Path, files))
     suffixes = {names.suffix(path) for path in paths}
     libraries = {module for suffix in suffixes for module in _GUARDED.get(suffix, ())}
     for module in sorted(libraries):  # loaded here, so that no child has to
@@ -82,7 +103,9 @@ def read_meshes(paths: Sequence[Path]) -> Iterator[Mesh]:
     else:
         meshes = thread_stream(_read, paths) if suffixes == {".ply"} else map(_read, paths)
     for path, mesh in zip(paths, meshes, strict=True):
-        if names.suffix(path) in _UNCOUNTED:
+        if not -MAX_COORDINATE < mesh.points.min() <= mesh.points.max() < MAX_COORDINATE:
+            mesh = _without_bad_vertices(path, mesh, raw)
+        elif names.suffix(path) in _UNCOUNTED:
             _remark_on_lost_faces(path, mesh)
         yield mesh
 
@@ -119,6 +142,25 @@ def _read_format(path: Path) -> Mesh:
     )
 
 
+def _without_bad_vertices(path: Path, mesh: Mesh, raw: bool) -> Mesh:
+    good = np.abs(mesh.points).max(axis=1) < MAX_COORDINATE
+    bad = np.flatnonzero(~good)
+    if not (raw and len(mesh.faces)) or len(bad) > _MAX_BAD_SHARE * len(good):
+        raise AnamodeError(
+            f"{path}: vertex {bad[0]} is not finite or is absurdly far: {mesh.points[bad[0]]}."
+            + f" So are {len(bad) - 1:,} more." * (len(bad) > 1)
+        )
+    warn(f"{path}: vertices that are not finite were dropped with their faces: {len(bad):,}.")
+    whole = good[mesh.faces].all(axis=1)
+    return replace(
+        mesh,
+        points=mesh.points[good],
+        faces=(np.cumsum(good) - 1)[mesh.faces[whole]],
+        point_data={name: values[good] for name, values in mesh.point_data.items()},
+        cell_data={name: values[whole] for name, values in mesh.cell_data.items()},
+    )
+
+
 def _remark_on_lost_faces(path: Path, mesh: Mesh) -> None:
     unused = len(mesh.points) - np.count_nonzero(np.bincount(mesh.faces.ravel()))
     if unused > _MAX_UNUSED_SHARE * len(mesh.points) and (edges(mesh.faces)[1] == 1).any():
@@ -134,9 +176,6 @@ def checked(mesh: Mesh) -> Mesh:
     if points.shape[1:] != (3,) or faces.shape[1:] != (3,) or not len(points):
         raise AnamodeError("it has no 3-D vertices.")
     polygons.check_counts(len(points), len(faces))
-    if not -MAX_COORDINATE < points.min() <= points.max() < MAX_COORDINATE:
-        bad = np.flatnonzero(~(np.abs(points) < MAX_COORDINATE).all(axis=1))[0]
-        raise AnamodeError(f"vertex {bad} is not finite or is absurdly far: {points[bad]}.")
     if len(faces) and not 0 <= faces.min() <= faces.max() < len(points):
         bad = faces.max() if faces.min() >= 0 else faces.min()
         raise AnamodeError(
@@ -145,9 +184,17 @@ def checked(mesh: Mesh) -> Mesh:
     return mesh
 
 
-def write_mesh(path: Path, mesh: Mesh) -> None:
-    """Only .vtk and .vtp hold point data, cell data and the `mirrored` mark."""
-    write_meshes([(path, mesh)])
+def write_mesh(path: PathLike, mesh: Mesh, source: Path | None = None) -> None:
+    """Only .vtk and .vtp hold point data, cell data and the `mirrored` mark.
+
+    A .vtk that is named after its `source` file never replaces one made from another file.
+    """
+    path = Path(path)
+    if source and names.suffix(path) == ".vtk":
+        cells, mark = legacy_writing.encode_cells(mesh), source_mark(source, path)
+        write_bytes(path, *legacy_writing.encode(mesh, cells, mark), source=source)
+    else:
+        write_meshes([(path, mesh)])
 
 
 def write_meshes(files: Iterable[tuple[Path, Mesh]]) -> None:

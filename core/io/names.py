@@ -1,10 +1,13 @@
 """File suffixes, and the subject names that come from file names. Imports nothing heavy."""
 
+import os
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
 from anamode.core.errors import AnamodeError
+
+PathLike = str | os.PathLike[str]
 
 DATA_MESH_OUTPUTS = (".vtk", ".vtp")  # these carry point and cell data
 MESH_OUTPUTS = (*DATA_MESH_OUTPUTS, ".ply", ".stl", ".obj", ".particles", ".pts")

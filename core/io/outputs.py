@@ -1,26 +1,62 @@
-"""All-or-nothing writing: files are staged under temporary names, then renamed together."""
+"""All-or-nothing writing: files are staged under temporary names, then renamed together.
 
+Every writer goes through `staged`, so what may not be replaced is decided here alone: an input of
+the running command, a write-protected file, and another subject's result.
+"""
+
+import hashlib
 import os
-from collections.abc import Iterable, Iterator
+import re
+import stat
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from anamode.core.errors import AnamodeError
+from anamode.core.io.names import PathLike, subject_names
 
 Piece = bytes | memoryview
 
 _CREATE_ATTEMPTS = 10
+_MARK = "anamode-source="
+_MARK_WITHIN_BYTES = 2048
+
+
+@dataclass(frozen=True)
+class _Staged:
+    path: Path  # as the user named it
+    temporary: Path
+    source: Path | None
 
 
 @dataclass
 class _Batch:
-    staged: dict[Path, Path] = field(default_factory=dict)  # temporary name: final name
+    staged: dict[Path, _Staged] = field(default_factory=dict)  # by final name
+    stale: list[Path] = field(default_factory=list)
     new_folders: list[Path] = field(default_factory=list)
 
 
 _current: ContextVar[_Batch | None] = ContextVar("batch", default=None)
+# The files that each running command has read. Not a context variable: threads read files too.
+_inputs: list[set[tuple[int, int]]] = []
+
+
+@contextmanager
+def protecting(inputs: Iterable[Path]) -> Iterator[None]:
+    """Inside the block, no output may replace one of `inputs`, or a file that has been read."""
+    _inputs.append({_identity(path) for path in inputs})
+    try:
+        yield
+    finally:
+        _inputs.pop()
+
+
+def note_input(path: Path) -> None:
+    """Readers call this for each file that they open."""
+    for identities in _inputs:
+        identities.add(_identity(path))
 
 
 @contextmanager
@@ -33,13 +69,18 @@ def together() -> Iterator[None]:
     token = _current.set(batch)
     try:
         yield
-        for temporary, final in batch.staged.items():
-            with _blaming(final):
-                temporary.replace(final)
+        for file in batch.staged.values():  # again, for what was read or written meanwhile
+            _check_replaceable(file.path, file.source)
+        for final, file in batch.staged.items():
+            _put_in_place(file, final)
+        for path in batch.stale:
+            if _final_name(path) not in batch.staged:
+                with _blaming(path):
+                    path.unlink(missing_ok=True)
     except BaseException:
-        for temporary in batch.staged:
+        for file in batch.staged.values():
             with suppress(OSError):
-                temporary.unlink()
+                file.temporary.unlink()
         for folder in reversed(batch.new_folders):
             with suppress(OSError):  # another job has put files there
                 folder.rmdir()
@@ -48,23 +89,37 @@ def together() -> Iterator[None]:
         _current.reset(token)
 
 
+def _put_in_place(file: _Staged, final: Path) -> None:
+    with _blaming(file.path):
+        if file.source:
+            # Unlike renaming, linking fails if the name is taken, so of two jobs one comes first.
+            with suppress(OSError):
+                final.hardlink_to(file.temporary)
+            _check_replaceable(file.path, file.source)
+        file.temporary.replace(final)
+        file.temporary.unlink(missing_ok=True)  # renaming leaves both names of one file
+
+
 @contextmanager
-def staged(path: Path) -> Iterator[Path]:
-    """A temporary name to write instead of `path`: beside it, hidden, with the same suffix."""
-    batch = _current.get()
+def staged(path: PathLike, source: Path | None = None) -> Iterator[Path]:
+    """A temporary name to write instead of `path`: beside it, hidden, with the same suffix.
+
+    With a `source`, the file must hold its `source_mark`.
+    """
+    batch, path = _current.get(), Path(path)
     if batch is None:
-        with together(), staged(path) as temporary:
+        with together(), staged(path, source) as temporary:
             yield temporary
         return
     with _blaming(path):
-        final = Path(os.path.realpath(path))
-        _check_replaceable(path)
+        final = _final_name(path, batch.staged)
+        _check_replaceable(path, source)
         temporary = final.with_name(f".anamode-{os.urandom(8).hex()}{path.suffix.lower()}")
-        batch.staged[temporary] = final
+        batch.staged[final] = _Staged(path, temporary, source)
         _create(temporary, batch)
         yield temporary
         with suppress(FileNotFoundError):  # a private file stays private when it is replaced
-            temporary.chmod(final.stat().st_mode)
+            temporary.chmod(final.stat().st_mode | stat.S_IWUSR)
 
 
 def _create(temporary: Path, batch: _Batch) -> None:
@@ -81,26 +136,52 @@ def _create(temporary: Path, batch: _Batch) -> None:
                 raise
 
 
-def write_bytes(path: Path, *pieces: Piece) -> None:
+def write_bytes(path: PathLike, *pieces: Piece, source: Path | None = None) -> None:
     # The staged file is empty already, and ext4 flushes any that is truncated as it closes.
-    with staged(path) as temporary, temporary.open("r+b") as file:
+    with staged(path, source) as temporary, temporary.open("r+b") as file:
         file.writelines(pieces)
 
 
-def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
-    """Refuse, before any slow work, outputs that clash, overwrite an input or can't be written."""
-    sources = {_identity(path) for path in inputs}
-    seen = set()
+def remove(path: Path) -> None:
+    """Delete an outdated output when the `together` block ends, unless the block writes it anew."""
+    batch = _current.get()
+    if batch is None:
+        with together():
+            return remove(path)
+    _check_replaceable(path)
+    batch.stale.append(path)
+
+
+def source_mark(source: Path, output: Path) -> str:
+    """Text for the start of a subject's result, which tells it from another subject's.
+
+    It is a hash, as folders may name patients, of the source's path below the folder that it
+    shares with the output, so that a study may be moved.
+    """
+    own = _final_name(source)
+    shared = next((up for up in _final_name(output).parents if up in own.parents), own.anchor)
+    below = own.relative_to(shared).as_posix()
+    return _MARK + hashlib.sha256(os.fsencode(below)).hexdigest()[:12]
+
+
+def subject_outputs(sources: Sequence[Path], folder: Path, suffix: str) -> list[Path]:
+    """A file in `folder` named after each source, checked as by `check_outputs`."""
+    outputs = [folder / f"{name}{suffix}" for name in subject_names(sources)]
+    check_outputs(outputs)
+    for output, source in zip(outputs, sources, strict=True):
+        _check_replaceable(output, source)
+    return outputs
+
+
+def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path] = ()) -> None:
+    """Refuse now, before any slow work, outputs that would be refused when they are written."""
+    seen: set[Path] = set()
     for path in outputs:
         with _blaming(path):
-            final = Path(os.path.realpath(path))
-            if final in seen:
-                raise AnamodeError(f"{path} is named as two outputs. Give each its own name.")
-            seen.add(final)
-            _check_replaceable(path)
-            if final.exists() and _identity(final) in sources:
-                raise AnamodeError(f"{path} is also an input. Choose another name for the output.")
-            check_folder(final.parent)
+            final = _final_name(path, seen)
+        seen.add(final)
+        _check_replaceable(path)
+        check_folder(final.parent)
 
 
 def check_folder(folder: Path) -> None:
@@ -113,10 +194,37 @@ def check_folder(folder: Path) -> None:
         raise AnamodeError(f"Cannot write in {folder}: no permission to write in {existing}.")
 
 
-def _check_replaceable(path: Path) -> None:
-    if path.exists() and not path.is_file():
-        kind = "a folder" if path.is_dir() else "a device or a pipe"
-        raise AnamodeError(f"{path} is {kind}; a file name was expected.")
+def _final_name(path: Path, taken: Container[Path] = ()) -> Path:
+    """Links to folders are followed. A link to a file is not: git-annex keeps its store so."""
+    final = Path(os.path.realpath(path.parent), path.name)
+    if final in taken:
+        raise AnamodeError(f"{path} is named as two outputs. Give each its own name.")
+    return final
+
+
+def _check_replaceable(path: Path, source: Path | None = None) -> None:
+    with _blaming(path):
+        if not path.exists():
+            return
+        if not path.is_file():
+            kind = "a folder" if path.is_dir() else "a device or a pipe"
+            raise AnamodeError(f"{path} is {kind}; a file name was expected.")
+        if any(_identity(path) in identities for identities in _inputs):
+            raise AnamodeError(f"{path} is also an input. Choose another name for the output.")
+        # `access` alone would let root replace anything.
+        if not (path.is_symlink() or (path.stat().st_mode & 0o222 and os.access(path, os.W_OK))):
+            raise AnamodeError(f"{path} is write-protected. Delete it, or choose another name.")
+        if source and _mark_in(path) not in (None, source_mark(source, path)):
+            raise AnamodeError(
+                f"{path} is the result of another file than {source}. Give files of one name to "
+                "one command, or give each its own output; to replace that result, delete it."
+            )
+
+
+def _mark_in(path: Path) -> str | None:
+    with path.open("rb") as file:
+        found = re.search(rf"{_MARK}[0-9a-f]+", file.read(_MARK_WITHIN_BYTES).decode("latin-1"))
+    return found and found[0]
 
 
 def _identity(path: Path) -> tuple[int, int]:

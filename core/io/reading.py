@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from anamode.core.errors import AnamodeError, about
+from anamode.core.io.outputs import note_input
 
 _DETAIL_CHARACTERS = 200
 
@@ -17,6 +18,7 @@ def reading(path: Path, expected: str) -> Iterator[None]:
         try:
             if path.stat().st_size == 0 and path.is_file():
                 raise AnamodeError(f"the file is empty; {expected} was expected.")
+            note_input(path)
             yield
         except (AnamodeError, ImportError):  # a library that won't load is no fault of the file
             raise

@@ -30,9 +30,12 @@ class Mesh:
 
     def in_space(self, space: str) -> "Mesh":
         """The same surface in `space`; unchanged unless both spaces are stated and differ."""
-        if not space or not self.space or space == self.space:
-            return self
-        return replace(self, points=self.points * HALF_TURN, space=space)
+        return self.placed_in(space) if space and self.space else self
+
+    def placed_in(self, space: str) -> "Mesh":
+        """The same surface in `space`. As in 3D Slicer, a space that is not stated is LPS."""
+        turned = (space == "RAS") != (self.space == "RAS")
+        return replace(self, points=self.points * HALF_TURN if turned else self.points, space=space)
 
     @property
     def colouring(self) -> tuple[bool, str | None]:

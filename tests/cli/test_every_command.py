@@ -1,6 +1,9 @@
 import ast
+import shutil
 import subprocess
 import sys
+import tomllib
+from pathlib import Path
 
 import pytest
 
@@ -48,3 +51,24 @@ def test_data_flows_one_way(root, package, forbidden):
             if isinstance(node, ast.Call):
                 called = ast.unparse(node.func).rpartition(".")[2]
                 assert called not in ("print", "exit", "open", "write_bytes", "read_bytes"), path
+
+
+def test_no_command_replaces_an_input_that_has_the_name_of_an_output(run, root, tmp_path):
+    femurs = root / "data-samples/femurs"
+    meshes = sorted(femurs.glob("*.vtk"))
+    faces = Path(shutil.copyfile(meshes[0], tmp_path / "difference.vtk"))
+    groups = ["--table", femurs / "subjects.csv", "--by", "group", "--permutations", 19]
+    result = run("compare-groups", *meshes, *groups, "--faces", faces, "-o", tmp_path, code=1)
+    assert "also an input" in result.stderr
+    assert list(tmp_path.iterdir()) == [faces] and faces.read_bytes() == meshes[0].read_bytes()
+
+    (tmp_path / "list.npz").write_text("\n".join(map(str, meshes)))
+    result = run("fit-pca", f"@{tmp_path}/list.npz", "-o", tmp_path / "list.npz", code=1)
+    assert "also an input" in result.stderr
+
+
+def test_every_package_is_installed(root):
+    listed = tomllib.loads((root / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    folders = {path.parent for top in ("cli", "core") for path in (root / top).rglob("*.py")}
+    found = {".".join(["anamode", *folder.relative_to(root).parts]) for folder in folders}
+    assert set(listed) == {"anamode", *found}

@@ -14,7 +14,7 @@ from volume_files import save
 ANAMODE = [sys.executable, "-c", "from anamode.cli.main import run; run()"]
 # A command that stages two files, says so, and then does what the test asks.
 PAUSING = """
-import sys, time, click
+import select, sys, click
 from pathlib import Path
 from anamode.cli.running import Command
 from anamode.core.io.outputs import write_bytes
@@ -25,7 +25,9 @@ class Finaliser:
 
 def wait():
     print("staged", flush=True)
-    sys.stdin.readline()
+    # In turns: a signal that comes just before a blocking call is handled only after it.
+    while not select.select([sys.stdin], [], [], 0.05)[0]:
+        pass
 
 @click.command(cls=Command)
 def job():
@@ -51,6 +53,8 @@ def call(*args, cwd, limits=(), program=ANAMODE, **kwargs):
             resource.setrlimit(kind, (value, value))
 
     kwargs = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **kwargs}
+    if limits:  # Python caches bytecode that a size limit has cut short, and fails on it later
+        kwargs["env"] = {**kwargs.get("env", os.environ), "PYTHONDONTWRITEBYTECODE": "1"}
     command = [*program, *map(str, args)]
     return subprocess.run(command, cwd=cwd, preexec_fn=set_limits, text=True, timeout=300, **kwargs)
 
@@ -183,3 +187,29 @@ for suffix in names.VOLUME_OUTPUTS:
     first = contents(tmp_path / "first")
     assert len(first) == 12 and first == contents(tmp_path / "second")
     assert first["a.nii.gz"][4:8] == first["a.mgz"][4:8] == bytes(4)  # gzip's time stamp
+
+
+def test_a_premature_end_of_file_is_reported_with_its_cause(tmp_path):
+    script = PAUSING.format(action='raise EOFError("marshal data too short")')
+    result = call(script, program=[sys.executable, "-c"], cwd=tmp_path)
+    assert result.returncode == 1 and "marshal data too short" in result.stderr
+
+
+@pytest.mark.parametrize("closed", [">&-", "<&- >&- 2>&-"])
+def test_closed_streams_stop_only_a_command_whose_result_is_text(root, tmp_path, closed):
+    shell = ["sh", "-c", f'"$@" {closed}', "sh", *ANAMODE]
+    meshes = sorted(root.glob("data-samples/femurs/*.vtk"))
+    assert (
+        call("fit-pca", *meshes, "-o", "a.npz", "-q", program=shell, cwd=tmp_path).returncode == 0
+    )
+    assert contents(tmp_path).keys() == {"a.npz"}
+    assert call("info", "a.npz", program=shell, cwd=tmp_path).returncode == 1
+
+
+def test_a_file_name_in_another_encoding_is_read_written_and_printed(tmp_path):
+    name = os.fsdecode("fémur".encode("latin-1"))
+    save(tmp_path / f"{name}.nii", np.ones((3, 3, 3), np.uint8))
+    (tmp_path / "list").write_bytes(os.fsencode(f"{name}.nii"))
+    strict = {"env": {**os.environ, "PYTHONIOENCODING": "utf-8"}, "errors": "surrogateescape"}
+    assert f"{name}.vtk" in call("surface", "@list", "-o", ".", cwd=tmp_path, **strict).stdout
+    assert "closed: True" in call("info", f"{name}.vtk", cwd=tmp_path).stdout

@@ -59,3 +59,19 @@ def test_an_output_that_cannot_hold_the_meshes_is_bad_usage(run, tmp_path, count
     sources = [write_labels(tmp_path / f"{index}.nii") for index in range(count)]
     assert name in run("surface", *sources, "--label", 1, "-o", tmp_path / name, code=2).stderr
     assert not (tmp_path / name).exists()
+
+
+def test_a_job_replaces_its_own_result_and_no_other_subjects(run, tmp_path):
+    study = tmp_path / "study"
+    study.mkdir()
+    first, second = (write_labels(study / f"sub-{n}/femur.nii.gz", n) for n in (6, 12))
+    run("surface", first, "--label", 1, "-o", study / "out")
+    before = (study / "out/femur.vtk").read_bytes()
+    assert (
+        "another file" in run("surface", second, "--label", 1, "-o", study / "out", code=1).stderr
+    )
+    assert (study / "out/femur.vtk").read_bytes() == before
+
+    moved = study.rename(tmp_path / "moved")
+    run("surface", write_labels(moved / "sub-6/femur.nii.gz", 8), "--label", 1, "-o", moved / "out")
+    assert (moved / "out/femur.vtk").read_bytes() != before

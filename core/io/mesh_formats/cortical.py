@@ -25,11 +25,11 @@ def read_gifti(path: Path) -> Mesh:
         raise AnamodeError("this GIFTI file does not hold one surface of points and triangles.")
     corners = faces[0].data
     triangles = polygons.triangulate(corners.ravel(), np.full(len(corners), 3))
-    return Mesh(points[0].data.astype(float), triangles)
+    return Mesh(points[0].data.astype(float), triangles, "RAS")
 
 
 def read_freesurfer(path: Path) -> Mesh:
     from nibabel.freesurfer.io import read_geometry
 
     points, faces = read_geometry(path)
-    return Mesh(points.astype(float), faces.astype(np.int64))
+    return Mesh(points.astype(float), faces.astype(np.int64), "RAS")

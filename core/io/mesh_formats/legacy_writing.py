@@ -30,9 +30,9 @@ def encode_cells(mesh: Mesh) -> tuple[Piece, ...]:
     return _section(f"{kind} {len(cells)} {cells.size}", cells, "int")
 
 
-def encode(mesh: Mesh, cells: tuple[Piece, ...]) -> Iterator[Piece]:
-    """The whole file, given `encode_cells` of any mesh with these faces."""
-    title, (on_cells, shown) = tags.banner(mesh.space), mesh.colouring
+def encode(mesh: Mesh, cells: tuple[Piece, ...], mark: str = "") -> Iterator[Piece]:
+    """The whole file, given `encode_cells` of any mesh with these faces; `mark` joins its title."""
+    title, (on_cells, shown) = f"{tags.banner(mesh.space)} {mark}".strip(), mesh.colouring
     yield f"# vtk DataFile Version 4.2\n{title}\nBINARY\nDATASET POLYDATA\n".encode()
     yield from _field({"mirrored": np.ones(1, int)} if mesh.mirrored else {})
     yield from _section(f"POINTS {len(mesh.points)} double", mesh.points, "double")

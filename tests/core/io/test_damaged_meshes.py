@@ -12,7 +12,8 @@ from mesh_files import FACES, MIXED, POINTS, WRITERS, is_the_torus, line, obj, p
 
 from anamode.core.errors import AnamodeError, AnamodeWarning
 from anamode.core.io import isolation
-from anamode.core.io.meshes import PARSERS, read_mesh, read_meshes
+from anamode.core.io.meshes import PARSERS, read_each, read_mesh, read_meshes, write_mesh
+from anamode.core.mesh import Mesh
 
 pytestmark = pytest.mark.filterwarnings("ignore::anamode.core.errors.AnamodeWarning")
 
@@ -172,3 +173,13 @@ def test_the_damaged_one_of_a_cohort_is_named(tmp_path):
     paths[1].write_bytes(paths[1].read_bytes()[:500])
     with pytest.raises(AnamodeError, match=r"vtk42_binary\.vtk: cannot be read"):
         list(read_meshes(paths))
+
+
+def test_only_a_raw_mesh_loses_a_bad_vertex_and_a_bad_file_costs_no_other(tmp_path):
+    points = np.vstack([[np.nan, 0, 0], *[POINTS] * 9])
+    write_mesh(tmp_path / "a.ply", Mesh(points, np.vstack([[0, 1, 2], FACES + 1])))
+    with pytest.warns(AnamodeWarning, match="dropped"):
+        mesh = read_mesh(tmp_path / "a.ply", raw=True)
+    np.testing.assert_array_equal(mesh.points[mesh.faces], POINTS[FACES])
+    error, whole = read_each([tmp_path / "a.ply", written(tmp_path, "vtk.obj")])
+    assert "a.ply: vertex 0 is not finite" in str(error) and is_the_torus(whole)

@@ -262,3 +262,12 @@ def test_meshes_written_together_have_the_bytes_that_they_have_alone(tmp_path, s
     for path, mesh in files.items():
         write_mesh(tmp_path / f"alone{suffix}", mesh)
         assert path.read_bytes() == (tmp_path / f"alone{suffix}").read_bytes()
+
+
+def test_as_in_slicer_no_tag_means_lps_and_cortical_formats_are_ras(tmp_path):
+    cortex = read_mesh(written(tmp_path, "ascii.gii"))
+    untagged = cortex.placed_in("")
+    assert (cortex.space, untagged.space) == ("RAS", "")
+    np.testing.assert_array_equal(untagged.points, POINTS * [-1, -1, 1])
+    np.testing.assert_array_equal(untagged.placed_in("LPS").points, untagged.points)
+    np.testing.assert_array_equal(untagged.placed_in("RAS").points, POINTS)

@@ -3,11 +3,21 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from threading import Barrier
 
 import pytest
 
 from anamode.core.errors import AnamodeError
-from anamode.core.io.outputs import check_folder, check_outputs, together, write_bytes
+from anamode.core.io.outputs import (
+    check_folder,
+    check_outputs,
+    protecting,
+    remove,
+    source_mark,
+    together,
+    write_bytes,
+)
+from anamode.core.io.reading import reading
 
 NOBODY = 65534
 
@@ -51,12 +61,49 @@ def test_a_pipe_is_not_replaced_by_a_file(tmp_path):
     assert (tmp_path / "pipe").is_fifo()
 
 
-def test_a_link_is_written_through_and_a_private_file_stays_private(tmp_path):
-    (tmp_path / "real.csv").touch(0o600)
-    (tmp_path / "link.csv").symlink_to("real.csv")
+@pytest.mark.parametrize("present", [True, False])
+def test_a_link_is_replaced_and_what_it_led_to_is_kept(tmp_path, present):
+    if present:  # as in git-annex's store
+        (tmp_path / "stored").write_bytes(b"old")
+        (tmp_path / "stored").chmod(0o400)
+    (tmp_path / "link.csv").symlink_to("stored")
     write_bytes(tmp_path / "link.csv", b"new")
-    assert (tmp_path / "real.csv").read_bytes() == b"new"
-    assert (tmp_path / "real.csv").stat().st_mode & 0o777 == 0o600
+    expected = {"link.csv": b"new", **({"stored": b"old"} if present else {})}
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == expected
+
+
+def test_a_private_file_stays_private_and_a_write_protected_one_is_kept(tmp_path):
+    path = tmp_path / "a.csv"
+    path.touch(0o600)
+    write_bytes(path, b"first")
+    assert path.stat().st_mode & 0o777 == 0o600
+    path.chmod(0o444)
+    with pytest.raises(AnamodeError, match="write-protected"):
+        write_bytes(path, b"second")
+    assert path.read_bytes() == b"first"
+
+
+def test_a_file_that_a_command_reads_is_not_replaced_even_if_it_is_read_last(tmp_path):
+    (tmp_path / "a.csv").write_bytes(b"old")
+    with pytest.raises(AnamodeError, match="also an input"), protecting([]), together():
+        write_bytes(tmp_path / "a.csv", b"new")
+        with reading(tmp_path / "a.csv", "a table"):
+            pass
+    assert (tmp_path / "a.csv").read_bytes() == b"old"
+
+
+def test_of_subjects_with_one_name_only_the_first_gets_it_when_their_jobs_race(tmp_path):
+    def job(number):
+        source, output = tmp_path / f"sub-{number}/femur.nii", tmp_path / "out/femur.txt"
+        with suppress(AnamodeError), together():
+            write_bytes(output, source_mark(source, output).encode(), source=source)
+            everyone.wait()
+        return output.read_text() == source_mark(source, output)
+
+    everyone = Barrier(8)
+    with ThreadPoolExecutor(8) as pool:
+        assert sum(pool.map(job, range(8))) == 1
+    assert names_in(tmp_path) == ["out", "out/femur.txt"]
 
 
 def test_the_longest_name_that_the_folder_takes_can_be_written(tmp_path):
@@ -99,19 +146,19 @@ def test_a_job_survives_a_failing_neighbour_that_removes_their_new_folder(tmp_pa
 def test_an_output_that_is_an_input_under_another_name_is_refused(tmp_path, alias):
     (tmp_path / "scan.nii").touch()
     alias(tmp_path / "labels.nii", tmp_path / "scan.nii")
-    with pytest.raises(AnamodeError, match="also an input"):
-        check_outputs([tmp_path / "labels.nii"], [tmp_path / "scan.nii"])
+    with pytest.raises(AnamodeError, match="also an input"), protecting([tmp_path / "scan.nii"]):
+        check_outputs([tmp_path / "labels.nii"])
 
 
 def test_two_outputs_of_one_name_are_refused(tmp_path):
     with pytest.raises(AnamodeError, match="two outputs"):
-        check_outputs([tmp_path / "a.csv", tmp_path / "b/../a.csv"], [])
+        check_outputs([tmp_path / "a.csv", tmp_path / "b/../a.csv"])
 
 
 def test_a_file_in_the_way_of_the_folder_is_named(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(AnamodeError, match="file is a file, not a folder"):
-        check_outputs([tmp_path / "file/new/a.csv"], [])
+        check_outputs([tmp_path / "file/new/a.csv"])
 
 
 @pytest.fixture
@@ -132,3 +179,16 @@ def test_an_unwritable_folder_is_refused_early_and_late(locked):
         check_folder(locked / "new")
     with pytest.raises(AnamodeError, match=r"a\.csv: Permission denied"):
         write_bytes(locked / "a.csv", b"a")
+
+
+def test_an_outdated_file_goes_only_if_the_new_ones_come(tmp_path):
+    for name in "abc":
+        (tmp_path / name).touch()
+    with suppress(KeyError), together():
+        remove(tmp_path / "a")
+        raise KeyError
+    with together():
+        remove(tmp_path / "b")
+        remove(tmp_path / "c")
+        write_bytes(tmp_path / "c", b"new")
+    assert names_in(tmp_path) == ["a", "c"]
