@@ -20,7 +20,8 @@ VOLUME_INPUTS = (*NIBABEL_VOLUMES, *(f"{name}.gz" for name in NIBABEL_VOLUMES), 
 def suffix(path: Path) -> str:
     """The format's suffix in lower case, such as ".vtk" or ".nii.gz"."""
     last = path.suffix.lower()
-    return Path(path.stem).suffix.lower() + last if last == ".gz" else last
+    both = Path(path.stem).suffix.lower() + last
+    return both if last == ".gz" or both == ".mrk.json" else last
 
 
 def stem(path: Path) -> str:

@@ -1,0 +1,1 @@
+"""The landmark formats. Each reader returns the file's specimens, with NaN for missing points."""

@@ -1,0 +1,155 @@
+"""Landmarks in a CSV table: a row for each point, or a row for each specimen."""
+
+import math
+import re
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+from anamode.core.errors import AnamodeError
+from anamode.core.io.landmark_formats.coordinates import MISSING, point
+from anamode.core.io.sheets import Row, Sheet, find_sheet, folded, is_missing, number, splittings
+from anamode.core.shape.landmarks import Landmarks
+
+# 3D Slicer's tables name their axes after their space.
+_AXES = {"": "xyz", "LPS": "lps", "RAS": "ras"}
+_SPECIMEN_TITLES = (
+    *("specimen", "specimen_id", "subject", "subject_id", "individual"),
+    *("id", "name", "sample", "file", "image"),
+)
+_LABEL_TITLES = ("landmark", "label", "lm", "point", "name", "id")
+_UNITS = r"(?:[\s_]*[(\[]\w+[)\]]|_[cum]m)?"
+_NUMBERED = re.compile(r"([xyz])[\s_.-]?(\d+)")
+_LABELLED = re.compile(r"(.*\d|.+(?=[\s_.-]))[\s_.-]?([xyz])")
+
+
+def read(path: Path) -> list[Landmarks]:
+    sheet = find_sheet(path, lambda header: bool(_axes(header) or _wide_columns(header)))
+    if sheet is None:
+        return [_bare(path)]
+    sheet.require_no_overflow()
+    if columns := _wide_columns(sheet.header):
+        return _wide(sheet, columns)
+    ((space, places),) = _axes(sheet.header).items()
+    return _long(sheet, places, space)
+
+
+def _axes(header: list[str]) -> dict[str, list[int]]:
+    """The columns of the coordinates, under the space that their titles imply."""
+    titles = [re.sub(f"{_UNITS}$", "", folded(title)) for title in header]
+    for space, axes in _AXES.items():
+        # The last of a title, since R calls a column of row numbers X.
+        places = {title: place for place, title in enumerate(titles)}
+        found = [places[axis] for axis in axes if axis in places]
+        if len(found) == 3 or {"x", "y"} <= set(axes) & set(titles):
+            return {space: found}
+    return {}
+
+
+def _wide_columns(header: list[str]) -> dict[str, list[int]]:
+    """Each landmark's columns, from titles such as x1, y1 or nasion_x, nasion_y."""
+    columns: dict[str, dict[str, int]] = {}
+    for place, title in enumerate(map(folded, header)):
+        if match := _NUMBERED.fullmatch(title):
+            columns.setdefault(match[2], {})[match[1]] = place
+        elif match := _LABELLED.fullmatch(title):
+            columns.setdefault(match[1], {})[match[2]] = place
+    columns = {label: axes for label, axes in columns.items() if len(axes) > 1}
+    if len(columns) < 3:
+        return {}
+    needed = "xyz" if any("z" in axes for axes in columns.values()) else "xy"
+    for label, axes in columns.items():
+        if len(axes) < len(needed):
+            raise AnamodeError(f"landmark {label} lacks a column for one of {', '.join(needed)}.")
+    return {label: [axes[axis] for axis in needed] for label, axes in columns.items()}
+
+
+def _first_of(sheet: Sheet, titles: tuple[str, ...]) -> list[int]:
+    """The columns with these titles, in the titles' order."""
+    return [place for title in titles for place in sheet.places(title)]
+
+
+def _wide(sheet: Sheet, columns: dict[str, list[int]]) -> list[Landmarks]:
+    first = [0] * all(0 not in places for places in columns.values())
+    naming = (_first_of(sheet, _SPECIMEN_TITLES) + first)[:1]
+    return [
+        Landmarks(
+            np.array([point([row[p] for p in places], line) for places in columns.values()]),
+            tuple(columns),
+            name="".join(row[place].removeprefix("'") for place in naming),
+        )
+        for line, row in sheet.rows
+        if any(row)
+    ]
+
+
+def _long(sheet: Sheet, places: list[int], space: str) -> list[Landmarks]:
+    def repeats(place: int) -> bool:
+        cells = [row[place] for _, row in sheet.rows]
+        return any(cells) and 2 * len(set(cells)) <= len(cells)
+
+    naming = list(filter(repeats, _first_of(sheet, _SPECIMEN_TITLES)))[:1]
+    labelling = [place for place in _first_of(sheet, _LABEL_TITLES) if place not in naming][:1]
+    if not naming and any(map(repeats, labelling)):
+        raise AnamodeError("its landmarks repeat. Name each row's specimen in a column `specimen`.")
+    placed = sheet.places("defined")
+    specimens: dict[str, list[tuple[str, list[float]]]] = {}
+    # With nothing to name it, a missing point is a row of empty cells.
+    filled = [(line, row) for line, row in sheet.rows if any(row) or not naming + labelling]
+    for line, row in filled:
+        name, label = ("".join(row[place] for place in found) for found in (naming, labelling))
+        if naming and not name:
+            raise AnamodeError(f"line {line} names no specimen.")
+        skipped = any(row[place] == "0" for place in placed)
+        at = MISSING if skipped else point([row[place] for place in places], line)
+        specimens.setdefault(name, []).append((label, at))
+    if len(specimens) > 1 and labelling:
+        labels = tuple(dict.fromkeys(row[labelling[0]] for _, row in filled))
+        specimens = {name: _by_label(name, rows, labels) for name, rows in specimens.items()}
+    return [
+        Landmarks(np.array([at for _, at in rows]), tuple(label for label, _ in rows), space, name)
+        for name, rows in specimens.items()
+    ]
+
+
+def _by_label(
+    name: str, rows: list[tuple[str, list[float]]], labels: tuple[str, ...]
+) -> list[tuple[str, list[float]]]:
+    """A row for each of `labels`. One that the specimen lacks is missing."""
+    ((label, count),) = Counter(label for label, _ in rows).most_common(1)
+    if count > 1:
+        raise AnamodeError(f"{name} has {count} rows for landmark '{label}'.")
+    points = dict(rows)
+    return [(label, points.get(label, MISSING)) for label in labels]
+
+
+def _bare(path: Path) -> Landmarks:
+    """Two or three columns of numbers, perhaps after labels, and under any header or none."""
+    fitting = [found for rows in splittings(path) if (found := _numeric_rows(rows))]
+    if len(fitting) != 1:
+        raise AnamodeError(
+            "it has no columns x, y and z, or x1, y1, z1, x2 and so on, as a table of landmarks "
+            "does. A table of subjects goes with --table."
+        )
+    (rows,) = fitting
+    if rows[0][1] in (["0", "1"], ["0", "1", "2"], ["", "0", "1"], ["", "0", "1", "2"]):
+        rows = rows[1:]  # pandas' header
+    first = [cells[0] for _, cells in rows]
+    counts = [[str(n + start) for n in range(len(rows))] for start in (0, 1)]
+    labelled = len(rows[0][1]) == 4 or first in counts or not all(map(_is_coordinate, first))
+    points = [point(cells[labelled:], line) for line, cells in rows]
+    return Landmarks(np.array(points), tuple(first) if labelled else ())
+
+
+def _numeric_rows(rows: list[Row]) -> list[Row]:
+    """The rows from the first that ends in two numbers, if they all do and are of one width."""
+    numeric = [len(cells) > 1 and all(map(_is_coordinate, cells[-2:])) for _, cells in rows]
+    starts = (n for n, (_, cells) in enumerate(rows) if numeric[n] and any(cells[1:]))
+    start = next(starts, len(rows))
+    even = {len(cells) for _, cells in rows[start:]} in ({2}, {3}, {4})
+    return rows[start:] if even and all(numeric[start:]) else []
+
+
+def _is_coordinate(cell: str) -> bool:
+    return is_missing(cell) or not math.isnan(number(cell))

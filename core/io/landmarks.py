@@ -1,0 +1,90 @@
+"""Reading and writing landmark files, with the same checks for every format."""
+
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from anamode.core.errors import AnamodeError
+from anamode.core.io.landmark_formats import pts, slicer, table, tps
+from anamode.core.io.meshes import MAX_COORDINATE
+from anamode.core.io.names import PathLike
+from anamode.core.io.outputs import source_mark, write_bytes
+from anamode.core.io.reading import reading
+from anamode.core.shape.landmarks import Landmarks
+
+_READERS = {
+    ".json": slicer.read_json,
+    ".fcsv": slicer.read_fcsv,
+    ".tps": tps.read,
+    ".pts": pts.read,
+    ".csv": table.read,
+    ".tsv": table.read,
+}
+SUFFIXES = (".mrk.json", *_READERS)
+
+
+def is_landmark_file(path: PathLike) -> bool:
+    """False for a .pts with no header, which is a bare point list and is read as a mesh."""
+    path = Path(path)
+    if path.suffix.lower() != ".pts":
+        return path.suffix.lower() in _READERS
+    with reading(path, "a list of points"):
+        return pts.has_header(path)
+
+
+def read_landmarks(path: PathLike) -> Landmarks:
+    """The landmarks of a file that holds one specimen."""
+    first, *others = read_specimens(path)
+    if others:
+        raise AnamodeError(f"{path} holds {len(others) + 1} specimens, and one was expected.")
+    return first
+
+
+def read_specimens(path: PathLike) -> list[Landmarks]:
+    """Every specimen of a landmark file. Several have distinct names, or are numbered from 1."""
+    path = Path(path)
+    if path.suffix.lower() in (".pts", ".particles") and not is_landmark_file(path):
+        from anamode.core.io.meshes import read_mesh
+
+        return [Landmarks(read_mesh(path).points)]
+    with reading(path, "a file of landmarks"), np.errstate(all="ignore"):
+        if path.suffix.lower() not in _READERS:
+            raise AnamodeError(f"a landmark file's name ends in {', '.join(SUFFIXES)}.")
+        specimens = _READERS[path.suffix.lower()](path)
+        if not specimens:
+            raise AnamodeError("it has no landmarks.")
+        return list(map(_checked, _named(specimens) if len(specimens) > 1 else specimens))
+
+
+def _named(specimens: list[Landmarks]) -> list[Landmarks]:
+    names = Counter(specimen.name for specimen in specimens)
+    if set(names) == {""}:
+        return [replace(specimen, name=str(n)) for n, specimen in enumerate(specimens, 1)]
+    ((name, count),) = names.most_common(1)
+    if count > 1 or "" in names:
+        fault = "a specimen has no name" if "" in names else f"{count} specimens are named '{name}'"
+        raise AnamodeError(f"{fault}. Give each an ID of its own.")
+    return specimens
+
+
+def _checked(specimen: Landmarks) -> Landmarks:
+    who = f"specimen {specimen.name}" if specimen.name else "it"
+    if not specimen.points.size or not specimen.observed.any():
+        raise AnamodeError(f"{who} has no landmarks.")
+    if (np.abs(specimen.points) > MAX_COORDINATE).any():
+        raise AnamodeError(f"{who} has a landmark that is absurdly far.")
+    points = np.where(specimen.observed[:, None], specimen.points, np.nan)
+    return replace(specimen, points=points, labels=specimen.labels * any(specimen.labels))
+
+
+def write_landmarks(path: PathLike, landmarks: Landmarks, source: Path | None = None) -> None:
+    """As 3D Slicer's .mrk.json. A space that is not stated is written as LPS.
+
+    With a `source`, the file never replaces the result of another.
+    """
+    if not str(path).lower().endswith(".json"):
+        raise AnamodeError(f"{path}: landmarks are written as .mrk.json.")
+    mark = f" {source_mark(source, Path(path))}" if source else ""
+    write_bytes(path, slicer.encode(landmarks, f"anamode output.{mark}"), source=source)

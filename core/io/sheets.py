@@ -1,0 +1,122 @@
+"""Reading tables as people save them: CSV with any usual delimiter, or an Excel workbook."""
+
+import csv
+import io
+import math
+import re
+import unicodedata
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from anamode.core.errors import AnamodeError
+
+_DELIMITERS = ",;\t|"
+_MISSING = re.compile(r"|n/?a|<na>|nan|null|missing|[-?.]|#(n/a|div/0!|value!|ref!|num!|name\?)")
+
+Row = tuple[int, list[str]]  # the line number and the cells
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A `header`, and the `rows` under it, none shorter than the header."""
+
+    header: list[str]
+    rows: list[Row]
+
+    def places(self, *titles: str) -> list[int]:
+        """The columns with any of these titles, whatever their case."""
+        wanted = set(map(folded, titles))
+        return [place for place, title in enumerate(self.header) if folded(title) in wanted]
+
+    def place(self, title: str) -> int:
+        places = self.places(title)
+        if len(places) != 1:
+            raise AnamodeError(
+                f"it has {len(places) or 'no'} column(s) named '{title}'; its columns are "
+                f"{', '.join(filter(None, self.header))}."
+            )
+        return places[0]
+
+    def require_no_overflow(self) -> None:
+        for line, row in self.rows:
+            if any(row[len(self.header) :]):
+                raise AnamodeError(
+                    f"line {line} has more cells than the header; quote any with commas."
+                )
+
+
+def find_sheet(path: Path, is_header: Callable[[list[str]], bool]) -> Sheet | None:
+    """The table under the first row that `is_header` accepts; a title above it is skipped."""
+    found = []
+    for rows in splittings(path):
+        for place, (_, header) in enumerate(rows):
+            if is_header(header):
+                body = [(n, row + [""] * (len(header) - len(row))) for n, row in rows[place + 1 :]]
+                found.append(Sheet(header, body))
+                break
+    if len(found) > 1 and _is_workbook(path):
+        raise AnamodeError(f"{len(found)} of its sheets hold such a table. Save the one to use.")
+    return max(found, key=lambda sheet: len(sheet.header), default=None)
+
+
+def splittings(path: Path) -> Iterator[list[Row]]:
+    """The rows, for each sheet of a workbook or each delimiter of a text.
+
+    Blank lines are left out, and so are rows of empty cells at either end.
+    """
+    for rows in _worksheets(path) if _is_workbook(path) else _delimited(path):
+        stripped = [(line, [cell.strip() for cell in row]) for line, row in rows]
+        filled = [place for place, (_, row) in enumerate(stripped) if any(row)] or [0, -1]
+        yield [(n, row) for n, row in stripped[filled[0] : filled[-1] + 1] if row[1:] or any(row)]
+
+
+def _is_workbook(path: Path) -> bool:
+    return path.suffix.lower() in (".xlsx", ".xlsm")
+
+
+def _delimited(path: Path) -> Iterator[list[Row]]:
+    text = path.read_text(encoding="utf-8-sig")
+    for delimiter in [mark for mark in _DELIMITERS if mark in text] or ",":
+        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+        yield [(reader.line_num, row) for row in reader]
+
+
+def _worksheets(path: Path) -> Iterator[list[Row]]:
+    from openpyxl import load_workbook
+
+    for sheet in load_workbook(path, data_only=True).worksheets:
+        rows = enumerate(sheet.iter_rows(values_only=True), 1)
+        yield [(line, ["" if cell is None else str(cell) for cell in row]) for line, row in rows]
+
+
+def folded(text: str) -> str:
+    """`text` without the differences of case, spacing and encoding that people don't mean."""
+    return unicodedata.normalize("NFC", " ".join(text.split()).casefold())
+
+
+def is_missing(cell: str) -> bool:
+    return bool(_MISSING.fullmatch(folded(cell)))
+
+
+def number(cell: str) -> float:
+    """The finite number, with a decimal point or comma; NaN if it is not one."""
+    try:
+        value = float(cell.replace(",", ".").replace("\u2212", "-").replace("_", "?"))
+    except ValueError:
+        return math.nan
+    return value if math.isfinite(value) else math.nan
+
+
+def numbers(cells: list[str]) -> list[float]:
+    """A column's numbers, with NaN also where a mark may be a separator of thousands."""
+    values = list(map(number, cells))
+    # Beside 987, "1,234" or "1.234" may be in thousands. A column wholly in thousands is
+    # merely rescaled by reading it as fractions, which changes no statistic.
+    for mark in ",.":
+        marked = [cell for cell in cells if mark in cell]
+        plain = [abs(v) for v, cell in zip(values, cells, strict=True) if mark not in cell]
+        thousands = rf"[-+]?[1-9]\d{{0,2}}[{mark}]\d{{3}}"
+        if any(v >= 100 for v in plain) and all(re.fullmatch(thousands, c) for c in marked):
+            values = [math.nan if mark in c else v for v, c in zip(values, cells, strict=True)]
+    return values
