@@ -21,10 +21,10 @@ from vtkmodules.vtkCommonDataModel import vtkGenericCell, vtkStaticCellLocator
 from anamode.core.arrays import Floats, Ints
 from anamode.core.io.meshes import read_meshes
 from anamode.core.mesh import Mesh, area_vectors, lengths, triangle_areas
+from anamode.core.mesh.cleaning import clean_surface
 from anamode.core.mesh.polydata import polydata
-from anamode.core.shape.correspondence.cleaning import clean_surface
+from anamode.core.mesh.remeshing import remesh
 from anamode.core.shape.correspondence.cohort import Fit, correspond
-from anamode.core.shape.correspondence.remeshing import remesh
 from anamode.core.shape.correspondence.template import most_typical, prepare_template
 from anamode.core.shape.population import Population, aligned
 from anamode.core.shape.statistics.evaluation import evaluate

@@ -16,7 +16,7 @@ from anamode.core.io.outputs import check_outputs, together
 
 if TYPE_CHECKING:
     from anamode.core.mesh import Mesh
-    from anamode.core.shape.correspondence.cleaning import Surface
+    from anamode.core.mesh.cleaning import Surface
     from anamode.core.shape.correspondence.cohort import Fit
 
 # Fewer vertices than this cannot hold a bone's shape, or tell its ends apart.
@@ -128,8 +128,8 @@ def _read_subjects(
 
     Last comes the one space that the surfaces are in: `space`, or else the first one stated.
     """
+    from anamode.core.mesh.cleaning import clean_surface
     from anamode.core.resources import thread_stream
-    from anamode.core.shape.correspondence.cleaning import clean_surface
 
     spaces: dict[int, str] = {}
 

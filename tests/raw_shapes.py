@@ -9,11 +9,11 @@ from vtkmodules.vtkCommonCore import reference
 from vtkmodules.vtkCommonDataModel import vtkStaticCellLocator
 
 from anamode.core.mesh import Mesh, area_vectors, lengths
+from anamode.core.mesh.cleaning import clean_surface
 from anamode.core.mesh.polydata import polydata
+from anamode.core.mesh.remeshing import remesh
 from anamode.core.phantom.femurs import femurs
-from anamode.core.shape.correspondence.cleaning import clean_surface
 from anamode.core.shape.correspondence.cohort import correspond
-from anamode.core.shape.correspondence.remeshing import remesh
 from anamode.core.shape.correspondence.template import prepare_template
 
 

@@ -14,14 +14,14 @@ import numpy as np
 
 from anamode.core.arrays import Floats
 from anamode.core.mesh import Mesh
-from anamode.core.shape.correspondence.cleaning import Surface, keep_largest_pieces
-from anamode.core.shape.correspondence.closest import Locator
+from anamode.core.mesh.cleaning import Surface, keep_largest_pieces
+from anamode.core.mesh.closest import Locator
+from anamode.core.mesh.sampling import Samples, sample_surface
 from anamode.core.shape.correspondence.detail import fit_detail
 from anamode.core.shape.correspondence.levels import COARSE, FINE, MEDIUM, SETTLE
 from anamode.core.shape.correspondence.orientation import Orientation, orient
 from anamode.core.shape.correspondence.pose import POSE_SAMPLES
 from anamode.core.shape.correspondence.quality import Closeness, measure
-from anamode.core.shape.correspondence.sampling import Samples, sample_surface
 from anamode.core.shape.correspondence.sliding import slide_together
 from anamode.core.shape.correspondence.springs import pair_cuts
 from anamode.core.shape.correspondence.template import Template
@@ -134,7 +134,7 @@ class _Fitter:
 
     def _rim_pairs(self, samples: Samples, warp: Warp) -> dict[int, int]:
         warped = self.template.spline.warp_samples(warp.coefficients)
-        return pair_cuts(warped, samples.moved(warp.pose)) if warp.joins_cuts else {}
+        return pair_cuts(warped, warp.pose.samples(samples)) if warp.joins_cuts else {}
 
     def pose(
         self, subject: _Subject, mean: Floats, keep: bool
@@ -159,7 +159,7 @@ class _Fitter:
             return Fit(None, verdict, orientation)
         template, spline, samples = self.template, self.template.spline, self._sample(subject)
         warp = fit_warp(spline, samples, orientation.warp, orientation.warp.coefficients, SETTLE)
-        locator = Locator(subject.surface.moved(warp.pose))
+        locator = Locator(warp.pose.surface(subject.surface))
         warped = spline.warp_points(template.surface.points, warp.coefficients)
         sheet = fit_detail(template.membrane, warped, locator, self._rim_pairs(samples, warp))
 

@@ -9,10 +9,9 @@ from scipy.spatial import KDTree
 
 from anamode.core.arrays import Bools, Floats, Ints
 from anamode.core.mesh import area_vectors, lengths, triangle_areas, unit
-from anamode.core.shape.correspondence.cleaning import Surface
-from anamode.core.shape.correspondence.closest import Hits, Locator
-from anamode.core.shape.correspondence.geometry import dot
-from anamode.core.shape.correspondence.sampling import incidence
+from anamode.core.mesh.cleaning import Surface
+from anamode.core.mesh.closest import Hits, Locator
+from anamode.core.mesh.sampling import incidence
 
 # Each step towards the surface is smoothed over this distance, in template sizes (2 mm on a
 # femur), so that neighbours move together until little is left for the last, exact step.
@@ -59,7 +58,7 @@ class Membrane:
         self._masses = np.maximum(self.stars @ areas / 3, 1e-6 * areas.mean())[:, None]
 
         apexes, starts, ends = (np.roll(faces, -k, axis=1).ravel() for k in range(3))
-        cosines = dot(points[starts] - points[apexes], points[ends] - points[apexes])
+        cosines = np.vecdot(points[starts] - points[apexes], points[ends] - points[apexes])
         cotangents = cosines / np.maximum(2 * np.repeat(areas, 3), 1e-12 * areas.mean())
         edges = coo_array(
             (np.clip(cotangents, 0.01, MAX_COTANGENT) / 2, (starts, ends)),
@@ -152,7 +151,7 @@ class _Rim:
     def closest(self, queries: Floats) -> Floats:
         edges = self._tree.query(queries)[1]
         starts, spans = self._starts[edges], self._spans[edges]
-        along = dot(queries - starts, unit(spans)) / np.maximum(lengths(spans), 1e-30)
+        along = np.vecdot(queries - starts, unit(spans)) / np.maximum(lengths(spans), 1e-30)
         return np.asarray(starts + np.clip(along, 0, 1)[:, None] * spans)
 
 
@@ -177,7 +176,7 @@ def _mend_folds(membrane: Membrane, sheet: Sheet, subject: Locator) -> Sheet:
         centres, near = points.take(corners.T, 0).mean(axis=0), triangles[corners[:, 0]]
         below = subject.locate(centres, outward[near]) if afresh else subject.walk(centres, near)
         normals = outward.take(below.triangles, 0)
-        agreement[suspects] = dot(unit(area_vectors(points, corners)), normals)
+        agreement[suspects] = np.vecdot(unit(area_vectors(points, corners)), normals)
 
     # A walk is quick, but can be caught on a folded sliver, so its finds are checked.
     inspect(np.arange(len(faces)), afresh=False)

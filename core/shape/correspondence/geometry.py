@@ -1,17 +1,13 @@
 """Poses that may reflect, and the Procrustes fit of many of them at once."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from anamode.core.arrays import Floats
+from anamode.core.mesh.cleaning import Surface
+from anamode.core.mesh.sampling import Samples
 from anamode.core.shape.alignment import Similarity, best_rotations
-
-
-def dot(first: Floats, second: Floats) -> Floats:
-    """The dot products along the last axis."""
-    products: Floats = np.einsum("...i,...i->...", first, second)
-    return products
 
 
 @dataclass(frozen=True)
@@ -25,6 +21,24 @@ class Pose(Similarity):
     def then(self, other: Similarity) -> "Pose":
         """This map followed by `other`."""
         return Pose(self.rotation @ other.rotation, self.scale * other.scale, other(self.shift))
+
+    def surface(self, surface: Surface) -> Surface:
+        """The surface in the new frame, still facing outward after a reflection."""
+        order = slice(None, None, -1 if self.reflects else 1)
+        faces, neighbours = (
+            np.ascontiguousarray(a[:, order]) for a in (surface.faces, surface.neighbours)
+        )
+        return replace(surface, points=self(surface.points), faces=faces, neighbours=neighbours)
+
+    def samples(self, samples: Samples) -> Samples:
+        """The samples in the new frame."""
+        return Samples(
+            self(samples.points),
+            samples.normals @ self.rotation,
+            samples.rim_distances * self.scale,
+            samples.size * self.scale,
+            {rim: self(points) for rim, points in samples.cuts.items()},
+        )
 
 
 def fit_similarities(
@@ -40,7 +54,7 @@ def fit_similarities(
     source_centre, target_centre = share @ source, share @ target
     source, target = source - source_centre, target - target_centre
     rotations = best_rotations((source.swapaxes(1, 2) * share) @ target)
-    spreads = [dot(share[:, 0], dot(points, points)) for points in (source, target)]
+    spreads = [np.vecdot(share[:, 0], np.vecdot(points, points)) for points in (source, target)]
     scales = np.sqrt(spreads[1] / spreads[0])
     shifts = target_centre - scales[:, None, None] * source_centre @ rotations
     return scales, rotations, shifts[:, 0]

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from anamode.core.arrays import Floats
+from anamode.core.mesh.sampling import Samples
 from anamode.core.shape.correspondence.levels import COARSE, FINE, MEDIUM
 from anamode.core.shape.correspondence.pose import same_pose, search_poses
-from anamode.core.shape.correspondence.sampling import Samples
 from anamode.core.shape.correspondence.spline import Spline
 from anamode.core.shape.correspondence.warp import Warp, fit_warp
 

@@ -9,8 +9,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from anamode.core.arrays import Bools, Floats, Ints
-from anamode.core.shape.correspondence.geometry import Pose, dot, fit_similarities
-from anamode.core.shape.correspondence.sampling import Samples
+from anamode.core.mesh.sampling import Samples
+from anamode.core.shape.correspondence.geometry import Pose, fit_similarities
 
 # (samples, ICP steps, survivors of each handedness) for each heat.
 HEATS = ((80, 5, 10), (256, 7, 4))
@@ -95,7 +95,7 @@ def _nearest(queries: Floats, sites: Floats) -> tuple[Ints, Floats]:
     table = padded @ np.ascontiguousarray(lifted.swapaxes(-1, -2))
     nearest = table.argmin(axis=-1)
     least = np.take_along_axis(table, nearest[..., None], axis=-1)[..., 0]
-    return nearest, np.maximum(least + dot(queries, queries), 0)
+    return nearest, np.maximum(least + np.vecdot(queries, queries), 0)
 
 
 def _icp_step(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from anamode.core.mesh import lengths, vertex_areas
-from anamode.core.shape.correspondence.closest import Locator
+from anamode.core.mesh.closest import Locator
 from anamode.core.shape.correspondence.detail import Sheet
 
 

@@ -13,7 +13,6 @@ import numpy as np
 from anamode.core.arrays import Floats
 from anamode.core.mesh import lengths
 from anamode.core.resources import thread_map
-from anamode.core.shape.correspondence.geometry import dot
 from anamode.core.shape.correspondence.spline import Spline
 
 # The share of the way to the prediction that a point slides. On real femurs this lowers both
@@ -64,7 +63,7 @@ def _step(spline: Spline, strength: float, entry: tuple[Floats, Floats, Floats])
 
     def tangential(change: Floats) -> Floats:
         moves = spline.moves(change)
-        return moves - dot(moves, normals)[:, None] * normals
+        return moves - np.vecdot(moves, normals)[:, None] * normals
 
     goal = strength * tangential(predicted - first)
     goal *= (MAX_SLIDE / np.maximum(lengths(goal), MAX_SLIDE))[:, None]

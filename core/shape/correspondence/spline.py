@@ -11,10 +11,9 @@ from scipy.spatial.distance import cdist
 
 from anamode.core.arrays import Floats
 from anamode.core.mesh import lengths, unit
+from anamode.core.mesh.sampling import Samples
 from anamode.core.resources import blocks, thread_map
-from anamode.core.shape.correspondence.geometry import dot
 from anamode.core.shape.correspondence.levels import FINE, Level
-from anamode.core.shape.correspondence.sampling import Samples
 
 # Rounds off the spline's cone at each control point; about half of their spacing.
 KERNEL_ROUNDING = 0.02
@@ -55,7 +54,7 @@ class Spline:
         kernel = self._kernel(points)
         self._table[0, run] = kernel @ self._weights
         for table, tangent in zip(self._table[1:], tangents, strict=True):
-            along = tangent @ self._controls.T - dot(tangent, points)[:, None]
+            along = tangent @ self._controls.T - np.vecdot(tangent, points)[:, None]
             table[run] = (along / (self._offset - kernel)) @ self._weights
 
     def _kernel(self, points: Floats) -> Floats:

@@ -6,9 +6,8 @@ from scipy.spatial.distance import cdist
 
 from anamode.core.arrays import Floats, Ints
 from anamode.core.mesh import lengths, sum_by, unit
-from anamode.core.shape.correspondence.geometry import dot
+from anamode.core.mesh.sampling import Samples
 from anamode.core.shape.correspondence.levels import Level
-from anamode.core.shape.correspondence.sampling import Samples
 
 # A match this many times longer than the median one has half the weight.
 OUTLIER_MEDIANS = 6.0
@@ -43,9 +42,9 @@ def match_springs(
 
     own_normals, normals = source.normals.take(owners, 0), target.normals.take(partners, 0)
     offsets = target.points.take(partners, 0) - source.points.take(owners, 0)
-    agreement = dot(own_normals, normals)
+    agreement = np.vecdot(own_normals, normals)
     normals = unit(own_normals + normals)
-    gaps = dot(offsets, normals)
+    gaps = np.vecdot(offsets, normals)
     typical = max(float(np.median(distances)), source.spacing / 10)
     weights = valid * np.maximum(agreement, 0) / (2 * count)
     weights /= 1 + (distances / (OUTLIER_MEDIANS * typical)) ** 2

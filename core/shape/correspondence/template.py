@@ -9,13 +9,12 @@ from scipy.spatial.distance import cdist
 
 from anamode.core.arrays import Floats, Ints
 from anamode.core.mesh import Mesh, lengths, unit
+from anamode.core.mesh.cleaning import Surface, clean_surface
+from anamode.core.mesh.remeshing import remesh
+from anamode.core.mesh.sampling import sample_surface
 from anamode.core.resources import thread_map
 from anamode.core.shape.alignment import Similarity
-from anamode.core.shape.correspondence.cleaning import Surface, clean_surface
 from anamode.core.shape.correspondence.detail import Membrane
-from anamode.core.shape.correspondence.geometry import dot
-from anamode.core.shape.correspondence.remeshing import remesh
-from anamode.core.shape.correspondence.sampling import sample_surface
 from anamode.core.shape.correspondence.spline import Spline
 
 # How many of the template's samples are evenly spread. The rest fall at random by area.
@@ -79,7 +78,7 @@ def _signature(surface: Surface) -> Floats:
     return np.concatenate(
         [
             np.quantile(lengths(chords), QUANTILES) / samples.size,
-            np.quantile(dot(unit(chords), samples.normals), QUANTILES) / 2,
+            np.quantile(np.vecdot(unit(chords), samples.normals), QUANTILES) / 2,
             spreads / samples.size,
             [OPENING_WEIGHT * perimeter, RESOLUTION_WEIGHT * np.log2(len(surface.points))],
         ]

@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from anamode.core.arrays import Floats
+from anamode.core.mesh.sampling import Samples
 from anamode.core.shape.alignment import superimpose
 from anamode.core.shape.correspondence.geometry import Pose
 from anamode.core.shape.correspondence.levels import COARSE, MEDIUM, Level
-from anamode.core.shape.correspondence.sampling import Samples
 from anamode.core.shape.correspondence.spline import Spline, times
 from anamode.core.shape.correspondence.springs import feature_tree, join_cuts, match_springs
 
@@ -47,7 +47,7 @@ class Warp:
 
 def fit_warp(spline: Spline, subject: Samples, warp: Warp, mean: Floats, level: Level) -> Warp:
     """Refine `warp` at one level. Bending is measured from the `mean` coefficients."""
-    target = subject.first(SUBJECT_DENSITY * level.samples).moved(warp.pose)
+    target = warp.pose.samples(subject.first(SUBJECT_DENSITY * level.samples))
     target_tree = feature_tree(target, level)
     basis = spline.basis(level)
     coefficients = warp.coefficients.copy()

@@ -12,9 +12,8 @@ from scipy.spatial import KDTree
 
 from anamode.core.arrays import Bools, Floats, Ints
 from anamode.core.mesh import area_vectors, lengths, unit
-from anamode.core.shape.correspondence.cleaning import Surface
-from anamode.core.shape.correspondence.geometry import dot
-from anamode.core.shape.correspondence.sampling import incidence, interpolate, scatter
+from anamode.core.mesh.cleaning import Surface
+from anamode.core.mesh.sampling import incidence, interpolate, scatter
 
 # Long thin triangles need many sites each, so a coarse mesh gets no fewer than this.
 MIN_SITES = 16_000
@@ -59,7 +58,7 @@ class Locator:
         corners = incidence(self.surface.faces, len(self.surface.points))
         around = unit(np.asarray(corners @ (corners.T @ self._area_vectors)))
         return np.where(
-            dot(self._normals, around)[:, None] < FOLDED_AGREEMENT, around, self._normals
+            np.vecdot(self._normals, around)[:, None] < FOLDED_AGREEMENT, around, self._normals
         )
 
     def locate(self, queries: Floats, normals: Floats | None = None) -> Hits:
@@ -70,9 +69,9 @@ class Locator:
         """
         triangles = self._owners[self._tree.query(queries)[1]]
         if normals is not None:
-            opposed = np.flatnonzero(dot(self._normals.take(triangles, 0), normals) < 0)
+            opposed = np.flatnonzero(np.vecdot(self._normals.take(triangles, 0), normals) < 0)
             nearby = self._owners[self._tree.query(queries[opposed], k=FACING_CANDIDATES)[1]]
-            facing = dot(self._normals[nearby], normals[opposed, None]) > 0
+            facing = np.vecdot(self._normals[nearby], normals[opposed, None]) > 0
             triangles[opposed] = nearby[np.arange(len(opposed)), facing.argmax(axis=1)]
         return self.walk(queries, triangles)
 

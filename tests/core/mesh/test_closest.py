@@ -4,8 +4,8 @@ from raw_shapes import closest, raw
 from shapes import egg, sheet
 
 from anamode.core.mesh import Mesh, lengths
-from anamode.core.shape.correspondence.cleaning import clean_surface
-from anamode.core.shape.correspondence.closest import Locator
+from anamode.core.mesh.cleaning import clean_surface
+from anamode.core.mesh.closest import Locator
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,8 @@ import numpy as np
 from anamode.core.arrays import Floats, Ints
 from anamode.core.errors import AnamodeError
 from anamode.core.mesh import Mesh, edge_ends, edge_keys, lengths, triangle_areas
+from anamode.core.mesh.cleaning import Surface
 from anamode.core.resources import require_memory
-from anamode.core.shape.correspondence.cleaning import Surface
 
 # The peak memory of a fit, roughly, for each vertex of the template.
 BYTES_PER_VERTEX = 3000

@@ -10,7 +10,6 @@ from scipy.spatial import KDTree
 from anamode.core.arrays import Floats, Ints
 from anamode.core.errors import AnamodeError
 from anamode.core.mesh import Mesh, area_vectors, edge_keys, lengths, triangle_areas
-from anamode.core.shape.correspondence.geometry import Pose, dot
 
 # A piece with less than this share of the largest piece's area is a stray fragment. A
 # patella has a tenth of its femur's area; paired bones and organs are much nearer in size.
@@ -44,14 +43,6 @@ class Surface:
     piece_count: int
     dropped_share: float
 
-    def moved(self, pose: Pose) -> "Surface":
-        """The surface in another frame, still facing outward if `pose` reflects it."""
-        order = slice(None, None, -1 if pose.reflects else 1)
-        faces, neighbours = (
-            np.ascontiguousarray(a[:, order]) for a in (self.faces, self.neighbours)
-        )
-        return replace(self, points=pose(self.points), faces=faces, neighbours=neighbours)
-
 
 def clean_surface(mesh: Mesh, max_pieces: int | None = None) -> Surface:
     """Weld seams, drop stray fragments and inner walls, and turn every triangle outwards."""
@@ -77,7 +68,7 @@ def clean_surface(mesh: Mesh, max_pieces: int | None = None) -> Surface:
         if kept.any() and _encloses(points, faces[kept], signs[kept], corners):
             continue
         centre = areas[members] @ corners / piece_areas[piece]
-        if dot(corners - centre, vectors[members]) @ signs[members] < 0:
+        if np.vecdot(corners - centre, vectors[members]) @ signs[members] < 0:
             signs[members] *= -1
         kept[members] = True
         piece_count += 1
@@ -177,7 +168,9 @@ def _encloses(points: Floats, faces: Ints, signs: Floats, inner: Floats) -> bool
         rays = centres - probe
         distances = lengths(rays)
         apart = distances > 0
-        windings.append((dot(rays, vectors)[apart] / distances[apart] ** 3).sum() / (4 * np.pi))
+        windings.append(
+            (np.vecdot(rays, vectors)[apart] / distances[apart] ** 3).sum() / (4 * np.pi)
+        )
     return bool(np.median(windings) > 0.5)
 
 

@@ -7,7 +7,7 @@ from shapes import egg
 
 from anamode.core.errors import AnamodeError
 from anamode.core.mesh import Mesh, enclosed_volume
-from anamode.core.shape.correspondence.cleaning import clean_surface, keep_largest_pieces
+from anamode.core.mesh.cleaning import clean_surface, keep_largest_pieces
 
 EGG = Mesh(*egg())
 VOLUME = enclosed_volume(EGG.points, EGG.faces)

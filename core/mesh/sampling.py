@@ -9,9 +9,7 @@ from scipy.spatial.distance import cdist
 
 from anamode.core.arrays import Bools, Floats, Ints
 from anamode.core.mesh import area_vectors, lengths, unit
-from anamode.core.shape.alignment import Similarity
-from anamode.core.shape.correspondence.cleaning import Surface
-from anamode.core.shape.correspondence.geometry import dot
+from anamode.core.mesh.cleaning import Surface
 
 SAMPLE_COUNT = 9000
 # Farthest-point sampling picks from this many candidates for each point that it keeps.
@@ -54,16 +52,6 @@ class Samples:
             self.cuts,
         )
 
-    def moved(self, move: Similarity) -> "Samples":
-        """Return the samples after a similarity transform."""
-        return Samples(
-            move(self.points),
-            self.normals @ move.rotation,
-            self.rim_distances * move.scale,
-            self.size * move.scale,
-            {rim: move(points) for rim, points in self.cuts.items()},
-        )
-
     @property
     def spacing(self) -> float:
         """The typical distance between neighbouring samples."""
@@ -81,7 +69,7 @@ def sample_surface(surface: Surface, even_count: int, seed: int) -> Samples:
     vectors = area_vectors(points, faces)
     normals = smooth_normals(vectors, faces, len(points))
     # Voxel steps add area; the area projected along the smooth normal is free of them.
-    areas = np.abs(dot(vectors, unit(normals.take(faces.T, axis=0).sum(axis=0))))
+    areas = np.abs(np.vecdot(vectors, unit(normals.take(faces.T, axis=0).sum(axis=0))))
     size = float(np.sqrt(areas.sum()))
 
     chosen, weights = scatter(areas, SAMPLE_COUNT, rng)
