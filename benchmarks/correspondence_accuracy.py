@@ -70,7 +70,7 @@ def run(meshes: Sequence[Mesh], template: Mesh | None = None, **options: bool) -
 
 
 def results(fits: Sequence[Fit]) -> list[Mesh]:
-    if failures := [fit.verdict.failure for fit in fits if fit.mesh is None]:
+    if failures := [fit.assessment.failure for fit in fits if fit.mesh is None]:
         raise SystemExit(f"Subjects failed: {failures}")
     return [fit.mesh for fit in fits if fit.mesh is not None]
 
@@ -103,7 +103,7 @@ def raw_sets(shapes: Path) -> None:
             float(np.mean([distance(*pair) for pair in pairs])),
             sum(flips(*pair) for pair in pairs),
             " ".join(p.stem for p, (fit, _) in zip(paths, pairs, strict=True) if fit.mirrored) or 0,
-            sum(bool(fit.verdict.doubts) for fit in fits),
+            sum(bool(fit.assessment.warnings) for fit in fits),
         )
 
 
@@ -176,8 +176,8 @@ def known_correspondence(shapes: Path) -> None:
         size = np.sqrt(triangle_areas(template.points, template.faces).sum())
         wrong_side = np.array([fit.mirrored for fit in results(fits)]) != (np.linalg.det(turns) < 0)
         wrong = int((wrong_side | (errors > WRONG_POSE * size)).sum())
-        doubted = sum(bool(fit.verdict.doubts) for fit in fits)
-        row(name, len(fits), float(errors.mean()), float(unslid.mean()), wrong, doubted)
+        to_check = sum(bool(fit.assessment.warnings) for fit in fits)
+        row(name, len(fits), float(errors.mean()), float(unslid.mean()), wrong, to_check)
 
 
 def main() -> None:

@@ -93,12 +93,12 @@ def correspond(
     for index, fit in zip(surfaces, fits, strict=True):
         rows[index] |= _quality(fit)
         if fit.mesh is None:
-            failures[index] = f"{meshes[index]}: {fit.verdict.failure}"
+            failures[index] = f"{meshes[index]}: {fit.assessment.failure}"
             continue
         result = replace(fit.mesh, space=spaces[index] and space).in_space(spaces[index])
         with together():
             write_mesh(targets[index], result)
-        if fit.verdict.doubts:
+        if fit.assessment.warnings:
             warn(f"{meshes[index]}: {rows[index]['note']}.")
 
     for index, failure in failures.items():
@@ -176,10 +176,10 @@ def _read_each(paths: Sequence[Path]) -> Iterator["Mesh | AnamodeError"]:
 
 def _quality(fit: "Fit") -> dict[str, Any]:
     return {
-        "status": "check" if fit.verdict.doubts else "ok",
+        "status": "check" if fit.assessment.warnings else "ok",
         "side": "mirrored" if fit.orientation.warp.pose.reflects else "same",
-        **(asdict(fit.closeness) if fit.closeness else {}),
+        **(asdict(fit.distance) if fit.distance else {}),
         "pose_margin": round(fit.orientation.pose_margin, 2),
         "side_margin": round(fit.orientation.side_margin, 2),
-        "note": "; ".join(fit.verdict.doubts),
+        "note": "; ".join(fit.assessment.warnings),
     }

@@ -25,7 +25,7 @@ RIM_POINTS = 128
 
 
 @dataclass(frozen=True)
-class Samples:
+class SurfaceSamples:
     """Points on a surface, ordered so that every prefix covers the whole of it.
 
     Attributes:
@@ -42,9 +42,9 @@ class Samples:
     size: float
     cuts: dict[int, Floats]
 
-    def first(self, count: int) -> "Samples":
+    def first(self, count: int) -> "SurfaceSamples":
         """Return a coarser sampling of the same surface."""
-        return Samples(
+        return SurfaceSamples(
             self.points[:count],
             self.normals[:count],
             self.rim_distances[:count],
@@ -62,7 +62,7 @@ class Samples:
         return (self.rim_distances[matches] < self.spacing) & (distances > self.spacing)
 
 
-def sample_surface(surface: Surface, even_count: int, seed: int) -> Samples:
+def sample_surface(surface: Surface, even_count: int, seed: int) -> SurfaceSamples:
     """Draw SAMPLE_COUNT points, the first `even_count` of them in farthest-point order."""
     rng = np.random.default_rng(seed)
     points, faces = surface.points, surface.faces
@@ -91,7 +91,7 @@ def sample_surface(surface: Surface, even_count: int, seed: int) -> Samples:
         cuts[rim] = interpolate(points, edges[chosen], weights)
         distances, _ = KDTree(cuts[rim]).query(positions, distance_upper_bound=perimeter / 4)
         rim_distances = np.minimum(rim_distances, distances)
-    return Samples(positions, directions, rim_distances, size, cuts)
+    return SurfaceSamples(positions, directions, rim_distances, size, cuts)
 
 
 def scatter(

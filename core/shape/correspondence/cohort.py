@@ -16,16 +16,16 @@ from anamode.core.arrays import Floats
 from anamode.core.mesh import Mesh
 from anamode.core.mesh.cleaning import Surface, keep_largest_pieces
 from anamode.core.mesh.closest import Locator
-from anamode.core.mesh.sampling import Samples, sample_surface
-from anamode.core.shape.correspondence.detail import fit_detail
+from anamode.core.mesh.sampling import SurfaceSamples, sample_surface
+from anamode.core.shape.correspondence.assessment import Assessment, assess_fit, assess_shapes
 from anamode.core.shape.correspondence.levels import COARSE, FINE, MEDIUM, SETTLE
+from anamode.core.shape.correspondence.matching import pair_cuts
 from anamode.core.shape.correspondence.orientation import Orientation, orient
 from anamode.core.shape.correspondence.pose import POSE_SAMPLES
-from anamode.core.shape.correspondence.quality import Closeness, measure
 from anamode.core.shape.correspondence.sliding import slide_together
-from anamode.core.shape.correspondence.springs import pair_cuts
+from anamode.core.shape.correspondence.surface_distance import SurfaceDistance, measure
+from anamode.core.shape.correspondence.surface_projection import project_onto
 from anamode.core.shape.correspondence.template import Template
-from anamode.core.shape.correspondence.verdict import Verdict, judge_fit, judge_shapes
 from anamode.core.shape.correspondence.warp import Warp, fit_warp, recentre
 from anamode.core.workers import process_stream
 
@@ -48,15 +48,15 @@ class Fit:
 
     Attributes:
         mesh: The template's faces on the subject, in the subject's frame; None if it failed.
-        verdict: Why it failed, or what to check.
+        assessment: Why it failed, or what to check.
         orientation: Its pose and side, and how clearly they won.
-        closeness: How the mesh lies on the subject; None if it failed before that.
+        distance: How the mesh lies on the subject; None if it failed before that.
     """
 
     mesh: Mesh | None
-    verdict: Verdict
+    assessment: Assessment
     orientation: Orientation
-    closeness: Closeness | None = None
+    distance: SurfaceDistance | None = None
 
 
 def correspond(
@@ -87,7 +87,7 @@ def correspond(
         orientations.append(orientation)
         cohort[index] = replace(cohort[index], samples=samples)
 
-    trusted = _trusted(orientations, judge_shapes(spline, orientations, means, mirror))
+    trusted = _trusted(orientations, assess_shapes(spline, orientations, means, mirror))
     # A subject's own warp is left out of its mean, or it would vouch for its own pose.
     members = np.full(len(subjects), len(trusted) + 1)  # the template is one, with no warp
     for index in trusted:
@@ -95,30 +95,30 @@ def correspond(
     means = (means.sum(axis=0) - means) / members[:, None, None]
     orientations = list(run("warping", fitter.warp, means, orientations))
 
-    verdicts = judge_shapes(spline, orientations, means, mirror)
+    assessments = assess_shapes(spline, orientations, means, mirror)
     if slide:
-        trusted = _trusted(orientations, verdicts)
+        trusted = _trusted(orientations, assessments)
         warps = np.array([orientations[index].warp.coefficients for index in trusted])
         for index, slid in zip(trusted, slide_together(spline, warps), strict=True):
             own = orientations[index]
             orientations[index] = replace(own, warp=replace(own.warp, coefficients=slid))
 
-    yield from run("fitting", fitter.finish, orientations, verdicts)
+    yield from run("fitting", fitter.finish, orientations, assessments)
 
 
-def _trusted(orientations: Sequence[Orientation], verdicts: Sequence[Verdict]) -> list[int]:
+def _trusted(orientations: Sequence[Orientation], assessments: Sequence[Assessment]) -> list[int]:
     """The subjects that may shape the others' fits: those that are ordinary and whole."""
     return [
         index
-        for index, (own, verdict) in enumerate(zip(orientations, verdicts, strict=True))
-        if verdict.is_ordinary and own.warp.overlap > WHOLE_OVERLAP
+        for index, (own, assessment) in enumerate(zip(orientations, assessments, strict=True))
+        if assessment.is_typical and own.warp.overlap > WHOLE_OVERLAP
     ]
 
 
 @dataclass(frozen=True)
 class _Subject:
     surface: Surface
-    samples: Samples | None = None
+    samples: SurfaceSamples | None = None
 
 
 @dataclass(frozen=True)
@@ -129,24 +129,24 @@ class _Fitter:
     mirror: bool
     seed: int
 
-    def _sample(self, subject: _Subject) -> Samples:
+    def _sample(self, subject: _Subject) -> SurfaceSamples:
         return subject.samples or sample_surface(subject.surface, POSE_SAMPLES, self.seed + 1)
 
-    def _rim_pairs(self, samples: Samples, warp: Warp) -> dict[int, int]:
+    def _rim_pairs(self, samples: SurfaceSamples, warp: Warp) -> dict[int, int]:
         warped = self.template.spline.warp_samples(warp.coefficients)
         return pair_cuts(warped, warp.pose.samples(samples)) if warp.joins_cuts else {}
 
     def pose(
         self, subject: _Subject, mean: Floats, keep: bool
-    ) -> tuple[Orientation, Samples | None]:
+    ) -> tuple[Orientation, SurfaceSamples | None]:
         samples = self._sample(subject)
         return orient(self.template.spline, samples, mean, self.mirror), samples if keep else None
 
     def warp(self, subject: _Subject, mean: Floats, first: Orientation) -> Orientation:
         spline, samples = self.template.spline, self._sample(subject)
-        # A pose that was in doubt against the template may be plain against the mean.
-        in_doubt = mean.any() and not first.is_clear
-        orientation = orient(spline, samples, mean, self.mirror) if in_doubt else first
+        # A pose that was ambiguous against the template may be plain against the mean.
+        is_ambiguous = mean.any() and not first.is_clear
+        orientation = orient(spline, samples, mean, self.mirror) if is_ambiguous else first
         warp = fit_warp(spline, samples, recentre(spline, orientation.warp, mean), mean, FINE)
         if self._rim_pairs(samples, warp) and spline.least_area(warp.coefficients) < CRUSHED_AREA:
             warp = Warp(warp.pose, mean, joins_cuts=False)
@@ -154,21 +154,21 @@ class _Fitter:
                 warp = fit_warp(spline, samples, warp, mean, level)
         return replace(orientation, warp=warp)
 
-    def finish(self, subject: _Subject, orientation: Orientation, verdict: Verdict) -> Fit:
-        if verdict.failure:
-            return Fit(None, verdict, orientation)
+    def finish(self, subject: _Subject, orientation: Orientation, assessment: Assessment) -> Fit:
+        if assessment.failure:
+            return Fit(None, assessment, orientation)
         template, spline, samples = self.template, self.template.spline, self._sample(subject)
         warp = fit_warp(spline, samples, orientation.warp, orientation.warp.coefficients, SETTLE)
         locator = Locator(warp.pose.surface(subject.surface))
         warped = spline.warp_points(template.surface.points, warp.coefficients)
-        sheet = fit_detail(template.membrane, warped, locator, self._rim_pairs(samples, warp))
+        projected = project_onto(template.smoother, warped, locator, self._rim_pairs(samples, warp))
 
-        closeness = measure(sheet, locator, 1 / warp.pose.scale)
-        final = judge_fit(closeness, samples.size, len(warped), subject.surface.dropped_share)
-        points = warp.pose.inverse()(sheet.surface.points[template.anchors] + template.offsets)
+        distance = measure(projected, locator, 1 / warp.pose.scale)
+        final = assess_fit(distance, samples.size, len(warped), subject.surface.dropped_share)
+        points = warp.pose.inverse()(projected.surface.points[template.anchors] + template.offsets)
         return Fit(
             None if final.failure else Mesh(points, template.faces, mirrored=warp.pose.reflects),
-            replace(final, doubts=verdict.doubts + final.doubts),
+            replace(final, warnings=assessment.warnings + final.warnings),
             replace(orientation, warp=warp),
-            closeness,
+            distance,
         )

@@ -13,7 +13,7 @@ class Level:
         rounds: Rounds of matching and solving.
         tolerance: The RMS misfit that costs as much as one unit of bending energy.
         normal_weight: The distance that weighs as much as a 60 degree turn of the normal.
-        grip: The weight of sliding along the surface, against leaving it.
+        point_weight: The weight of point-to-point distances, beside point-to-plane ones.
     """
 
     samples: int
@@ -21,12 +21,12 @@ class Level:
     rounds: int
     tolerance: float
     normal_weight: float
-    grip: float
+    point_weight: float
 
 
 # Chosen on the landmarks of real femurs and on populations of known correspondence.
-COARSE = Level(500, 40, 5, tolerance=0.03, normal_weight=0.07, grip=0.03)
-MEDIUM = Level(1200, 150, 5, tolerance=0.01, normal_weight=0.05, grip=0.01)
-FINE = Level(3000, 400, 3, tolerance=0.003, normal_weight=0.03, grip=0.005)
+COARSE = Level(500, 40, 5, tolerance=0.03, normal_weight=0.07, point_weight=0.03)
+MEDIUM = Level(1200, 150, 5, tolerance=0.01, normal_weight=0.05, point_weight=0.01)
+FINE = Level(3000, 400, 3, tolerance=0.003, normal_weight=0.03, point_weight=0.005)
 # After sliding, a stiff fit puts the warp back on the surface and on its strongest features.
-SETTLE = Level(3000, 400, 1, tolerance=0.02, normal_weight=0.01, grip=0.01)
+SETTLE = Level(3000, 400, 1, tolerance=0.02, normal_weight=0.01, point_weight=0.01)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from anamode.core.arrays import Floats
-from anamode.core.mesh.sampling import Samples
+from anamode.core.mesh.sampling import SurfaceSamples
 from anamode.core.shape.correspondence.levels import COARSE, FINE, MEDIUM
 from anamode.core.shape.correspondence.pose import same_pose, search_poses
 from anamode.core.shape.correspondence.spline import Spline
@@ -52,7 +52,7 @@ class Orientation:
         return min(self.pose_margin, self.side_margin) > CLEAR_MARGIN
 
 
-def orient(spline: Spline, subject: Samples, mean: Floats, mirror: bool) -> Orientation:
+def orient(spline: Spline, subject: SurfaceSamples, mean: Floats, mirror: bool) -> Orientation:
     """Choose among the poses of `subject` on the template warped by the `mean` coefficients."""
     poses = search_poses(spline.warp_samples(mean), subject)
     by_side = [[entry for entry in poses if entry[1].reflects == side] for side in (False, True)]

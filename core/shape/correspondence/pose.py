@@ -9,12 +9,12 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from anamode.core.arrays import Bools, Floats, Ints
-from anamode.core.mesh.sampling import Samples
-from anamode.core.shape.correspondence.geometry import Pose, fit_similarities
+from anamode.core.mesh.sampling import SurfaceSamples
+from anamode.core.shape.correspondence.transforms import Pose, fit_similarities
 
-# (samples, ICP steps, survivors of each handedness) for each heat.
-HEATS = ((80, 5, 10), (256, 7, 4))
-POSE_SAMPLES = HEATS[-1][0]
+# (samples, ICP steps, survivors of each handedness) for each stage.
+STAGES = ((80, 5, 10), (256, 7, 4))
+POSE_SAMPLES = STAGES[-1][0]
 # Turns about the long axis, which principal axes cannot fix on a round shaft.
 AXIAL_TURNS = 12
 # The distance, in template sizes, that weighs as much as a 60 degree turn of the normal.
@@ -23,13 +23,13 @@ NORMAL_WEIGHT = 0.06
 SAME_POSE_ANGLE = 25.0
 
 
-def search_poses(template: Samples, subject: Samples) -> list[tuple[float, Pose]]:
+def search_poses(template: SurfaceSamples, subject: SurfaceSamples) -> list[tuple[float, Pose]]:
     """Return distinct maps from the subject to the template with their costs, best first.
 
     Both handednesses are always among them. The template must have size one.
     """
     scales, turns, shifts = _starts(template, subject)
-    for count, steps, survivors in HEATS:
+    for count, steps, survivors in STAGES:
         fixed, moving = template.first(count), subject.first(count)
         for _ in range(steps):
             costs, scales, turns, shifts = _icp_step(fixed, moving, scales, turns, shifts)
@@ -60,7 +60,7 @@ def _principal_frame(points: Floats) -> tuple[Floats, Floats, Floats]:
     return centre, axes[:, ::-1], variances[::-1]
 
 
-def _starts(template: Samples, subject: Samples) -> tuple[Floats, Floats, Floats]:
+def _starts(template: SurfaceSamples, subject: SurfaceSamples) -> tuple[Floats, Floats, Floats]:
     """Return the scales (S,), turns (S, 3, 3) and shifts (S, 3) that ICP starts from."""
     centre, axes, variances = _principal_frame(template.points)
     own_centre, own_axes, own_variances = _principal_frame(subject.points)
@@ -99,7 +99,7 @@ def _nearest(queries: Floats, sites: Floats) -> tuple[Ints, Floats]:
 
 
 def _icp_step(
-    fixed: Samples, moving: Samples, scales: Floats, turns: Floats, shifts: Floats
+    fixed: SurfaceSamples, moving: SurfaceSamples, scales: Floats, turns: Floats, shifts: Floats
 ) -> tuple[Floats, Floats, Floats, Floats]:
     """Match both ways by position and normal; return the costs and the improved poses."""
     points = moving.points @ (scales[:, None, None] * turns) + shifts[:, None]

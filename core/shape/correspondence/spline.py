@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 
 from anamode.core.arrays import Floats
 from anamode.core.mesh import lengths, unit
-from anamode.core.mesh.sampling import Samples
+from anamode.core.mesh.sampling import SurfaceSamples
 from anamode.core.resources import blocks, thread_map
 from anamode.core.shape.correspondence.levels import FINE, Level
 
@@ -24,7 +24,7 @@ POINTS_PER_BLOCK = 250
 class Spline:
     """The warps of one template, with its basis tabulated at the template's samples."""
 
-    def __init__(self, samples: Samples) -> None:
+    def __init__(self, samples: SurfaceSamples) -> None:
         self.samples = samples.first(FINE.samples)
         points, normals = self.samples.points, self.samples.normals
         self._controls = points[: FINE.bases]
@@ -88,7 +88,7 @@ class Spline:
         _, across, along = self._frames(coefficients, FINE.samples)
         return float(lengths(np.cross(across, along)).min())
 
-    def warp_samples(self, coefficients: Floats, count: int = FINE.samples) -> Samples:
+    def warp_samples(self, coefficients: Floats, count: int = FINE.samples) -> SurfaceSamples:
         """Warp the first `count` samples with their normals."""
         points, across, along = self._frames(coefficients, count)
         cuts = {rim: self.warp_points(cut, coefficients) for rim, cut in self.samples.cuts.items()}

@@ -14,8 +14,8 @@ from anamode.core.mesh.remeshing import remesh
 from anamode.core.mesh.sampling import sample_surface
 from anamode.core.resources import thread_map
 from anamode.core.shape.alignment import Similarity
-from anamode.core.shape.correspondence.detail import Membrane
 from anamode.core.shape.correspondence.spline import Spline
+from anamode.core.shape.correspondence.surface_projection import Smoother
 
 # How many of the template's samples are evenly spread. The rest fall at random by area.
 EVEN_SAMPLES = 2000
@@ -33,7 +33,7 @@ class Template:
     Attributes:
         surface: Its cleaned mesh, which is what is fitted.
         spline: Its smooth warps.
-        membrane: Its elasticity, for the last small moves.
+        smoother: Spreads the last small moves over its mesh.
         faces: (F, 3), the faces that the results carry.
         anchors: (V,), the vertex of `surface` that each vertex of the results follows.
         offsets: (V, 3), from that vertex; zero except for fragments and unused vertices.
@@ -41,7 +41,7 @@ class Template:
 
     surface: Surface
     spline: Spline
-    membrane: Membrane
+    smoother: Smoother
     faces: Ints
     anchors: Ints
     offsets: Floats
@@ -60,7 +60,7 @@ def prepare_template(mesh: Mesh, vertex_count: int | None = None, seed: int = 0)
     offsets = (mesh.points - surface.points[anchors]) * normalise.scale
     surface = replace(surface, points=normalise(surface.points))
     spline = Spline(sample_surface(surface, EVEN_SAMPLES, seed))
-    return Template(surface, spline, Membrane(surface), mesh.faces, anchors, offsets)
+    return Template(surface, spline, Smoother(surface), mesh.faces, anchors, offsets)
 
 
 def _signature(surface: Surface) -> Floats:

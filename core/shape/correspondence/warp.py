@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from anamode.core.arrays import Floats
-from anamode.core.mesh.sampling import Samples
+from anamode.core.mesh.sampling import SurfaceSamples
 from anamode.core.shape.alignment import superimpose
-from anamode.core.shape.correspondence.geometry import Pose
 from anamode.core.shape.correspondence.levels import COARSE, MEDIUM, Level
+from anamode.core.shape.correspondence.matching import feature_tree, join_cuts, match_samples
 from anamode.core.shape.correspondence.spline import Spline, times
-from anamode.core.shape.correspondence.springs import feature_tree, join_cuts, match_springs
+from anamode.core.shape.correspondence.transforms import Pose
 
 # The subject is sampled this much more densely than the template, since its tree is built once.
 SUBJECT_DENSITY = 3
@@ -45,7 +45,9 @@ class Warp:
         return float(np.square(self.coefficients - mean).sum())
 
 
-def fit_warp(spline: Spline, subject: Samples, warp: Warp, mean: Floats, level: Level) -> Warp:
+def fit_warp(
+    spline: Spline, subject: SurfaceSamples, warp: Warp, mean: Floats, level: Level
+) -> Warp:
     """Refine `warp` at one level. Bending is measured from the `mean` coefficients."""
     target = warp.pose.samples(subject.first(SUBJECT_DENSITY * level.samples))
     target_tree = feature_tree(target, level)
@@ -53,14 +55,14 @@ def fit_warp(spline: Spline, subject: Samples, warp: Warp, mean: Floats, level: 
     coefficients = warp.coefficients.copy()
     for _ in range(level.rounds):
         source = spline.warp_samples(coefficients, level.samples)
-        stiffness, force, misfit, overlap = match_springs(source, target, target_tree, level)
+        hessians, descents, misfit, overlap = match_samples(source, target, target_tree, level)
         if warp.joins_cuts and level is not COARSE:
-            join_cuts(source, target, stiffness, force)
+            join_cuts(source, target, hessians, descents)
         coefficients[: level.bases] += _solve(
             basis,
             spline.powers[: level.bases],
-            stiffness / level.tolerance**2,
-            force / level.tolerance**2,
+            hessians / level.tolerance**2,
+            descents / level.tolerance**2,
             (coefficients - mean)[: level.bases],
         )
     warp = recentre(spline, replace(warp, coefficients=coefficients), mean)
@@ -78,15 +80,17 @@ def recentre(spline: Spline, warp: Warp, mean: Floats) -> Warp:
     return replace(warp, pose=warp.pose.then(move), coefficients=warp.coefficients + change)
 
 
-def _solve(basis: Floats, powers: Floats, stiffness: Floats, force: Floats, bent: Floats) -> Floats:
-    """Return the change of coefficients that balances the springs against the bending.
+def _solve(
+    basis: Floats, powers: Floats, hessians: Floats, descents: Floats, bent: Floats
+) -> Floats:
+    """Return the change of coefficients that minimises the misfit plus the bending.
 
     Conjugate gradients on (Bᵀ K B + I) x = Bᵀ f - bent. The basis is orthogonal, so the
     matrix is nearly diagonal, and its diagonal serves as the preconditioner.
     """
-    stiffness = stiffness.astype(np.float32)
-    preconditioner = 1 / (1 + powers * np.einsum("nii->i", stiffness))
-    residual = times(basis.T, force) - bent
+    hessians = hessians.astype(np.float32)
+    preconditioner = 1 / (1 + powers * np.einsum("nii->i", hessians))
+    residual = times(basis.T, descents) - bent
     change, direction, previous = np.zeros_like(residual), np.zeros_like(residual), 1.0
     for _ in range(SOLVER_STEPS):
         scaled = preconditioner * residual
@@ -95,7 +99,7 @@ def _solve(basis: Floats, powers: Floats, stiffness: Floats, force: Floats, bent
             break
         direction = scaled + size / previous * direction
         moves = times(basis, direction)
-        response = times(basis.T, np.einsum("nij,nj->ni", stiffness, moves)) + direction
+        response = times(basis.T, np.einsum("nij,nj->ni", hessians, moves)) + direction
         step = size / np.vdot(direction, response)
         change += step * direction
         residual -= step * response

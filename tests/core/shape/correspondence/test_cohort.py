@@ -39,15 +39,15 @@ def test_the_true_correspondence_is_recovered(fits):
     for index, each in zip(SUBJECTS, fits, strict=True):
         assert apart(each.mesh, bones()[index]) < TRUE_WITHIN < apart(bones()[0], bones()[index])
         assert np.array_equal(each.mesh.faces, bones()[0].faces)
-        assert (each.verdict.doubts, each.mesh.mirrored) == ((), False)
+        assert (each.assessment.warnings, each.mesh.mirrored) == ((), False)
 
 
 def test_the_reported_quality_agrees_with_vtk(fits):
     for index, each in zip(SUBJECTS, fits, strict=True):
         distance = two_way_distance(each.mesh, raw(index))
-        assert each.closeness.mean_distance == pytest.approx(distance, rel=0.02)
+        assert each.distance.mean_distance == pytest.approx(distance, rel=0.02)
         assert distance < 0.15
-        assert each.closeness.flipped_triangles == flipped(each.mesh, raw(index)) == 0
+        assert each.distance.flipped_triangles == flipped(each.mesh, raw(index)) == 0
 
 
 @settings(max_examples=8)
@@ -78,14 +78,14 @@ def test_a_segmented_bone_fits_like_a_smooth_one():
     labels, affine = voxelise(bones()[1], Similarity(np.eye(3), 1, np.zeros(3)), spacing=2.5)
     (result,) = fit([label_surface(labels == 1, affine)])
     assert apart(result.mesh, bones()[1]) < 2 * TRUE_WITHIN
-    assert result.verdict.doubts == ()
+    assert result.assessment.warnings == ()
 
 
 def test_a_hole_is_spanned_and_reported():
     holed = keeping(raw(1), lengths(raw(1).points - raw(1).points[height(raw(1)).argmin()]) > 25)
     (result,) = fit([holed])
     assert lengths(result.mesh.points - bones()[1].points).max() < 5
-    assert "filled in" in result.verdict.doubts[0]
+    assert "filled in" in result.assessment.warnings[0]
 
 
 @pytest.mark.parametrize("end", [0, 1])
@@ -96,32 +96,32 @@ def test_half_a_bone_is_placed_on_its_own_half(end):
     (result,) = fit([turned(keeping(raw(1), is_present(raw(1), 0.55)), 3)])
     errors = lengths(result.mesh.points - turned(bones()[1], 3).points)
     assert errors[is_present(bones()[1], 0.25)].mean() < 2 * TRUE_WITHIN
-    assert 0.4 < result.closeness.template_covered < 0.7
+    assert 0.4 < result.distance.template_covered < 0.7
 
 
 def test_a_cut_meets_a_cut_nearby():
     subject = keeping(raw(1), height(raw(1)) > 0.49)
     (result,) = fit([subject], keeping(bones()[0], height(bones()[0]) > 0.5))
-    assert min(result.closeness.template_covered, result.closeness.subject_covered) > 0.99
-    assert result.closeness.flipped_triangles == 0
+    assert min(result.distance.template_covered, result.distance.subject_covered) > 0.99
+    assert result.distance.flipped_triangles == 0
 
 
 def test_a_neighbouring_bone_is_left_out_and_reported(alone):
     (result,) = fit([joined(raw(1), Mesh(egg()[0] * 2.8 + 300, egg()[1]))])
     assert apart(result.mesh, alone) < 1e-3
-    assert "separate pieces" in result.verdict.doubts[0]
+    assert "separate pieces" in result.assessment.warnings[0]
 
 
 def test_the_other_side_fails_unless_it_is_allowed():
     (result,) = fit([turned(raw(1), 0, reflect=True)])
     assert result.mesh is None
-    assert "--mirror" in result.verdict.failure
+    assert "--mirror" in result.assessment.failure
 
 
 def test_a_different_bone_fails_and_leaves_the_others_as_they_were(fits):
     *others, foreign = fit([*(raw(index) for index in SUBJECTS), Mesh(*egg(1000))])
     assert foreign.mesh is None
-    assert "unlike the template" in foreign.verdict.failure
+    assert "unlike the template" in foreign.assessment.failure
     assert max(apart(a.mesh, b.mesh) for a, b in zip(fits, others, strict=True)) < 0.01
 
 
@@ -135,7 +135,7 @@ def ellipsoids(count):
 def test_a_symmetric_shape_never_has_a_certain_pose():
     template, *subjects = ellipsoids(3)
     for each in fit([turned(mesh, seed) for seed, mesh in enumerate(subjects)], template):
-        assert "pose is uncertain" in each.verdict.doubts[0]
+        assert "pose is uncertain" in each.assessment.warnings[0]
 
 
 def test_a_symmetric_shape_keeps_the_pose_that_it_was_scanned_in():

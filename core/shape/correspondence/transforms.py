@@ -6,7 +6,7 @@ import numpy as np
 
 from anamode.core.arrays import Floats
 from anamode.core.mesh.cleaning import Surface
-from anamode.core.mesh.sampling import Samples
+from anamode.core.mesh.sampling import SurfaceSamples
 from anamode.core.shape.alignment import Similarity, best_rotations
 
 
@@ -30,9 +30,9 @@ class Pose(Similarity):
         )
         return replace(surface, points=self(surface.points), faces=faces, neighbours=neighbours)
 
-    def samples(self, samples: Samples) -> Samples:
+    def samples(self, samples: SurfaceSamples) -> SurfaceSamples:
         """The samples in the new frame."""
-        return Samples(
+        return SurfaceSamples(
             self(samples.points),
             samples.normals @ self.rotation,
             samples.rim_distances * self.scale,

@@ -1,4 +1,4 @@
-"""Judge whether a subject's fit can be trusted, and say why not."""
+"""Assess whether a subject's fit can be trusted, and say why not."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,8 +8,8 @@ import numpy as np
 from anamode.core.arrays import Floats
 from anamode.core.shape.correspondence.levels import MEDIUM
 from anamode.core.shape.correspondence.orientation import CLEAR_MARGIN, TIE_MARGIN, Orientation
-from anamode.core.shape.correspondence.quality import Closeness
 from anamode.core.shape.correspondence.spline import Spline
+from anamode.core.shape.correspondence.surface_distance import SurfaceDistance
 
 # Bending is judged against the cohort's median, but never against less than this, which lies
 # between that of femurs and of tali; or near copies would make an ordinary subject an outlier.
@@ -34,24 +34,24 @@ NOTABLE_FRAGMENT = 0.01
 
 
 @dataclass(frozen=True)
-class Verdict:
-    """The judgement of one subject.
+class Assessment:
+    """The assessment of one subject.
 
     Attributes:
         failure: Why its fit must not be used, or "" if it may.
-        doubts: What to check in a fit that may be used.
-        is_ordinary: Whether its shape may guide the fits of the others.
+        warnings: What to check in a fit that may be used.
+        is_typical: Whether its shape may guide the fits of the others.
     """
 
     failure: str = ""
-    doubts: tuple[str, ...] = ()
-    is_ordinary: bool = False
+    warnings: tuple[str, ...] = ()
+    is_typical: bool = False
 
 
-def judge_shapes(
+def assess_shapes(
     spline: Spline, orientations: Sequence[Orientation], means: Floats, mirror: bool
-) -> list[Verdict]:
-    """Judge each subject's pose, side and shape, given the (N, bases, 3) warps it started from."""
+) -> list[Assessment]:
+    """Assess each subject's pose, side and shape, given the (N, bases, 3) warps it started from."""
     warps = np.array([each.warp.coefficients for each in orientations])
     # Only the medium level's bases count, since not every warp has gone beyond them.
     bendings = np.square(warps - means)[:, : MEDIUM.bases].sum(axis=(1, 2))
@@ -61,26 +61,26 @@ def judge_shapes(
     usual = np.median([(each.pose_margin, each.side_margin) for each in orientations], axis=0)
     needed = np.where(usual < TIE_MARGIN, CLEAR_MARGIN, TIE_MARGIN)
     return [
-        _judge_shape(each, needed, ratio, spline.deviation(warp), mirror)
+        _assess_shape(each, needed, ratio, spline.deviation(warp), mirror)
         for each, ratio, warp in zip(orientations, ratios, warps, strict=True)
     ]
 
 
-def _judge_shape(
+def _assess_shape(
     orientation: Orientation, needed: Floats, ratio: float, deviation: float, mirror: bool
-) -> Verdict:
+) -> Assessment:
     """`needed` is the least margin of pose and of side; `ratio` is that of the bending."""
     pose_margin, side_margin = orientation.pose_margin, orientation.side_margin
     if side_margin < 1 / CLEAR_MARGIN:
-        return Verdict("it is from the other side of the body than the template. Add --mirror.")
+        return Assessment("it is from the other side of the body than the template. Add --mirror.")
     # An unusual bone still has one best pose; a different bone fits as badly in several.
     is_unusual = ratio > UNUSUAL_BENDING or deviation > FOREIGN_DEVIATION
     if ratio > FOREIGN_BENDING or (is_unusual and pose_margin < CLEAR_MARGIN):
-        return Verdict(
+        return Assessment(
             "its shape is unlike the template's in every pose. Check that it is the same anatomy."
         )
     is_reversed = side_margin < 1 / TIE_MARGIN
-    doubts = {
+    warnings = {
         "its shape is unusually far from the template's": is_unusual or deviation > LARGE_DEVIATION,
         "its pose is uncertain, since another fits about as well": pose_margin < needed[0],
         "its mirror image fits better, so it may need --mirror": is_reversed and not mirror,
@@ -88,39 +88,41 @@ def _judge_shape(
             mirror and side_margin < needed[1]
         ),
     }
-    raised = tuple(doubt for doubt, holds in doubts.items() if holds)
-    return Verdict(doubts=raised, is_ordinary=not is_unusual and not is_reversed)
+    raised = tuple(text for text, holds in warnings.items() if holds)
+    return Assessment(warnings=raised, is_typical=not is_unusual and not is_reversed)
 
 
-def judge_fit(closeness: Closeness, size: float, vertex_count: int, dropped: float) -> Verdict:
-    """Judge how the fit lies on a subject of `size`, which lost `dropped` of its area."""
-    covered = min(closeness.template_covered, closeness.subject_covered)
+def assess_fit(
+    distance: SurfaceDistance, size: float, vertex_count: int, dropped: float
+) -> Assessment:
+    """Assess how the fit lies on a subject of `size`, which lost `dropped` of its area."""
+    covered = min(distance.template_covered, distance.subject_covered)
     if covered < MIN_COVERED:
-        return Verdict(f"it and the template have only {covered:.0%} of a surface in common.")
+        return Assessment(f"it and the template have only {covered:.0%} of a surface in common.")
     # A chord's sag grows with the square of its length, so with 1 / V.
-    if closeness.mean_distance > (MAX_MEAN_DISTANCE + 2 / vertex_count) * size:
-        return Verdict(
-            f"the fit is on average {closeness.mean_distance:.3g} from its surface. Check that "
+    if distance.mean_distance > (MAX_MEAN_DISTANCE + 2 / vertex_count) * size:
+        return Assessment(
+            f"the fit is on average {distance.mean_distance:.3g} from its surface. Check that "
             "it has the same parts as the template."
         )
-    if closeness.flipped_triangles > MAX_FLIPS_PER_VERTEX * vertex_count:
-        return Verdict(
-            f"the template folds over it, in {closeness.flipped_triangles:,} triangles. Check that "
+    if distance.flipped_triangles > MAX_FLIPS_PER_VERTEX * vertex_count:
+        return Assessment(
+            f"the template folds over it, in {distance.flipped_triangles:,} triangles. Check that "
             "it is the same anatomy."
         )
-    doubts = []
-    if closeness.template_covered < FULLY_COVERED:
-        doubts.append(
-            f"it lacks {1 - closeness.template_covered:.0%} of the template's surface, which is "
+    warnings = []
+    if distance.template_covered < FULLY_COVERED:
+        warnings.append(
+            f"it lacks {1 - distance.template_covered:.0%} of the template's surface, which is "
             "filled in from the mean shape"
         )
-    if closeness.subject_covered < FULLY_COVERED:
-        doubts.append(
-            f"{1 - closeness.subject_covered:.0%} of its surface lies beyond the template's "
+    if distance.subject_covered < FULLY_COVERED:
+        warnings.append(
+            f"{1 - distance.subject_covered:.0%} of its surface lies beyond the template's "
             "rim and is left out"
         )
     if dropped > NOTABLE_FRAGMENT:
-        doubts.append(f"separate pieces with {dropped:.0%} of its area are left out")
-    if closeness.flipped_triangles:
-        doubts.append(f"its fit has flipped triangles ({closeness.flipped_triangles})")
-    return Verdict(doubts=tuple(doubts))
+        warnings.append(f"separate pieces with {dropped:.0%} of its area are left out")
+    if distance.flipped_triangles:
+        warnings.append(f"its fit has flipped triangles ({distance.flipped_triangles})")
+    return Assessment(warnings=tuple(warnings))

@@ -6,11 +6,11 @@ import numpy as np
 
 from anamode.core.mesh import lengths, vertex_areas
 from anamode.core.mesh.closest import Locator
-from anamode.core.shape.correspondence.detail import Sheet
+from anamode.core.shape.correspondence.surface_projection import Projected
 
 
 @dataclass(frozen=True)
-class Closeness:
+class SurfaceDistance:
     """How a fit lies on its subject, where both have surface. Lengths are in the subject's units.
 
     Attributes:
@@ -28,22 +28,22 @@ class Closeness:
     subject_covered: float
 
 
-def measure(sheet: Sheet, subject: Locator, unit: float) -> Closeness:
+def measure(projected: Projected, subject: Locator, unit: float) -> SurfaceDistance:
     """Compare a fit with its subject, in a frame where a length of one is `unit` of its own."""
-    fit, own = sheet.surface, subject.surface
-    there, back = subject.walk(fit.points, sheet.triangles), Locator(fit).locate(own.points)
+    fit, own = projected.surface, subject.surface
+    there, back = subject.walk(fit.points, projected.triangles), Locator(fit).locate(own.points)
     forward = lengths(there.points - fit.points) * unit
     backward = lengths(back.points - own.points) * unit
     # Where two rims meet, half the vertices lie a hair beyond: that is not a gap.
     beyond = back.beyond_rim & (backward > unit / np.sqrt(len(fit.points)))
-    template_covered = np.average(~sheet.spanning, weights=vertex_areas(fit.points, fit.faces))
+    template_covered = np.average(~projected.spanning, weights=vertex_areas(fit.points, fit.faces))
     subject_covered = np.average(~beyond, weights=vertex_areas(own.points, own.faces))
     if template_covered and subject_covered:
-        forward, backward = forward[~sheet.spanning], backward[~beyond]
-    return Closeness(
+        forward, backward = forward[~projected.spanning], backward[~beyond]
+    return SurfaceDistance(
         float(forward.mean() + backward.mean()) / 2,
         float(max(forward.max(), backward.max())),
-        sheet.flipped,
+        projected.flipped,
         float(template_covered),
         float(subject_covered),
     )

@@ -1,4 +1,4 @@
-"""The springs that draw a warped template's samples towards a subject's."""
+"""Match a warped template's samples with a subject's, by position and normal."""
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 
 from anamode.core.arrays import Floats, Ints
 from anamode.core.mesh import lengths, sum_by, unit
-from anamode.core.mesh.sampling import Samples
+from anamode.core.mesh.sampling import SurfaceSamples
 from anamode.core.shape.correspondence.levels import Level
 
 # A match this many times longer than the median one has half the weight.
@@ -17,17 +17,17 @@ SAME_CUT_RADII = 2.0
 CUT_WEIGHT = 0.02
 
 
-def feature_tree(samples: Samples, level: Level) -> KDTree:
+def feature_tree(samples: SurfaceSamples, level: Level) -> KDTree:
     features = np.hstack([samples.points, level.normal_weight * samples.normals])
     return KDTree(features, balanced_tree=False)
 
 
-def match_springs(
-    source: Samples, target: Samples, target_tree: KDTree, level: Level
+def match_samples(
+    source: SurfaceSamples, target: SurfaceSamples, target_tree: KDTree, level: Level
 ) -> tuple[Floats, Floats, float, float]:
-    """Return the springs that two-way matches attach to the source's n samples.
+    """Return the least-squares terms of two-way matches, at the source's n samples.
 
-    They are the (n, 3, 3) stiffnesses and (n, 3) forces, then the misfit and the overlap.
+    They are the (n, 3, 3) Hessians and (n, 3) descents, then the misfit and the overlap.
     """
     count = len(source.points)
     source_tree = feature_tree(source, level)
@@ -49,28 +49,30 @@ def match_springs(
     weights = valid * np.maximum(agreement, 0) / (2 * count)
     weights /= 1 + (distances / (OUTLIER_MEDIANS * typical)) ** 2
 
-    springs = normals[:, :, None] * normals[:, None, :] + level.grip * np.eye(3)
-    stiffness = sum_by(owners, springs.reshape(-1, 9) * weights[:, None], count)
-    pulls = gaps[:, None] * normals + level.grip * offsets
-    force = sum_by(owners, pulls * weights[:, None], count)
+    metrics = normals[:, :, None] * normals[:, None, :] + level.point_weight * np.eye(3)
+    hessians = sum_by(owners, metrics.reshape(-1, 9) * weights[:, None], count)
+    pulls = gaps[:, None] * normals + level.point_weight * offsets
+    descents = sum_by(owners, pulls * weights[:, None], count)
 
     squares = gaps**2 + level.normal_weight**2 * np.abs(1 - agreement) / 2
     misfit = float(np.sqrt(squares[valid].mean())) if valid.any() else np.inf
-    return stiffness.reshape(-1, 3, 3), force, misfit, float(valid.mean())
+    return hessians.reshape(-1, 3, 3), descents, misfit, float(valid.mean())
 
 
-def join_cuts(source: Samples, target: Samples, stiffness: Floats, force: Floats) -> None:
-    """Add, in place, springs that draw each of the source's cuts to the target's."""
+def join_cuts(
+    source: SurfaceSamples, target: SurfaceSamples, hessians: Floats, descents: Floats
+) -> None:
+    """Add, in place, terms that draw each of the source's cuts to the target's."""
     for rim, other in pair_cuts(source, target).items():
         points, goals = source.cuts[rim], target.cuts[other]
         carriers = cdist(points, source.points).argmin(axis=1)
         pulls = goals[cdist(points, goals).argmin(axis=1)] - points
         weight = CUT_WEIGHT / len(points)
-        np.add.at(stiffness, carriers, weight * np.eye(3))
-        np.add.at(force, carriers, weight * pulls)
+        np.add.at(hessians, carriers, weight * np.eye(3))
+        np.add.at(descents, carriers, weight * pulls)
 
 
-def pair_cuts(source: Samples, target: Samples) -> dict[int, int]:
+def pair_cuts(source: SurfaceSamples, target: SurfaceSamples) -> dict[int, int]:
     """Return the target's rim for each of the source's that bounds the same opening."""
     pairs = {}
     for rim, points in source.cuts.items():

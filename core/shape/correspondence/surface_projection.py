@@ -30,7 +30,7 @@ ROUNDS_PER_RING = 6
 
 
 @dataclass(frozen=True)
-class Sheet:
+class Projected:
     """The template as it lies on a subject.
 
     Attributes:
@@ -46,8 +46,8 @@ class Sheet:
     flipped: int = 0
 
 
-class Membrane:
-    """The template's mesh as an elastic sheet, factored once for all subjects."""
+class Smoother:
+    """Implicit Laplacian smoothing on the template's mesh, factored once for all subjects."""
 
     def __init__(self, template: Surface) -> None:
         self.template = template
@@ -82,18 +82,18 @@ class Membrane:
         return self._factors.solve(self._masses * moves)
 
     def normals(self, points: Floats) -> Floats:
-        """Return the (V, 3) vertex normals of the sheet in a given position."""
+        """Return the (V, 3) vertex normals of the template in a given position."""
         return unit(self.stars @ area_vectors(points, self.template.faces))
 
 
-def fit_detail(
-    membrane: Membrane, warped: Floats, subject: Locator, rim_pairs: dict[int, int]
-) -> Sheet:
+def project_onto(
+    smoother: Smoother, warped: Floats, subject: Locator, rim_pairs: dict[int, int]
+) -> Projected:
     """Move the (V, 3) warped template onto the subject, which is in the template's frame.
 
     `rim_pairs` gives the subject's rim for each rim of the template that must meet one.
     """
-    template = membrane.template
+    template = smoother.template
     rims = [
         (np.unique(template.rims[own]), _Rim(subject.surface, other))
         for own, other in rim_pairs.items()
@@ -101,7 +101,7 @@ def fit_detail(
     openings = _Openings(subject.surface, set(rim_pairs.values()))
 
     points = warped
-    normals = membrane.normals(points)
+    normals = smoother.normals(points)
     hits = subject.locate(points, normals)
     for step in range(SMOOTH_STEPS + 1):
         spanning = openings.spanned_by(points, hits)
@@ -109,15 +109,15 @@ def fit_detail(
         for vertices, rim in rims:
             goals[vertices], spanning[vertices] = rim.closest(points[vertices]), False
         if step < SMOOTH_STEPS:
-            points = points + membrane.smooth(goals - points)
+            points = points + smoother.smooth(goals - points)
             hits = subject.walk(points, hits.triangles)
-    sheet = Sheet(replace(template, points=goals), hits.triangles, spanning)
-    sheet = _mend_folds(membrane, sheet, subject)
-    if sheet.flipped and rim_pairs:
+    projected = Projected(replace(template, points=goals), hits.triangles, spanning)
+    projected = _mend_folds(smoother, projected, subject)
+    if projected.flipped and rim_pairs:
         # Crowding the last rows of vertices onto a ragged rim can tangle them; let them overhang.
-        loose = fit_detail(membrane, warped, subject, {})
-        return loose if loose.flipped < sheet.flipped else sheet
-    return sheet
+        loose = project_onto(smoother, warped, subject, {})
+        return loose if loose.flipped < projected.flipped else projected
+    return projected
 
 
 class _Openings:
@@ -155,18 +155,18 @@ class _Rim:
         return np.asarray(starts + np.clip(along, 0, 1)[:, None] * spans)
 
 
-def _mend_folds(membrane: Membrane, sheet: Sheet, subject: Locator) -> Sheet:
+def _mend_folds(smoother: Smoother, projected: Projected, subject: Locator) -> Projected:
     """Relax the vertices of overturned triangles along the surface until none is left.
 
     Some cannot be mended, such as one that bridges a crevice narrower than itself. Then the
     first state with the fewest is returned, so that the attempt leaves no mark.
     """
     points, triangles, spanning = (
-        sheet.surface.points.copy(),
-        sheet.triangles.copy(),
-        sheet.spanning,
+        projected.surface.points.copy(),
+        projected.triangles.copy(),
+        projected.spanning,
     )
-    faces = membrane.template.faces
+    faces = smoother.template.faces
     agreement = np.ones(len(faces))
     outward = subject.outward_normals()
 
@@ -181,22 +181,25 @@ def _mend_folds(membrane: Membrane, sheet: Sheet, subject: Locator) -> Sheet:
     # A walk is quick, but can be caught on a folded sliver, so its finds are checked.
     inspect(np.arange(len(faces)), afresh=False)
     inspect(np.flatnonzero(agreement < MIN_AGREEMENT))
-    best = replace(sheet, flipped=len(faces) + 1)
+    best = replace(projected, flipped=len(faces) + 1)
     for round_ in range(MAX_MENDING_ROUNDS):
         vertices = np.unique(faces[agreement < MIN_AGREEMENT])
         flipped = int(np.count_nonzero(agreement < 0))
         if flipped < best.flipped or not len(vertices):
-            best = Sheet(
-                replace(sheet.surface, points=points.copy()), triangles.copy(), spanning, flipped
+            best = Projected(
+                replace(projected.surface, points=points.copy()),
+                triangles.copy(),
+                spanning,
+                flipped,
             )
         if not len(vertices):
             break
         for _ in range(round_ // ROUNDS_PER_RING):
-            vertices = np.unique(membrane.links[vertices].indices)
+            vertices = np.unique(smoother.links[vertices].indices)
         vertices = vertices[~spanning[vertices]]
-        links = membrane.links[vertices]
+        links = smoother.links[vertices]
         relaxed = (points[vertices] + links @ points / links.sum(axis=1)[:, None]) / 2
         hits = subject.locate(relaxed, outward[triangles[vertices]])
         points[vertices], triangles[vertices] = hits.points, hits.triangles
-        inspect(np.unique(membrane.stars[vertices].indices))
+        inspect(np.unique(smoother.stars[vertices].indices))
     return best
