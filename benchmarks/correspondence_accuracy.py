@@ -24,8 +24,8 @@ from anamode.core.mesh import Mesh, area_vectors, lengths, triangle_areas
 from anamode.core.mesh.cleaning import clean_surface
 from anamode.core.mesh.polydata import polydata
 from anamode.core.mesh.remeshing import remesh
-from anamode.core.shape.correspondence.cohort import Fit, correspond
-from anamode.core.shape.correspondence.template import most_typical, prepare_template
+from anamode.core.shape.correspondence import Fit, correspond
+from anamode.core.shape.correspondence.template import most_typical
 from anamode.core.shape.population import Population, aligned
 from anamode.core.shape.statistics.evaluation import evaluate
 
@@ -60,17 +60,8 @@ def flips(fit: Mesh, subject: Mesh) -> int:
     return int(((normals * area_vectors(subject.points, subject.faces[below])).sum(1) < 0).sum())
 
 
-def run(meshes: Sequence[Mesh], template: Mesh | None = None, **options: bool) -> list[Fit]:
-    surfaces = [clean_surface(mesh) for mesh in meshes]
-    return list(
-        correspond(
-            surfaces, prepare_template(template or meshes[most_typical(surfaces)]), **options
-        )
-    )
-
-
 def results(fits: Sequence[Fit]) -> list[Mesh]:
-    if failures := [fit.assessment.failure for fit in fits if fit.mesh is None]:
+    if failures := [fit.failure for fit in fits if fit.mesh is None]:
         raise SystemExit(f"Subjects failed: {failures}")
     return [fit.mesh for fit in fits if fit.mesh is not None]
 
@@ -95,7 +86,7 @@ def raw_sets(shapes: Path) -> None:
     for name in ("femur-raw", "talus-raw", "femur-open-raw"):
         paths = sorted(path for path in (shapes / name).iterdir() if path.suffix != ".json")
         meshes = list(read_meshes(paths))
-        fits = run(meshes, mirror=True)
+        fits = correspond(meshes, mirror=True)
         pairs = list(zip(results(fits), meshes, strict=True))
         row(
             name,
@@ -103,7 +94,7 @@ def raw_sets(shapes: Path) -> None:
             float(np.mean([distance(*pair) for pair in pairs])),
             sum(flips(*pair) for pair in pairs),
             " ".join(p.stem for p, (fit, _) in zip(paths, pairs, strict=True) if fit.mirrored) or 0,
-            sum(bool(fit.assessment.warnings) for fit in fits),
+            sum(bool(fit.warnings) for fit in fits),
         )
 
 
@@ -117,8 +108,8 @@ def against_trimesh(folder: Path, peer: Path | None, rotations: int) -> None:
     # The template's landmarks lie on its vertices.
     marked = lengths(meshes[0].points[:, None] - landmarks[0]).argmin(axis=0)
     methods = {
-        "anamode": results(run(meshes, meshes[0])),
-        "anamode, --no-slide": results(run(meshes, meshes[0], slide=False)),
+        "anamode": results(correspond(meshes, meshes[0])),
+        "anamode, --no-slide": results(correspond(meshes, meshes[0], slide=False)),
     }
     if peer:
         loose = list(read_meshes([peer / f"{path.stem}.ply" for path in paths]))
@@ -147,7 +138,7 @@ def against_trimesh(folder: Path, peer: Path | None, rotations: int) -> None:
     moved = []
     for seed in range(rotations):
         turns = Rotation.random(len(meshes), seed).as_matrix()
-        fitted = turned(results(run(turned(meshes, turns), meshes[0])), turns.swapaxes(1, 2))
+        fitted = turned(results(correspond(turned(meshes, turns), meshes[0])), turns.swapaxes(1, 2))
         moved += [
             lengths(fit.points - first.points).max()
             for fit, first in zip(fitted, methods["anamode"], strict=True)
@@ -166,17 +157,20 @@ def known_correspondence(shapes: Path) -> None:
         turns[::2] *= -1
         truths = turned(truths, turns)
         raw = turned([remesh(each, 3 * len(each.points) // 4) for each in surfaces], turns)
-        fits = run(raw, template, mirror=True)
+        fits = correspond(raw, template, mirror=True)
         errors, unslid = (
             np.array(
                 [lengths(a.points - b.points).mean() for a, b in zip(each, truths, strict=True)]
             )
-            for each in (results(fits), results(run(raw, template, mirror=True, slide=False)))
+            for each in (
+                results(fits),
+                results(correspond(raw, template, mirror=True, slide=False)),
+            )
         )
         size = np.sqrt(triangle_areas(template.points, template.faces).sum())
         wrong_side = np.array([fit.mirrored for fit in results(fits)]) != (np.linalg.det(turns) < 0)
         wrong = int((wrong_side | (errors > WRONG_POSE * size)).sum())
-        to_check = sum(bool(fit.assessment.warnings) for fit in fits)
+        to_check = sum(bool(fit.warnings) for fit in fits)
         row(name, len(fits), float(errors.mean()), float(unslid.mean()), wrong, to_check)
 
 

@@ -5,16 +5,16 @@ from functools import cache
 
 import numpy as np
 from scipy.spatial.transform import Rotation
+from shapes import egg, smooth_field
 from vtkmodules.vtkCommonCore import reference
 from vtkmodules.vtkCommonDataModel import vtkStaticCellLocator
 
-from anamode.core.mesh import Mesh, area_vectors, lengths
+from anamode.core.mesh import Mesh, area_vectors, lengths, unit
 from anamode.core.mesh.cleaning import clean_surface
 from anamode.core.mesh.polydata import polydata
 from anamode.core.mesh.remeshing import remesh
 from anamode.core.phantom.femurs import femurs
-from anamode.core.shape.correspondence.cohort import correspond
-from anamode.core.shape.correspondence.template import prepare_template
+from anamode.core.shape.correspondence import correspond
 
 
 @cache
@@ -29,14 +29,15 @@ def raw(index):
     return remesh(clean_surface(bones()[index]), 2000 - 50 * index)
 
 
-@cache
-def template():
-    return prepare_template(bones()[0])
+def ellipsoids(count):
+    points, faces = egg(800)
+    points = unit(points - points.mean(axis=0)) * [30, 22, 15]
+    random = np.random.default_rng(0)
+    return [Mesh(points + 0.15 * smooth_field(points, random), faces) for _ in range(count)]
 
 
 def fit(meshes, onto=None, **options):
-    prepared = prepare_template(onto) if onto else template()
-    return list(correspond([clean_surface(mesh) for mesh in meshes], prepared, **options))
+    return correspond(meshes, onto or bones()[0], **options)
 
 
 def turned(mesh, seed, reflect=False, scale=1.0):

@@ -4,6 +4,7 @@ import numpy as np
 
 from anamode.core.arrays import Floats, Ints
 from anamode.core.errors import AnamodeError
+from anamode.core.limits import MIN_VERTICES
 from anamode.core.mesh import Mesh, edge_ends, edge_keys, lengths, triangle_areas
 from anamode.core.mesh.cleaning import Surface
 from anamode.core.resources import require_memory
@@ -16,6 +17,8 @@ LONG_EDGE = 0.6
 
 def remesh(surface: Surface, vertex_count: int) -> Mesh:
     """The same shape with exactly `vertex_count` vertices, by splitting or collapsing edges."""
+    if vertex_count < MIN_VERTICES:
+        raise AnamodeError(f"`vertices` must be {MIN_VERTICES} or more, not {vertex_count}.")
     require_memory(BYTES_PER_VERTEX * vertex_count, f"a template of {vertex_count:,} vertices")
     # VTK's tolerances are absolute, so it is given the shape at one size whatever the units.
     centre = surface.points.mean(axis=0)

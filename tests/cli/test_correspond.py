@@ -6,9 +6,10 @@ import sys
 import time
 from dataclasses import replace
 
+import nibabel
 import numpy as np
 import pytest
-from raw_shapes import apart, bones, raw, turned, two_way_distance
+from raw_shapes import apart, bones, ellipsoids, raw, turned, two_way_distance
 from shapes import egg
 
 from anamode.core.io.meshes import read_mesh, write_mesh
@@ -100,6 +101,32 @@ def test_failed_subjects_are_named_and_the_rest_are_kept(run, tmp_path):
     statuses = [row["status"] for row in quality(out).values()]
     assert statuses == ["failed", "ok", "failed", "ok", "failed", "failed"]
     assert apart(read_mesh(out / "two.vtk"), bones()[2]) < 1.5
+
+
+def test_each_result_overlays_its_source_in_any_mix_of_spaces(run, tmp_path):
+    """All four lie alike in 3D Slicer, so a symmetric shape must get one pose."""
+    template, subject = ellipsoids(2)
+    in_ras = replace(subject, points=subject.points * [-1, -1, 1], space="RAS")
+    paths = write(tmp_path, ras=in_ras, untagged=subject, lps=replace(subject, space="LPS"))
+    paths.append(tmp_path / "lh.white")
+    nibabel.freesurfer.write_geometry(paths[-1], in_ras.points, in_ras.faces)
+    run("correspond", *paths, "--template", *write(tmp_path, t=template), "-o", tmp_path / "out")
+    for name, space in {"ras": "RAS", "untagged": "", "lps": "LPS", "lh.white": "RAS"}.items():
+        result = read_mesh(tmp_path / "out" / f"{name}.vtk")
+        assert result.space == space
+        assert apart(result, in_ras if space == "RAS" else subject) < 3
+
+
+def test_a_job_for_each_subject_keeps_every_row_and_result(run, tmp_path):
+    *paths, template = write(tmp_path, a=raw(1), b=raw(2), template=bones()[0])
+    (namesake,) = write(tmp_path / "elsewhere", a=raw(3))
+    options = ["--template", template, "-o", tmp_path / "out"]
+    for path in [*paths, paths[0]]:
+        run("correspond", path, *options)
+    before = {path: path.read_bytes() for path in (tmp_path / "out").iterdir()}
+    assert list(quality(tmp_path / "out")) == ["a", "b"]
+    run("correspond", namesake, *options, code=1)
+    assert before == {path: path.read_bytes() for path in (tmp_path / "out").iterdir()}
 
 
 def test_a_bad_template_is_named_and_nothing_is_written(run, tmp_path):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from anamode.core.arrays import Floats
+from anamode.core.arrays import Bools, Floats
 from anamode.core.shape.correspondence.levels import MEDIUM
 from anamode.core.shape.correspondence.orientation import CLEAR_MARGIN, TIE_MARGIN, Orientation
 from anamode.core.shape.correspondence.spline import Spline
@@ -19,6 +19,9 @@ SMALL_COHORT_BENDING = 0.3
 # Multiples of the typical bending. In real cohorts of four kinds no subject reached 3, and a
 # different bone needed 5 or more.
 UNUSUAL_BENDING, FOREIGN_BENDING = 3.5, 10.0
+# In a pose that ties with another, subjects of six kinds bent a template of their own kind by
+# under this, and one of another kind by 0.4 to 1.9. A pose that leads is allowed more.
+MAX_TIED_BENDING = 0.35
 # The RMS move of the template, in its sizes. SPHARM shapes reach 0.06, a shaft capped 40% longer
 # than the template's 0.085, and a femur on a talus 0.16.
 LARGE_DEVIATION, FOREIGN_DEVIATION = 0.08, 0.12
@@ -48,15 +51,29 @@ class Assessment:
     is_typical: bool = False
 
 
+def coarse_bending(coefficients: Floats) -> float:
+    """The bending in the medium level's bases, which every warp has reached."""
+    return float(np.square(coefficients[: MEDIUM.bases]).sum())
+
+
+def is_foreign(orientation: Orientation, usual: float = 0) -> bool:
+    """Whether the template bends far to reach a subject, and about as far in another pose.
+
+    `usual` is the bending between two subjects of the cohort, if that is known.
+    """
+    limit = max(MAX_TIED_BENDING, 2 * usual) * orientation.pose_margin**2
+    return coarse_bending(orientation.warp.coefficients) > limit
+
+
 def assess_shapes(
-    spline: Spline, orientations: Sequence[Orientation], means: Floats, mirror: bool
+    spline: Spline, orientations: Sequence[Orientation], means: Floats, mirror: bool, foreign: Bools
 ) -> list[Assessment]:
     """Assess each subject's pose, side and shape, given the (N, bases, 3) warps it started from."""
     warps = np.array([each.warp.coefficients for each in orientations])
-    # Only the medium level's bases count, since not every warp has gone beyond them.
-    bendings = np.square(warps - means)[:, : MEDIUM.bases].sum(axis=(1, 2))
+    bendings = np.array([coarse_bending(each) for each in warps - means])
     typical = max(float(np.median(bendings)), MIN_TYPICAL_BENDING)
     ratios = bendings / (typical if len(warps) > 2 else SMALL_COHORT_BENDING)
+    ratios[foreign] = np.inf
     # Where ties are the rule, the anatomy is nearly symmetric and a narrow win may be chance.
     usual = np.median([(each.pose_margin, each.side_margin) for each in orientations], axis=0)
     needed = np.where(usual < TIE_MARGIN, CLEAR_MARGIN, TIE_MARGIN)

@@ -12,20 +12,27 @@ from typing import Any
 
 import numpy as np
 
-from anamode.core.arrays import Floats
+from anamode.core.arrays import Bools, Floats
 from anamode.core.mesh import Mesh
 from anamode.core.mesh.cleaning import Surface, keep_largest_pieces
 from anamode.core.mesh.closest import Locator
 from anamode.core.mesh.sampling import SurfaceSamples, sample_surface
-from anamode.core.shape.correspondence.assessment import Assessment, assess_fit, assess_shapes
+from anamode.core.shape.correspondence.assessment import (
+    Assessment,
+    assess_fit,
+    assess_shapes,
+    coarse_bending,
+    is_foreign,
+)
+from anamode.core.shape.correspondence.fit import Fit
 from anamode.core.shape.correspondence.levels import COARSE, FINE, MEDIUM, SETTLE
 from anamode.core.shape.correspondence.matching import pair_cuts
 from anamode.core.shape.correspondence.orientation import Orientation, orient
 from anamode.core.shape.correspondence.pose import POSE_SAMPLES
 from anamode.core.shape.correspondence.sliding import slide_together
-from anamode.core.shape.correspondence.surface_distance import SurfaceDistance, measure
+from anamode.core.shape.correspondence.surface_distance import measure
 from anamode.core.shape.correspondence.surface_projection import project_onto
-from anamode.core.shape.correspondence.template import Template
+from anamode.core.shape.correspondence.template import Template, prepare_template
 from anamode.core.shape.correspondence.warp import Warp, fit_warp, recentre
 from anamode.core.workers import process_stream
 
@@ -37,29 +44,14 @@ CRUSHED_AREA = 0.2
 # Samples take half a megabyte, and on a fine mesh are slow to draw. Those of this many subjects,
 # the finest, are kept from pass to pass; the others' are drawn again.
 KEPT_SAMPLES = 200
+# How many subjects are compared with each other, if most of them are unlike the template.
+COMPARED_SUBJECTS = 6
 
 # Wraps the results of a pass as they arrive: (results, how many, the name of the pass).
 Progress = Callable[[Iterable[Any], int, str], Iterable[Any]]
 
 
-@dataclass(frozen=True)
-class Fit:
-    """One subject's result.
-
-    Attributes:
-        mesh: The template's faces on the subject, in the subject's frame; None if it failed.
-        assessment: Why it failed, or what to check.
-        orientation: Its pose and side, and how clearly they won.
-        distance: How the mesh lies on the subject; None if it failed before that.
-    """
-
-    mesh: Mesh | None
-    assessment: Assessment
-    orientation: Orientation
-    distance: SurfaceDistance | None = None
-
-
-def correspond(
+def fit_cohort(
     subjects: Sequence[Surface],
     template: Template,
     mirror: bool = False,
@@ -87,7 +79,9 @@ def correspond(
         orientations.append(orientation)
         cohort[index] = replace(cohort[index], samples=samples)
 
-    trusted = _trusted(orientations, assess_shapes(spline, orientations, means, mirror))
+    # Against the cohort's mean, subjects that are all unlike the template would seem typical.
+    foreign = fitter.foreign(cohort, orientations)
+    trusted = _trusted(orientations, assess_shapes(spline, orientations, means, mirror, foreign))
     # A subject's own warp is left out of its mean, or it would vouch for its own pose.
     members = np.full(len(subjects), len(trusted) + 1)  # the template is one, with no warp
     for index in trusted:
@@ -95,7 +89,7 @@ def correspond(
     means = (means.sum(axis=0) - means) / members[:, None, None]
     orientations = list(run("warping", fitter.warp, means, orientations))
 
-    assessments = assess_shapes(spline, orientations, means, mirror)
+    assessments = assess_shapes(spline, orientations, means, mirror, foreign)
     if slide:
         trusted = _trusted(orientations, assessments)
         warps = np.array([orientations[index].warp.coefficients for index in trusted])
@@ -142,6 +136,19 @@ class _Fitter:
         samples = self._sample(subject)
         return orient(self.template.spline, samples, mean, self.mirror), samples if keep else None
 
+    def foreign(self, cohort: Sequence[_Subject], orientations: Sequence[Orientation]) -> Bools:
+        """Flag the subjects that are another anatomy than the template."""
+        flags = np.array([is_foreign(each) for each in orientations])
+        if len(cohort) < 3 or flags.mean() < 0.5:
+            return flags
+        # The anatomy may be a variable one: see how unlike the subjects are to each other.
+        first, *others = cohort[:COMPARED_SUBJECTS]
+        spline = prepare_template(Mesh(first.surface.points, first.surface.faces)).spline
+        unbent = np.zeros((FINE.bases, 3))
+        among = [orient(spline, self._sample(each), unbent, True).warp for each in others]
+        usual = float(np.median([coarse_bending(warp.coefficients) for warp in among]))
+        return np.array([is_foreign(each, usual) for each in orientations])
+
     def warp(self, subject: _Subject, mean: Floats, first: Orientation) -> Orientation:
         spline, samples = self.template.spline, self._sample(subject)
         # A pose that was ambiguous against the template may be plain against the mean.
@@ -155,8 +162,14 @@ class _Fitter:
         return replace(orientation, warp=warp)
 
     def finish(self, subject: _Subject, orientation: Orientation, assessment: Assessment) -> Fit:
-        if assessment.failure:
-            return Fit(None, assessment, orientation)
+        posed = Fit(
+            failure=assessment.failure,
+            mirrored=orientation.warp.pose.reflects,
+            pose_margin=orientation.pose_margin,
+            side_margin=orientation.side_margin,
+        )
+        if posed.failure:
+            return posed
         template, spline, samples = self.template, self.template.spline, self._sample(subject)
         warp = fit_warp(spline, samples, orientation.warp, orientation.warp.coefficients, SETTLE)
         locator = Locator(warp.pose.surface(subject.surface))
@@ -166,9 +179,11 @@ class _Fitter:
         distance = measure(projected, locator, 1 / warp.pose.scale)
         final = assess_fit(distance, samples.size, len(warped), subject.surface.dropped_share)
         points = warp.pose.inverse()(projected.surface.points[template.anchors] + template.offsets)
-        return Fit(
-            None if final.failure else Mesh(points, template.faces, mirrored=warp.pose.reflects),
-            replace(final, warnings=assessment.warnings + final.warnings),
-            replace(orientation, warp=warp),
-            distance,
+        mesh = Mesh(points, template.faces, mirrored=warp.pose.reflects)
+        return replace(
+            posed,
+            mesh=None if final.failure else mesh,
+            failure=final.failure,
+            warnings=assessment.warnings + final.warnings,
+            distance=distance,
         )

@@ -6,13 +6,10 @@ towards what a linear model of the other subjects predicts for it. That descends
 cohort's entropy, log det(G + εI) for the Gram matrix G of its shapes.
 """
 
-from functools import partial
-
 import numpy as np
 
 from anamode.core.arrays import Floats
 from anamode.core.mesh import lengths
-from anamode.core.resources import thread_map
 from anamode.core.shape.correspondence.spline import Spline
 
 # The share of the way to the prediction that a point slides. On real femurs this lowers both
@@ -45,7 +42,7 @@ def slide_together(spline: Spline, coefficients: Floats) -> Floats:
         precision -= 1 / (count * ridge)
         residuals = np.tensordot(precision / np.diag(precision)[:, None], current, axes=1)
         entries = zip(coefficients, current, current - residuals, strict=True)
-        current = np.array(thread_map(partial(_step, spline, strength), entries))
+        current = np.array([_step(spline, strength, *entry) for entry in entries])
     return current
 
 
@@ -56,9 +53,10 @@ def _gram(spline: Spline, coefficients: Floats) -> Floats:
     return np.asarray(flat @ flat.T)
 
 
-def _step(spline: Spline, strength: float, entry: tuple[Floats, Floats, Floats]) -> Floats:
+def _step(
+    spline: Spline, strength: float, first: Floats, current: Floats, predicted: Floats
+) -> Floats:
     """Move one warp's current coefficients part of the way from its first to its predicted."""
-    first, current, predicted = entry
     normals = spline.warp_samples(current).normals
 
     def tangential(change: Floats) -> Floats:

@@ -12,13 +12,13 @@ from scipy.spatial.distance import cdist
 from anamode.core.arrays import Floats
 from anamode.core.mesh import lengths, unit
 from anamode.core.mesh.sampling import SurfaceSamples
-from anamode.core.resources import blocks, thread_map
+from anamode.core.resources import blocks
 from anamode.core.shape.correspondence.levels import FINE, Level
 
 # Rounds off the spline's cone at each control point; about half of their spacing.
 KERNEL_ROUNDING = 0.02
-# A block's kernel values stay in the cache.
-POINTS_PER_BLOCK = 250
+# Bounds the memory of the kernel's values on a fine mesh.
+POINTS_PER_BLOCK = 1000
 
 
 class Spline:
@@ -32,30 +32,24 @@ class Spline:
         self._offset = 4 * lengths(points).max()
         variances, vectors = np.linalg.eigh(self._kernel(self._controls))
         whitening = vectors / np.sqrt(np.maximum(variances, 1e-12 * variances[-1]))
-        runs = blocks(len(points), POINTS_PER_BLOCK)
-
-        def products(run: slice) -> Floats:
-            basis = self._kernel(points[run]) @ whitening
-            return np.asarray(basis.T @ basis / len(points))
-
+        kernel = self._kernel(points)
+        basis = kernel @ whitening
         # Orthogonal over the samples and smoothest first: any prefix is a coarser spline.
-        powers, vectors = np.linalg.eigh(np.sum(thread_map(products, runs), axis=0))
+        powers, vectors = np.linalg.eigh(basis.T @ basis / len(points))
         self.powers = powers[::-1, None]
         self._weights = whitening @ vectors[:, ::-1]
 
         # Two tangents a sample, and the basis's slopes along them, give the warped normals.
         across = unit(np.cross(normals, np.eye(3)[np.abs(normals).argmin(axis=1)]))
         self._rest = np.stack([points, across, np.cross(normals, across)])
-        self._table = np.empty((3, len(points), FINE.bases), np.float32)
-        thread_map(self._tabulate, runs)
-
-    def _tabulate(self, run: slice) -> None:
-        points, *tangents = self._rest[:, run]
-        kernel = self._kernel(points)
-        self._table[0, run] = kernel @ self._weights
-        for table, tangent in zip(self._table[1:], tangents, strict=True):
-            along = tangent @ self._controls.T - np.vecdot(tangent, points)[:, None]
-            table[run] = (along / (self._offset - kernel)) @ self._weights
+        slopes = [
+            (tangent @ self._controls.T - np.vecdot(tangent, points)[:, None])
+            / (self._offset - kernel)
+            for tangent in self._rest[1:]
+        ]
+        self._table = np.stack(
+            [each @ self._weights for each in (kernel, *slopes)], dtype=np.float32
+        )
 
     def _kernel(self, points: Floats) -> Floats:
         squares = cdist(points, self._controls, "sqeuclidean")

@@ -12,7 +12,6 @@ from anamode.core.mesh import Mesh, lengths, unit
 from anamode.core.mesh.cleaning import Surface, clean_surface
 from anamode.core.mesh.remeshing import remesh
 from anamode.core.mesh.sampling import sample_surface
-from anamode.core.resources import thread_map
 from anamode.core.shape.alignment import Similarity
 from anamode.core.shape.correspondence.spline import Spline
 from anamode.core.shape.correspondence.surface_projection import Smoother
@@ -87,6 +86,6 @@ def _signature(surface: Surface) -> Floats:
 
 def most_typical(surfaces: Sequence[Surface]) -> int:
     """The index of the medoid; of equals, the one with the most vertices."""
-    table = np.array(thread_map(_signature, surfaces))
+    table = np.array([_signature(surface) for surface in surfaces])
     totals = cdist(table, table).sum(axis=1)
     return int(np.lexsort((*-table.T, totals))[0])

@@ -4,10 +4,22 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from raw_shapes import apart, bones, fit, flipped, joined, keeping, raw, turned, two_way_distance
-from shapes import egg, smooth_field
+from raw_shapes import (
+    apart,
+    bones,
+    ellipsoids,
+    fit,
+    flipped,
+    joined,
+    keeping,
+    raw,
+    turned,
+    two_way_distance,
+)
+from shapes import egg
 
-from anamode.core.mesh import Mesh, lengths, unit
+from anamode.core.errors import AnamodeError
+from anamode.core.mesh import Mesh, lengths
 from anamode.core.mesh.isosurface import label_surface
 from anamode.core.phantom.voxels import voxelise
 from anamode.core.resources import set_thread_count
@@ -39,7 +51,7 @@ def test_the_true_correspondence_is_recovered(fits):
     for index, each in zip(SUBJECTS, fits, strict=True):
         assert apart(each.mesh, bones()[index]) < TRUE_WITHIN < apart(bones()[0], bones()[index])
         assert np.array_equal(each.mesh.faces, bones()[0].faces)
-        assert (each.assessment.warnings, each.mesh.mirrored) == ((), False)
+        assert (each.warnings, each.mesh.mirrored) == ((), False)
 
 
 def test_the_reported_quality_agrees_with_vtk(fits):
@@ -78,14 +90,14 @@ def test_a_segmented_bone_fits_like_a_smooth_one():
     labels, affine = voxelise(bones()[1], Similarity(np.eye(3), 1, np.zeros(3)), spacing=2.5)
     (result,) = fit([label_surface(labels == 1, affine)])
     assert apart(result.mesh, bones()[1]) < 2 * TRUE_WITHIN
-    assert result.assessment.warnings == ()
+    assert result.warnings == ()
 
 
 def test_a_hole_is_spanned_and_reported():
     holed = keeping(raw(1), lengths(raw(1).points - raw(1).points[height(raw(1)).argmin()]) > 25)
     (result,) = fit([holed])
     assert lengths(result.mesh.points - bones()[1].points).max() < 5
-    assert "filled in" in result.assessment.warnings[0]
+    assert "filled in" in result.warnings[0]
 
 
 @pytest.mark.parametrize("end", [0, 1])
@@ -109,33 +121,38 @@ def test_a_cut_meets_a_cut_nearby():
 def test_a_neighbouring_bone_is_left_out_and_reported(alone):
     (result,) = fit([joined(raw(1), Mesh(egg()[0] * 2.8 + 300, egg()[1]))])
     assert apart(result.mesh, alone) < 1e-3
-    assert "separate pieces" in result.assessment.warnings[0]
+    assert "separate pieces" in result.warnings[0]
 
 
 def test_the_other_side_fails_unless_it_is_allowed():
     (result,) = fit([turned(raw(1), 0, reflect=True)])
     assert result.mesh is None
-    assert "--mirror" in result.assessment.failure
+    assert "--mirror" in result.failure
 
 
 def test_a_different_bone_fails_and_leaves_the_others_as_they_were(fits):
     *others, foreign = fit([*(raw(index) for index in SUBJECTS), Mesh(*egg(1000))])
     assert foreign.mesh is None
-    assert "unlike the template" in foreign.assessment.failure
+    assert "unlike the template" in foreign.failure
     assert max(apart(a.mesh, b.mesh) for a, b in zip(fits, others, strict=True)) < 0.01
 
 
-def ellipsoids(count):
-    points, faces = egg(800)
-    points = unit(points - points.mean(axis=0)) * [30, 22, 15]
-    random = np.random.default_rng(0)
-    return [Mesh(points + 0.15 * smooth_field(points, random), faces) for _ in range(count)]
+@pytest.mark.parametrize("count", [1, 4])
+def test_a_whole_cohort_of_another_anatomy_fails(count):
+    for each in fit([raw(index) for index in range(count)], Mesh(*egg(1000)), mirror=True):
+        assert "unlike the template" in each.failure
+
+
+def test_bad_options_are_refused():
+    for options in ({"vertices": 3}, {"seed": -1}):
+        with pytest.raises(AnamodeError, match=next(iter(options))):
+            fit([raw(1)], **options)
 
 
 def test_a_symmetric_shape_never_has_a_certain_pose():
     template, *subjects = ellipsoids(3)
     for each in fit([turned(mesh, seed) for seed, mesh in enumerate(subjects)], template):
-        assert "pose is uncertain" in each.assessment.warnings[0]
+        assert "pose is uncertain" in each.warnings[0]
 
 
 def test_a_symmetric_shape_keeps_the_pose_that_it_was_scanned_in():

@@ -26,7 +26,7 @@ def femurs(data):
 def test_femurs_fit_closely_with_no_flips(femurs):
     _, posed, fits = femurs
     assert max(each.distance.mean_distance for each in fits) < 0.05
-    assert not any(each.assessment.warnings for each in fits)
+    assert not any(each.warnings for each in fits)
     assert two_way_distance(fits[1].mesh, posed[1]) < 0.05
     assert flipped(fits[1].mesh, posed[1]) == 0
 
@@ -61,7 +61,7 @@ def test_every_talus_gets_its_side(data):
     paths, meshes = read_set(data, "talus-raw")
     fits = fit([turned(mesh, seed) for seed, mesh in enumerate(meshes)], meshes[0], mirror=True)
     assert [each.mesh.mirrored for each in fits] == ["_R_" in path.name for path in paths]
-    assert not any(each.assessment.warnings for each in fits)
+    assert not any(each.warnings for each in fits)
 
 
 def test_open_femurs_fit_to_their_rims_and_a_talus_among_them_fails(data):
@@ -69,7 +69,7 @@ def test_open_femurs_fit_to_their_rims_and_a_talus_among_them_fails(data):
     talus = read_mesh(min((data / "shapes" / "talus-raw").iterdir()))
     *fits, foreign = fit([*meshes[1:], talus], meshes[0], mirror=True)
     assert foreign.mesh is None
-    assert not any(each.assessment.warnings for each in fits)
+    assert not any(each.warnings for each in fits)
     assert two_way_distance(fits[0].mesh, meshes[1]) < 0.02
 
 
@@ -79,3 +79,10 @@ def test_round_shapes_get_their_pose_and_side(data):
     for seed, each in enumerate(fit(posed, template, mirror=True)):
         assert each.mesh.mirrored == seed % 2
         assert apart(each.mesh, posed[seed]) < 2.5  # a wrong pose gives 6 mm or more
+
+
+@pytest.mark.parametrize("count", [1, 5])
+def test_tali_fail_on_a_round_template(data, count):
+    template = read_mesh(min((data / "shapes" / "spharm").iterdir()))
+    fits = fit(read_set(data, "talus-raw")[1][:count], template, mirror=True)
+    assert [each.status for each in fits] == ["failed"] * count

@@ -1,0 +1,82 @@
+"""What the commands that fit raw meshes share: a result and a table row for each subject."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from anamode.cli.running import progress
+from anamode.core.errors import AnamodeError, warn
+from anamode.core.io.outputs import check_outputs, subject_outputs, together
+
+if TYPE_CHECKING:
+    from anamode.core.mesh import Mesh
+    from anamode.core.shape.correspondence.fit import Fit
+
+mirror_option = click.option(
+    "--mirror", is_flag=True, help="Accept subjects from either side of the body."
+)
+
+
+class SubjectFolder:
+    """Reads the subjects and keeps each one's result as it comes, so that one failure loses one.
+
+    Attributes:
+        usable: The files that have been read. A subject's index is its place among these.
+    """
+
+    def __init__(self, sources: Sequence[Path], table: Path, suffix: str) -> None:
+        targets = subject_outputs(sources, table.parent, suffix)
+        check_outputs([table])
+        self._targets = dict(zip(sources, targets, strict=True))
+        self._table, self._suffix = table, suffix
+        self._rows: dict[Path, Mapping[str, object]] = {}
+        self._failures: dict[Path, str] = {}
+        self.usable: list[Path] = []
+
+    def meshes(self) -> Iterator["Mesh"]:
+        """The subjects that can be read."""
+        from anamode.core.io.meshes import read_each
+        from anamode.core.shape.correspondence.fit import Fit
+
+        sources = list(self._targets)
+        read = progress(read_each(sources, raw=True), len(sources), "reading")
+        for source, mesh in zip(sources, read, strict=True):
+            if isinstance(mesh, AnamodeError):
+                self._record(source, Fit(failure=str(mesh).removeprefix(f"{source}: ")))
+            else:
+                self.usable.append(source)
+                yield mesh
+
+    def keep(
+        self, index: int, fit: "Fit", write: Callable[[Path, Path], object] | None = None
+    ) -> None:
+        """Save a fit that has not failed: its mesh, or else by `write(target, source)`."""
+        from anamode.core.io.meshes import write_mesh
+
+        source = self.usable[index]
+        if not fit.failure:
+            with together():
+                if write:
+                    write(self._targets[source], source)
+                elif fit.mesh:
+                    write_mesh(self._targets[source], fit.mesh, source)
+        self._record(source, fit)
+
+    def _record(self, source: Path, fit: "Fit") -> None:
+        name = self._targets[source].name.removesuffix(self._suffix)
+        self._rows[source] = {"subject": name, **fit.quality()}
+        if fit.failure:
+            self._failures[source] = f"{source}: {fit.failure}"
+        elif fit.warnings:
+            warn(f"{source}: {fit.note}.")
+
+    def close(self) -> None:
+        """Write the table, then raise an error that names any subjects that failed."""
+        from anamode.core.io.cohort_table import update_table
+
+        update_table(self._table, [self._rows[source] for source in self._targets])
+        if failures := [self._failures[path] for path in self._targets if path in self._failures]:
+            count = f"{len(failures)} of {len(self._targets)} subjects failed; see {self._table}."
+            raise AnamodeError("\n".join([count, *failures]))
