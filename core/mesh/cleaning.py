@@ -48,7 +48,7 @@ def clean_surface(mesh: Mesh, max_pieces: int | None = None) -> Surface:
     """Weld seams, drop stray fragments and inner walls, and turn every triangle outwards."""
     points, faces = mesh.points, mesh.faces
     if not np.isfinite(points).all():
-        faces = faces[np.isfinite(points).all(axis=1)[faces].all(axis=1)]
+        faces = faces[np.isfinite(points[faces]).all(axis=(1, 2))]
         points = np.nan_to_num(points, posinf=0, neginf=0)
     _require_area(points, faces)
     neighbours, reversed_, is_manifold = _find_neighbours(faces)

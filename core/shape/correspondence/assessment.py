@@ -19,9 +19,9 @@ SMALL_COHORT_BENDING = 0.3
 # Multiples of the typical bending. In real cohorts of four kinds no subject reached 3, and a
 # different bone needed 5 or more.
 UNUSUAL_BENDING, FOREIGN_BENDING = 3.5, 10.0
-# In a pose that ties with another, subjects of six kinds bent a template of their own kind by
-# under this, and one of another kind by 0.4 to 1.9. A pose that leads is allowed more.
-MAX_TIED_BENDING = 0.35
+# Of six kinds of real shape, no subject's `unlikeness` to a template of its own kind passed 0.5,
+# and no cohort's median passed 0.1. Tali on a round template have 0.6 to 1.3.
+FOREIGN_SUBJECT, FOREIGN_COHORT = 0.55, 0.25
 # The RMS move of the template, in its sizes. SPHARM shapes reach 0.06, a shaft capped 40% longer
 # than the template's 0.085, and a femur on a talus 0.16.
 LARGE_DEVIATION, FOREIGN_DEVIATION = 0.08, 0.12
@@ -56,13 +56,9 @@ def coarse_bending(coefficients: Floats) -> float:
     return float(np.square(coefficients[: MEDIUM.bases]).sum())
 
 
-def is_foreign(orientation: Orientation, usual: float = 0) -> bool:
-    """Whether the template bends far to reach a subject, and about as far in another pose.
-
-    `usual` is the bending between two subjects of the cohort, if that is known.
-    """
-    limit = max(MAX_TIED_BENDING, 2 * usual) * orientation.pose_margin**2
-    return coarse_bending(orientation.warp.coefficients) > limit
+def unlikeness(orientation: Orientation) -> float:
+    """How far the template bends to reach a subject, discounted if no other pose does as well."""
+    return coarse_bending(orientation.warp.coefficients) / orientation.pose_margin**2
 
 
 def assess_shapes(

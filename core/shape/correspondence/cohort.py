@@ -18,11 +18,12 @@ from anamode.core.mesh.cleaning import Surface, keep_largest_pieces
 from anamode.core.mesh.closest import Locator
 from anamode.core.mesh.sampling import SurfaceSamples, sample_surface
 from anamode.core.shape.correspondence.assessment import (
+    FOREIGN_COHORT,
+    FOREIGN_SUBJECT,
     Assessment,
     assess_fit,
     assess_shapes,
-    coarse_bending,
-    is_foreign,
+    unlikeness,
 )
 from anamode.core.shape.correspondence.fit import Fit
 from anamode.core.shape.correspondence.levels import COARSE, FINE, MEDIUM, SETTLE
@@ -138,16 +139,18 @@ class _Fitter:
 
     def foreign(self, cohort: Sequence[_Subject], orientations: Sequence[Orientation]) -> Bools:
         """Flag the subjects that are another anatomy than the template."""
-        flags = np.array([is_foreign(each) for each in orientations])
-        if len(cohort) < 3 or flags.mean() < 0.5:
-            return flags
+        scores = np.array([unlikeness(each) for each in orientations])
+        if len(cohort) < 3 or np.median(scores) < FOREIGN_COHORT:
+            return scores > FOREIGN_SUBJECT
         # The anatomy may be a variable one: see how unlike the subjects are to each other.
         first, *others = cohort[:COMPARED_SUBJECTS]
         spline = prepare_template(Mesh(first.surface.points, first.surface.faces)).spline
         unbent = np.zeros((FINE.bases, 3))
-        among = [orient(spline, self._sample(each), unbent, True).warp for each in others]
-        usual = float(np.median([coarse_bending(warp.coefficients) for warp in among]))
-        return np.array([is_foreign(each, usual) for each in orientations])
+        usual = np.median(
+            [unlikeness(orient(spline, self._sample(s), unbent, True)) for s in others]
+        )
+        # A template that is well outside the cohort's own variety fits none of it.
+        return np.asarray((np.median(scores) > 2 * usual) | (scores > FOREIGN_SUBJECT + 2 * usual))
 
     def warp(self, subject: _Subject, mean: Floats, first: Orientation) -> Orientation:
         spline, samples = self.template.spline, self._sample(subject)

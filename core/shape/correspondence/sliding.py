@@ -61,7 +61,7 @@ def _step(
 
     def tangential(change: Floats) -> Floats:
         moves = spline.moves(change)
-        return moves - np.vecdot(moves, normals)[:, None] * normals
+        return np.asarray(moves - np.vecdot(moves, normals)[:, None] * normals)
 
     goal = strength * tangential(predicted - first)
     goal *= (MAX_SLIDE / np.maximum(lengths(goal), MAX_SLIDE))[:, None]
