@@ -4,10 +4,11 @@
     cohort.py pending LIST OUT METHOD [SETTINGS]   print a line for each scan still to classify
     cohort.py table LIST OUT                       write OUT/volumes.csv
 
-LIST has a line for each subject: a scan, then optionally a mask and further channels, between tabs.
+LIST has a line for each subject: a scan, then optionally a mask and further channels.
 """
 
 import csv
+import functools
 import hashlib
 import os
 import re
@@ -17,6 +18,10 @@ from pathlib import Path
 # A spreadsheet runs a cell that starts with one of these as a formula.
 FORMULA_STARTS = ("=", "+", "-", "@")
 NAME_CHARACTERS = 80
+IMAGE = r"(?i)\.(nii|hdr|img|mg[hz]|mnc|nrrd|nhdr|mh[ad])(\.gz)?"
+CHANNEL = r"(?i)t[12]|pd|flair|channel"
+# Options that name a file to write. Each subject gets its own, in a folder of the option's name.
+FURTHER_OUTPUTS = ("pve", "bias", "corrected", "picture", "features", "structures", "brain-mask")
 
 
 class Subject:
@@ -30,6 +35,7 @@ class Subject:
         words = re.findall(r"[A-Za-z0-9-]+", f"{scan.parent.name} {scan.name.split('.')[0]}")
         digest = hashlib.sha256("\t".join(fields).encode()).hexdigest()[:10]
         self.name = "_".join([*words, digest])[-NAME_CHARACTERS:].lstrip("-_")
+        self.out = out
         self.labels = out / "labels" / f"{self.name}.nii.gz"
         self.volumes = out / "volumes" / f"{self.name}.csv"
         self.log = out / "logs" / f"{self.name}.log"
@@ -40,6 +46,11 @@ class Subject:
             *(absolute(image) for image in (self.scan, *self.channels) if image),
             *(("--mask", absolute(self.mask)) if self.mask else ()),
             *("--output", str(self.labels), "--volumes", str(self.volumes)),
+            *(
+                word
+                for option, suffix in further_outputs(method, settings).items()
+                for word in (f"--{option}", str(self.out / option / f"{self.name}{suffix}"))
+            ),
         ]
 
     def is_done(self):
@@ -56,19 +67,77 @@ def absolute(name):
     return str(Path(name).expanduser().absolute())
 
 
-def read_subjects(listing, out):
-    """The subjects by name, in the list's order. Blank lines and # comments are skipped."""
+@functools.cache
+def further_outputs(method, settings):
+    """The suffix of each output that the settings ask for."""
+    if not settings:
+        return {}
+    import tomllib
+
     try:
-        lines = Path(listing).read_text(encoding="utf-8-sig").split("\n")
+        table = tomllib.loads(Path(settings).read_text(encoding="utf-8-sig")).get(method, {})
+    except (OSError, ValueError) as error:
+        sys.exit(f"Error: {settings} cannot be read as a TOML file: {error}")
+    asked = {key.replace("_", "-"): str(value) for key, value in table.items()}
+    return {
+        option: "" if option == "pve" else re.search(r"(?i)(\.\w+(\.gz)?)?$", asked[option])[0]
+        for option in FURTHER_OUTPUTS
+        if option in asked
+    }
+
+
+def read_rows(listing):
+    """Each line's cells by its number, without blank lines and # comments."""
+    try:
+        text = Path(listing).read_text(encoding="utf-8-sig")
     except (OSError, UnicodeError) as error:
         sys.exit(f"Error: {listing} cannot be read as a UTF-8 list of scans: {error}")
+    # A comma or a semicolon may be part of a name, but not after a suffix or in a header.
+    plain = re.sub(r"(?m)^\s*#.*\n?", "", text)
+    between = re.search(IMAGE + r'"? *([,;])', plain) or re.match(r"[^./]*([,;])[^./]*\n", plain)
+    delimiter = "\t" if "\t" in plain or not between else between[between.lastindex]
+    rows = {}
+    for number, line in enumerate(text.split("\n"), 1):
+        (cells,) = csv.reader([line], delimiter=delimiter, skipinitialspace=True)
+        cells = [cell.strip() for cell in cells]
+        if any(cells) and not cells[0].startswith("#"):
+            rows[number] = cells
+    return rows
+
+
+def without_header(rows):
+    """A header may move the mask to any column, and add columns that hold no images."""
+    header = None
+    for number, cells in list(rows.items()):
+        if any(re.search(IMAGE + "$", cell) or Path(cell).parent != Path() for cell in cells):
+            break
+        header = rows.pop(number)
+    if header is None:
+        return rows
+    width = max(map(len, [header, *rows.values()]))
+    header, *table = (cells + [""] * (width - len(cells)) for cells in [header, *rows.values()])
+    images = [n for n in range(width) if any(re.search(IMAGE + "$", row[n]) for row in table)]
+    masks = [n for n in images if "mask" in header[n].lower()]
+    if not masks and images[1:] and images[1] == images[0] + 1:
+        masks = [] if re.search(CHANNEL, header[images[1]]) else [images[1]]
+    scan, *channels = [n for n in images if n not in masks] or [0]
+    if len(masks) > 1:
+        sys.exit("Error: the list's header names more than one column of masks.")
+    return {
+        number: [row[scan], row[masks[0]] if masks else "", *(row[n] for n in channels)]
+        for number, row in zip(rows, table, strict=True)
+    }
+
+
+def read_subjects(listing, out):
+    """The subjects by name, in the list's order."""
     subjects = {}
-    for number, line in enumerate(lines, 1):
-        if line.strip() and not line.lstrip().startswith("#"):
-            fields = [field.strip().strip('"') for field in line.rstrip().split("\t")]
-            subject = Subject(fields, Path(out))
-            if not subject.scan or subjects.setdefault(subject.name, subject) is not subject:
-                sys.exit(f"Error: {listing}: line {number} has no scan, or repeats another line.")
+    for number, fields in without_header(read_rows(listing)).items():
+        while fields and not fields[-1]:
+            fields.pop()
+        subject = Subject(fields, Path(out))
+        if not subject.scan or subjects.setdefault(subject.name, subject) is not subject:
+            sys.exit(f"Error: {listing}: line {number} has no scan, or repeats another line.")
     if not subjects:
         sys.exit(f"Error: {listing} names no scans.")
     return subjects

@@ -6,7 +6,6 @@
 # Run it, don't sbatch it: it submits itself for the scans that are not yet done, then the table.
 #SBATCH --job-name=anamode
 #SBATCH --cpus-per-task=1
-#SBATCH --mem=2G
 #SBATCH --time=1:00:00
 set -euo pipefail
 
@@ -22,8 +21,10 @@ classify_share() {
 }
 
 submit() {
-    local list=$1 out=$2 cohort batch count tasks array table after=()
+    local list=$1 out=$2 cohort batch count tasks array table after=() memory=2G
     shift 2
+    # sbatch takes only one of --mem, --mem-per-cpu and --mem-per-gpu.
+    [[ " $* " =~ \ --mem(-per-[cg]pu)?[=\ ] || -n ${!SBATCH_MEM_PER_*} ]] && memory=
     cohort=$(dirname "$0")/cohort.py
     command -v anamode > /dev/null || { echo "Error: anamode is not on the PATH." >&2; return 1; }
     mkdir -p "$out/logs"
@@ -35,12 +36,12 @@ submit() {
     count=$(($(wc -l < "$batch/pending.tsv")))
     if ((count)); then
         tasks=$((count < MAX_TASKS ? count : MAX_TASKS))
-        array=$(sbatch --parsable --array="1-$tasks" --output="${batch//%/%%}/task-%a.log" "$@" \
-            "$0" --task "$batch/pending.tsv" "$tasks")
+        array=$(sbatch --parsable --array="1-$tasks" --output="${batch//%/%%}/task-%a.log" \
+            ${memory:+--mem=$memory} "$@" "$0" --task "$batch/pending.tsv" "$tasks")
         after=(--dependency="afterany:${array%%;*}")
         echo "Job $array classifies $count scans."
     fi
-    table=$(sbatch --parsable --job-name=anamode-table --mem=500M --time=10 \
+    table=$(sbatch --parsable --job-name=anamode-table ${memory:+--mem=500M} --time=10 \
         --output="${batch//%/%%}/table.log" "$@" ${after[@]+"${after[@]}"} \
         "$cohort" table "$batch/scans.tsv" "$out")
     echo "Job $table writes $out/volumes.csv."

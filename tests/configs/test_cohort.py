@@ -16,10 +16,10 @@ OUT = "my results"
 
 @pytest.fixture
 def snakemake(root, tmp_path):
-    def snakemake(*options, **variables):
+    def snakemake(*options, out=OUT, **variables):
         workflow = ["snakemake", "-s", root / "configs/cohort/Snakefile", "--cores", "1"]
         return subprocess.Popen(
-            [*workflow, *options, "--config", "scans=scans.tsv", f"out={OUT}"],
+            [*workflow, *options, "--config", "scans=scans.tsv", f"out={out}"],
             cwd=tmp_path,
             env=environment() | {"XDG_CACHE_HOME": str(tmp_path / "cache")} | variables,
             start_new_session=True,
@@ -113,3 +113,43 @@ def test_a_bad_list_is_refused_with_its_line(tmp_path, cohort, content, cause):
     (tmp_path / "scans.tsv").write_bytes(content)
     result = cohort("pending", "spectral-exact")
     assert result.returncode == 1 and cause in result.stderr
+
+
+PLAIN = "a, b/t1.nii\tm.nii\tt2.mgz\nc.nii.gz\nd.nii\t\td2.nii\n"
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        "scan\tmask\tT2\n" + PLAIN,
+        '\ufeff"a, b/t1.nii",m.nii,t2.mgz\r\nc.nii.gz,,\r\nd.nii,,d2.nii\r\n,,\r\n',
+        "Scans;;\nT1;brain;T2\na, b/t1.nii;m.nii;t2.mgz\nc.nii.gz;;\nd.nii;;d2.nii",
+        ',id,T1,T2,Mask\n1,x,"a, b/t1.nii",t2.mgz,m.nii\n2,y,c.nii.gz,,\n3,z,d.nii,d2.nii,\n',
+    ],
+)
+def test_a_list_from_a_spreadsheet_is_read_as_the_plain_one(tmp_path, cohort, saved):
+    def pending(text):
+        (tmp_path / "scans.tsv").write_bytes(text.encode())
+        return cohort("pending", "spectral-exact").stdout.splitlines()
+
+    assert len(pending(PLAIN)) == 3 and pending(saved) == pending(PLAIN)
+    assert pending("id,scan\n7,c.nii.gz\n") == pending(PLAIN)[1:2]
+    assert "a, b/t1.nii" in pending("a, b/t1.nii\n")[0]
+
+
+def test_each_subject_gets_its_own_further_outputs(root, tmp_path, cohort, run, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_cohort(root, tmp_path)
+    (tmp_path / "my.toml").write_text('[spectral-exact]\npve = "p"\nbias = "field.nii.gz"\n')
+    for line in cohort("pending", "spectral-exact", "my.toml").stdout.splitlines()[:2]:
+        run(*line.split("\t")[2:])
+    assert [len(list(tmp_path.glob(f"{OUT}/{name}/*.nii.gz"))) for name in ("pve", "bias")] == [
+        6,
+        2,
+    ]
+
+
+@needs_snakemake
+def test_a_folder_name_that_snakemake_takes_for_a_number_is_refused(root, tmp_path, snakemake):
+    write_cohort(root, tmp_path)
+    assert [snakemake("-n", out=name).wait() for name in ("2027_01_02", "2027")] == [1, 0]

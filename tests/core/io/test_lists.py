@@ -42,3 +42,7 @@ def test_a_list_reads_the_same_however_it_was_saved(listing, layout):
 def test_a_bad_list_is_refused_with_its_line(listing, content, cause):
     with pytest.raises(AnamodeError, match=f"list.txt: {cause}"):
         listing(content)
+
+
+def test_a_spreadsheets_header_and_empty_cells_are_skipped(listing):
+    assert listing(b'Mesh file,\r\n"a.ply",\r\n,\r\n') == listing(b"a.ply")
