@@ -1,12 +1,12 @@
 """Running under `ulimit -v`, where libraries that can't map memory may exit or loop."""
 
 import errno
-import resource
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from anamode.core.errors import AnamodeError
-from anamode.core.resources import set_thread_count, thread_count
+from anamode.core.resources import address_space_limit, set_thread_count, thread_count
 
 # Python, NumPy, SciPy and VTK map 0.45 GB before any data are read.
 MIN_BYTES = 500_000_000
@@ -21,8 +21,8 @@ _SIGNS = ("cannot allocate memory", "can't start new thread", "bad_alloc")
 @contextmanager
 def within_limit() -> Iterator[None]:
     """Make a shortage of address space end in an error that gives the limit."""
-    limit = resource.getrlimit(resource.RLIMIT_AS)[0]
-    if limit == resource.RLIM_INFINITY:
+    limit = address_space_limit()
+    if limit == math.inf:
         yield
         return
     granted = f"`ulimit -v` grants this process {limit / 1e9:.2f} GB"
@@ -30,7 +30,7 @@ def within_limit() -> Iterator[None]:
         raise AnamodeError(
             f"Not enough memory: {granted}, and anamode needs {MIN_BYTES / 1e9:.2f} GB to start."
         )
-    set_thread_count(max(min(thread_count(), limit // BYTES_PER_THREAD), 1))
+    set_thread_count(max(min(thread_count(), int(limit) // BYTES_PER_THREAD), 1))
     try:
         if limit < AMPLE_BYTES:
             _claim_blas_buffers()

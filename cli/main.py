@@ -1,7 +1,5 @@
 """The `anamode` program."""
 
-import ctypes
-import gc
 import io
 import os
 import sys
@@ -38,7 +36,6 @@ SECTIONS = {
     "Files": {"info": "info", "phantom": "phantom"},
 }
 MODULES = {name: module for section in SECTIONS.values() for name, module in section.items()}
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from <malloc.h>
 
 
 class LazyGroup(click.Group):
@@ -107,13 +104,4 @@ def run() -> None:
     # Work is split over threads in fixed blocks, so BLAS keeps to one and sums are repeatable.
     for variable in ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"):
         os.environ[variable] = "1"
-    # Arrays are freed by reference count; scanning the libraries' objects only slows their import.
-    gc.set_threshold(200_000)
-    # glibc would hand each freed temporary array back to the kernel, and fault the next one in.
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(_M_MMAP_THRESHOLD, 16 << 20)
-        mallopt(_M_TRIM_THRESHOLD, 64 << 20)
-    try:
-        anamode(prog_name="anamode")
-    finally:
-        gc.freeze()  # spares a last scan on the way out
+    anamode(prog_name="anamode")

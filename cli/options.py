@@ -1,6 +1,6 @@
 """Argument types and options that several commands share."""
 
-import math
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,6 +14,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # In click's `meta`: the lists and settings, which no output may replace either.
 ALSO_READ = "anamode.also_read"
+# The square of a larger number, or of its reciprocal, would not fit single precision.
+MAX_MAGNITUDE = 1e18
 _DATA_SUFFIXES = (*names.MESH_OUTPUTS, *names.VOLUME_INPUTS, ".off", ".gii", ".vtu", ".npz", ".csv")
 
 
@@ -44,18 +46,29 @@ class Output(click.Path):
 
 
 class Number(click.FloatRange):
-    """A `FloatRange` that also refuses nan and inf."""
+    """A `FloatRange` that also refuses nan, and sizes that mean nothing."""
 
     name = "number"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         number = super().convert(value, param, ctx)
-        if not math.isfinite(number):
-            self.fail(f"{value} is not a finite number.", param, ctx)
+        if not (number == 0 or 1 / MAX_MAGNITUDE <= abs(number) <= MAX_MAGNITUDE):
+            limits = f"{1 / MAX_MAGNITUDE:g} to {MAX_MAGNITUDE:g}"
+            self.fail(f"{value} is not a finite number of a size from {limits}.", param, ctx)
         return number
 
     def _describe_range(self) -> str:
         return "" if self.min is None and self.max is None else super()._describe_range()
+
+
+class Count(click.IntRange):
+    """An `IntRange` that ends where `Number` does."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        number = super().convert(value, param, ctx)
+        if number > MAX_MAGNITUDE:
+            self.fail(f"{value} is over the limit of {MAX_MAGNITUDE:g}.", param, ctx)
+        return number
 
 
 class CommaList(click.ParamType[Any]):
@@ -71,8 +84,19 @@ class CommaList(click.ParamType[Any]):
         return tuple(self.item.convert(part, param, ctx) for part in parts)
 
 
+class Label(click.ParamType[Any]):
+    """A label's number, or a segment's name."""
+
+    name = "label"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        is_name = re.search(r"[^\d\s.+-]", str(value))
+        return value if is_name else COUNT.convert(value, param, ctx)
+
+
 POSITIVE = Number(min=0, min_open=True)
-COUNT = click.IntRange(min=1)
+COUNT = Count(min=1)
+LABELS = CommaList(Label())
 
 
 class ManyInputs(InputFile):

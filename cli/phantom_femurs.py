@@ -16,7 +16,7 @@ from anamode.cli.summary import Summary
     "--vertices", type=click.IntRange(500, 2_000_000), default=4000, help="About this many each."
 )
 @click.option(
-    "--noise", type=options.Number(min=0), default=0.1, help="Each coordinate's noise, in mm."
+    "--noise", type=options.Number(0, 100), default=0.1, help="Each coordinate's noise, in mm."
 )
 @click.option("--volumes", is_flag=True, help="Write label volumes instead of meshes.")
 @click.option(

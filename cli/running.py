@@ -1,5 +1,6 @@
 """What happens round every command: standard options, checks, errors and warnings."""
 
+import os
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
@@ -14,10 +15,12 @@ from anamode.cli import options
 from anamode.cli.signals import stoppable
 from anamode.cli.summary import print_result
 from anamode.core.errors import AnamodeError, AnamodeWarning
+from anamode.core.workers import Workers, using
 
 Item = TypeVar("Item")
 
 _PROGRESS_DELAY_SECONDS = 1.0
+_MAX_THREADS = 4096
 
 
 class Command(click.Command):
@@ -33,7 +36,9 @@ class Command(click.Command):
             self.params.append(click.Option(["--seed"], type=click.IntRange(min=0), hidden=True))
         self.params += [
             click.Option(
-                ["--threads"], type=options.COUNT, help="[default: all that were granted]"
+                ["--threads"],
+                type=click.IntRange(1, _MAX_THREADS),
+                help="[default: all that were granted]",
             ),
             click.Option(["--json"], is_flag=True, help="Print the summary as one JSON object."),
             click.Option(["-q", "--quiet"], is_flag=True, help="Print no summary or warnings."),
@@ -52,7 +57,7 @@ class Command(click.Command):
         set_thread_count(ctx.params["threads"])
         with as_click_errors(), stoppable() as no_return, _plain_warnings(ctx.params["quiet"]):
             inputs = [*_input_paths(ctx), *ctx.meta.get(options.ALSO_READ, ())]
-            with protecting(inputs), within_limit(), together():
+            with protecting(inputs), within_limit(), using(_workers()), together():
                 self._check_paths(ctx)
                 result = ctx.invoke(self.callback, **{name: ctx.params[name] for name in self.own})
                 print_result(result, ctx.params["json"], ctx.params["quiet"])
@@ -70,6 +75,14 @@ class Command(click.Command):
                 else:
                     check_folder(path)
         check_outputs(files)
+
+
+def _workers() -> Workers:
+    if not hasattr(os, "fork"):
+        return Workers()
+    from anamode.cli.isolation import ForkedWorkers
+
+    return ForkedWorkers()
 
 
 def _input_paths(ctx: click.Context) -> list[Path]:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import NoReturn
 
 # Ctrl-C, a scheduler's notice, a closed terminal, and a limit on CPU time.
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGXCPU)
+_STOP_SIGNALS = [s for s in signal.Signals if s.name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGXCPU")]
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import click
 from anamode.cli import options
 from anamode.cli.running import Command, progress
 from anamode.cli.summary import Summary
-from anamode.core.errors import AnamodeError, about
+from anamode.core.errors import AnamodeError
 from anamode.core.io import names
 from anamode.core.io.outputs import subject_outputs, together
 
@@ -23,11 +23,11 @@ SURFACE_OUTPUTS = (".vtk", ".vtp", ".ply", ".stl", ".obj")
 @options.output("A folder for a .vtk for each input, or one mesh", *SURFACE_OUTPUTS, folder=True)
 @click.option(
     "--label",
-    type=options.CommaList(options.COUNT),
+    type=options.LABELS,
     metavar="N[,N...]",
-    help="The label, or several to join.  [default: the only one]",
+    help="The label or segment, by number or name, or several to join.  [default: the only one]",
 )
-def surface(volumes: list[Path], output: Path, label: tuple[int, ...] | None) -> Summary:
+def surface(volumes: list[Path], output: Path, label: tuple[int | str, ...] | None) -> Summary:
     """Turn a label in a volume into a smooth, closed mesh.
 
     The mesh is in the scan's world coordinates (RAS, mm) and encloses the label's volume.
@@ -44,15 +44,12 @@ def surface(volumes: list[Path], output: Path, label: tuple[int, ...] | None) ->
 
     from anamode.core.io.meshes import write_mesh
     from anamode.core.io.volumes import read_volume
-    from anamode.core.mesh import enclosed_volume
-    from anamode.core.mesh.isosurface import label_surface, select_label
+    from anamode.core.mesh import enclosed_volume, isosurface
     from anamode.core.workers import process_stream
 
     def extract(path: Path) -> "tuple[Mesh, float] | AnamodeError":
         try:
-            volume = read_volume(path)
-            with about(path):
-                mesh = label_surface(select_label(volume.data, label), volume.affine)
+            mesh = isosurface.surface(read_volume(path), label)
         except AnamodeError as error:
             return error
         return mesh, enclosed_volume(mesh.points, mesh.faces) / 1000

@@ -8,15 +8,15 @@ import click
 from anamode.cli import options
 from anamode.cli.running import Command, progress
 from anamode.cli.summary import Answer
-from anamode.core.errors import AnamodeError, about
+from anamode.core.errors import AnamodeError
 
 
 @click.command(cls=Command)
 @options.inputs("images", "A B [A2 B2 ...]")
 @click.option(
     "--labels",
-    type=options.CommaList(options.COUNT),
-    help="Labels to score, such as 1,2,3.  [default: all but 0]",
+    type=options.LABELS,
+    help="Labels to score, such as 1,2,3, or segments' names.  [default: all but 0]",
 )
 @click.option(
     "--weights",
@@ -27,7 +27,11 @@ from anamode.core.errors import AnamodeError, about
 @click.option("--form", type=click.Choice(["dice", "tanimoto"]), default="dice", help="The index.")
 @click.option("--per-label", is_flag=True, help="Print a line for each label, then the total.")
 def tao(
-    images: list[Path], labels: tuple[int, ...] | None, weights: str, form: str, per_label: bool
+    images: list[Path],
+    labels: tuple[int | str, ...] | None,
+    weights: str,
+    form: str,
+    per_label: bool,
 ) -> Answer:
     """Score the overlap of label maps or fuzzy maps.
 
@@ -41,20 +45,13 @@ def tao(
     if len(images) % 2:
         raise click.UsageError(f"Images are scored in pairs, and {len(images)} is an odd number.")
 
-    from anamode.core.image.grids import on_same_grid
     from anamode.core.io.volumes import read_volume
-    from anamode.core.tissue.overlap import Overlap, as_membership, label_overlaps, total_overlap
+    from anamode.core.tissue.overlap import Overlap, total_overlap, volume_overlaps
     from anamode.core.workers import process_stream
 
-    def compare(paths: tuple[Path, Path]) -> dict[int, Overlap]:
-        volumes = [read_volume(path, frames=True) for path in paths]
-        maps = []
-        for volume in volumes:
-            data = on_same_grid(volume, volumes[0])
-            with about(volume.name):
-                maps.append(as_membership(data))
-        with about(f"{paths[0]} and {paths[1]}"):
-            return label_overlaps(*maps)
+    def compare(paths: tuple[Path, Path]) -> dict[int | str, Overlap]:
+        first, second = (read_volume(path, frames=True) for path in paths)
+        return volume_overlaps(first, second, labels)
 
     files = list(zip(images[::2], images[1::2], strict=True))
     pairs = list(progress(process_stream(compare, files), len(files), "pairs"))

@@ -1,11 +1,12 @@
 """The cores and the memory that this process was granted."""
 
+import math
 import os
-import resource
 import threading
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from functools import cache
 from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -13,34 +14,34 @@ from typing import TYPE_CHECKING, TypeVar
 from anamode.core.errors import AnamodeError
 
 if TYPE_CHECKING:
-    from concurrent.futures import ThreadPoolExecutor
-
     from anamode.core.arrays import Floats
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _LOCKED_ENTRIES = 500  # NumPy's threshold for releasing the lock
+_MEMBERSHIPS, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 _chosen_threads: int | None = None
-# By thread count. Starting threads for each step of an iteration would cost a fifth of their gain.
-_idle_pools: "defaultdict[int, list[ThreadPoolExecutor]]" = defaultdict(list)
-os.register_at_fork(after_in_child=_idle_pools.clear)
 
 
 def set_thread_count(threads: int | None) -> None:
     """Use this many threads from now on; None returns to what was granted."""
     global _chosen_threads
+    if threads is not None and not (hasattr(threads, "__index__") and threads >= 1):
+        raise AnamodeError(f"`threads` is {threads!r}; a whole number from 1 was expected.")
     _chosen_threads = threads
 
 
 def thread_count() -> int:
-    """The chosen count, else the least of CPU affinity, SLURM_CPUS_PER_TASK and OMP_NUM_THREADS."""
+    """The chosen count, else the least that affinity, a container, Slurm and OpenMP allow."""
     if _chosen_threads is not None:
         return _chosen_threads
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    grants = [os.environ.get(name, "") for name in ("SLURM_CPUS_PER_TASK", "OMP_NUM_THREADS")]
-    return min([cores or 1, *(int(text) for text in grants if text.isdecimal() and int(text) > 0)])
+    variables = (os.environ.get(name, "") for name in ("SLURM_CPUS_PER_TASK", "OMP_NUM_THREADS"))
+    grants = [text.partition(",")[0].strip() for text in variables]  # OpenMP's outermost level
+    counts = (int(text) for text in grants if text.isdecimal() and int(text) > 0)
+    return min([cores or 1, *_cpu_quotas(), *counts])
 
 
 def thread_stream(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
@@ -56,28 +57,19 @@ def thread_stream(function: Callable[[Item], Result], items: Iterable[Item]) -> 
     if alone:
         yield from map(function, items)
         return
-    from concurrent.futures import Future, ThreadPoolExecutor, wait
+    from concurrent.futures import Future, ThreadPoolExecutor
 
-    try:
-        pool = _idle_pools[threads].pop()
-    except IndexError:
-        pool = ThreadPoolExecutor(threads, thread_name_prefix="anamode")
+    pool = ThreadPoolExecutor(threads, thread_name_prefix="anamode")
     pending: deque[Future[Result]] = deque()
-
-    def oldest() -> Result:
-        pending[0].exception()  # waits while it is still listed, in case of a signal
-        return pending.popleft().result()
-
     try:
         for item in items:
             pending.append(pool.submit(function, item))
             if len(pending) > 2 * threads:
-                yield oldest()
+                yield pending.popleft().result()
         while pending:
-            yield oldest()
+            yield pending.popleft().result()
     finally:
-        wait([future for future in pending if not future.cancel()])
-        _idle_pools[threads].append(pool)
+        pool.shutdown(cancel_futures=True)
 
 
 def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
@@ -97,28 +89,44 @@ def product(left: "Floats", right: "Floats") -> "Floats":
     return result
 
 
-def memory_limit() -> int:
+def address_space_limit() -> float:
+    """Bytes, as `ulimit -v` set them."""
+    with suppress(ImportError):  # Windows has no such limit
+        import resource
+
+        if (limit := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
+            return limit
+    return math.inf
+
+
+def memory_limit() -> float:
     """Bytes: the least of the machine's memory, the job's cgroup and what `ulimit -v` leaves."""
-    page = os.sysconf("SC_PAGE_SIZE")
-    limits = [page * os.sysconf("SC_PHYS_PAGES")]
-    address_space = resource.getrlimit(resource.RLIMIT_AS)[0]
-    with suppress(OSError):  # only Linux has /proc
-        if address_space != resource.RLIM_INFINITY:
-            mapped = int(Path("/proc/self/statm").read_text().split()[0])
-            limits.append(address_space - page * mapped)
-        limits += _cgroup_limits(Path("/proc/self/cgroup").read_text(), Path("/sys/fs/cgroup"))
-    return max(min(limits), 0)
+    limits = [address_space_limit()]
+    if hasattr(os, "sysconf"):
+        page = os.sysconf("SC_PAGE_SIZE")
+        limits.append(page * os.sysconf("SC_PHYS_PAGES"))
+        with suppress(OSError):  # only Linux has /proc
+            limits[0] -= page * int(Path("/proc/self/statm").read_text().split()[0])
+    settings = _cgroup_settings("memory", ["memory.max"], ["memory.limit_in_bytes"])
+    return max(min(limits + [size for (size,) in settings]), 0)
 
 
-def _cgroup_limits(memberships: str, mount: Path) -> Iterator[int]:
-    """The memory limit of the process's group and of each above it, in cgroup v2 or v1."""
-    for line in memberships.splitlines():
-        _, controller, group = line.split(":", 2)
-        name = {"": "memory.max", "memory": "memory.limit_in_bytes"}.get(controller)
+@cache
+def _cpu_quotas() -> list[int]:
+    """As `docker --cpus` and Kubernetes set them, in whole cores."""
+    settings = _cgroup_settings("cpu", ["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"])
+    return [math.ceil(quota / period) for quota, period in settings if quota > 0]
+
+
+def _cgroup_settings(controller: str, second: list[str], first: list[str]) -> Iterator[list[int]]:
+    """The numbers in these files of cgroup v2 or v1, for our group and each one above it."""
+    for line in _MEMBERSHIPS.read_text().splitlines() if _MEMBERSHIPS.exists() else ():
+        _, controllers, group = line.split(":", 2)
         own = Path(group.lstrip("/"))
-        for level in (own, *own.parents) if name else ():
+        for level in (own, *own.parents) if {"", controller} & {*controllers.split(",")} else ():
+            files = (_CGROUPS / controllers / level / n for n in (first if controllers else second))
             with suppress(OSError, ValueError):  # an unlimited group says "max"
-                yield int((mount / controller / level / str(name)).read_text())
+                yield [int(word) for file in files for word in file.read_text().split()]
 
 
 def require_memory(needed: float, what: str) -> None:

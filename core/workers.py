@@ -1,87 +1,46 @@
-"""A map over forked processes, for work that holds Python's lock or may crash.
+"""Work that gains from other processes: it holds Python's lock, or its library may crash.
 
-A forked child shares its parent's arrays and takes any function, and each here has a pipe of its
-own. So, unlike in a `multiprocessing` pool, a death is traced to its item, and no child outlives
-its parent for more than one item.
+The library never starts a process, since forking a notebook or a program with threads can
+deadlock it. By default all runs in the caller's own; the command line supplies workers that fork.
 """
 
-import os
-import pickle
-import signal
-import warnings
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import ExitStack, suppress
-from typing import NoReturn
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
 
-from anamode.core.errors import AnamodeError
-from anamode.core.resources import Item, Result, set_thread_count, thread_count
+from anamode.core.resources import Item, Result
 
 
-class WorkerLost(AnamodeError):
-    """The process that had the next item died."""
+class Workers:
+    """Does everything in this process, one item after another."""
+
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+        return map(function, items)
+
+    def read(
+        self, read: Callable[[Path], Result], paths: Sequence[Path], expected: str
+    ) -> Iterator[Result]:
+        """`map`, for a reader that may crash or hang on a file that is not what was `expected`."""
+        return map(read, paths)
+
+    def allow_time_for(self, size: float) -> None:
+        """Inside `read`: the file has turned out to hold this many bytes."""
+
+
+current: ContextVar[Workers] = ContextVar("workers", default=Workers())  # noqa: B039
+
+
+@contextmanager
+def using(workers: Workers) -> Iterator[None]:
+    """Holds for this thread alone, so that no other thread forks."""
+    token = current.set(workers)
+    try:
+        yield
+    finally:
+        current.reset(token)
 
 
 def process_stream(function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    """`map` over the granted cores, in order. With one core or one item, nothing is forked."""
-    if min(thread_count(), len(items)) <= 1:
-        yield from map(function, items)
-    elif os.environ.get("OPENBLAS_NUM_THREADS") == "1":  # as on the command line
-        yield from fork_stream(function, items)
-    else:
-        from threadpoolctl import threadpool_limits
-
-        # Each worker's BLAS threads would spin on the other workers' cores.
-        with threadpool_limits(1):
-            yield from fork_stream(function, items)
-
-
-def fork_stream(
-    function: Callable[[Item], Result], items: Sequence[Item]
-) -> Generator[Result, None, None]:
-    """`map` in children alone, one for each granted core. What they raise is raised here."""
-    workers = min(thread_count(), len(items))
-    with ExitStack() as stack:
-        pipes = []
-        for worker in range(workers):
-            receiving, sending = os.pipe()
-            pipes.append(stack.enter_context(os.fdopen(receiving, "rb")))
-            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-                child = os.fork()  # the child uses none of the threads that Python warns about
-            if child == 0:
-                _serve(function, items[worker::workers], sending, [pipe.fileno() for pipe in pipes])
-            stack.callback(_stop, child)
-            os.close(sending)
-        for index in range(len(items)):
-            try:
-                result, error = pickle.load(pipes[index % workers])
-            except (EOFError, pickle.UnpicklingError):
-                raise WorkerLost("A worker process died; it may have run out of memory.") from None
-            if error:
-                raise error
-            yield result
-
-
-def _stop(child: int) -> None:
-    with suppress(ProcessLookupError, ChildProcessError):  # gone already if SIGCHLD is ignored
-        os.kill(child, signal.SIGKILL)
-        os.waitpid(child, 0)
-
-
-def _serve(
-    function: Callable[[Item], object], items: Sequence[Item], sending: int, inherited: list[int]
-) -> NoReturn:
-    try:
-        for descriptor in inherited:  # so that the parent's death breaks the pipe
-            os.close(descriptor)
-        set_thread_count(1)
-        with os.fdopen(sending, "wb") as pipe:
-            for item in items:
-                outcome: tuple[object, Exception | None]
-                try:
-                    outcome = function(item), None
-                except Exception as error:
-                    outcome = None, error
-                pickle.dump(outcome, pipe, pickle.HIGHEST_PROTOCOL)
-                pipe.flush()
-    finally:
-        os._exit(0)
+    """`map`, in order: over the granted cores on the command line, and else in this process."""
+    return current.get().map(function, items)

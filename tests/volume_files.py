@@ -6,6 +6,7 @@ None of these writers is anamode's own. Each takes a path, and writes VOXELS at 
 import gzip
 
 import nibabel
+import nrrd
 import numpy as np
 import SimpleITK
 from scipy.io import netcdf_file
@@ -20,6 +21,17 @@ TO_LPS = np.array([-1.0, -1.0, 1.0])
 
 def save(path, voxels, affine=AFFINE):
     nibabel.save(nibabel.Nifti1Image(voxels, affine, dtype=voxels.dtype), path)
+    return path
+
+
+def segmentation(path, parts):
+    """As 3D Slicer saves segments that overlap: a layer for each."""
+    header = {"space": "RAS", "space origin": AFFINE[:3, 3], "kinds": ["list", *["domain"] * 3]}
+    header["space directions"] = np.vstack([np.full(3, np.nan), AFFINE[:3, :3].T])
+    for index, name in enumerate(parts):
+        fields = {"Name": name, "Layer": index, "LabelValue": 1}
+        header |= {f"Segment{index}_{key}": value for key, value in fields.items()}
+    nrrd.write(str(path), np.array([*parts.values()], np.uint8), header)
     return path
 
 
@@ -80,9 +92,13 @@ def nrrd_in_ras(path):
     path.write_bytes("\n".join(header).encode() + VOXELS.astype(">i2").tobytes("F"))
 
 
-def minc1(path):
+def minc1(path, timed=False):
     axes = ("xspace", "yspace", "zspace")
     with netcdf_file(path, "w") as file:
+        if timed:
+            file.createDimension("time", 1)
+            file.createVariable("time", "d", ("time",)).spacing = "irregular"
+            file.variables["time"][:] = 0
         for k, axis in enumerate(axes):
             file.createDimension(axis, VOXELS.shape[k])
         for k, axis in enumerate(axes):
@@ -91,13 +107,13 @@ def minc1(path):
             variable.spacing, variable.step = "regular__", SPACING[k]
             variable.start = DIRECTIONS[:, k] @ AFFINE[:3, 3]
             variable.direction_cosines = DIRECTIONS[:, k]
-        image = file.createVariable("image", "f", axes)
+        image = file.createVariable("image", "f", ("time",) * timed + axes)
         image.signtype, image[:] = "signed__", VOXELS
         for name, value in (("image-min", 0), ("image-max", 200)):
             file.createVariable(name, "d", ()).data[...] = value
 
 
-def minc2(path):
+def minc2(path, timed=False):
     import h5py
 
     axes = ("xspace", "yspace", "zspace")
@@ -111,9 +127,36 @@ def minc2(path):
                 direction_cosines=DIRECTIONS[:, k],
             )
         group = file.create_group("minc-2.0/image/0")
-        image = group.create_dataset("image", data=VOXELS.astype(np.float32))
-        image.attrs["dimorder"] = np.bytes_(",".join(axes))
+        image = group.create_dataset("image", data=np.float32([VOXELS] if timed else VOXELS))
+        image.attrs["dimorder"] = np.bytes_(",".join(("time",) * timed + axes))
         group["image-min"], group["image-max"] = 0.0, 200.0
+
+
+def nifti_with(**fields):
+    """With header fields that nibabel would not write."""
+
+    def write(path):
+        image = nibabel.Nifti1Image(VOXELS, AFFINE)
+        image.set_qform(AFFINE, "scanner")
+        content = image.to_bytes()
+        header = nibabel.Nifti1Header(content[:348], check=False)
+        for name, value in fields.items():
+            header[name] = value
+        path.write_bytes(header.binaryblock + content[348:])
+
+    return write
+
+
+def edited(write, change):
+    def write_and_edit(path):
+        write(path)
+        path.write_bytes(change(path.read_bytes()))
+
+    return write_and_edit
+
+
+def with_intent(content):
+    return gzip.compress(b"\0\0\1" + gzip.decompress(content)[3:], mtime=0)
 
 
 def renamed(write, suffix):
@@ -144,6 +187,16 @@ WRITERS = {
     "freesurfer.mgh": by_nibabel(nibabel.MGHImage),
     "version1.mnc": minc1,
     "version2.mnc": minc2,
+    "timed1.mnc": lambda path: minc1(path, timed=True),
+    "timed2.mnc": lambda path: minc2(path, timed=True),
+    "no_offset.nii": nifti_with(vox_offset=0),
+    "no_frames.nii": nifti_with(dim=[5, *VOXELS.shape, 0, 0, 0, 0]),
+    "no_intercept.nii": nifti_with(scl_slope=1, scl_inter=np.nan),
+    "void_sform.nii": nifti_with(srow_x=0, srow_y=0, srow_z=0),
+    "no_pixdim.nii": nifti_with(pixdim=0, qform_code=0),
+    "junk.nii.gz": edited(by_nibabel(nibabel.Nifti1Image), lambda content: content + b"junk"),
+    "intent.mgz": edited(by_nibabel(nibabel.MGHImage), with_intent),
+    "line_break.nrrd": edited(by_itk(), lambda content: content + b"\n"),
     "itk.nii.gz": by_itk(),
     "itk.nrrd": by_itk(),
     "packed.nrrd": by_itk(True, np.float32),

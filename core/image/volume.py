@@ -10,11 +10,20 @@ from anamode.core.arrays import Array, Floats
 from anamode.core.errors import AnamodeError
 from anamode.core.resources import require_memory
 
-EXPECTED = "an image volume"
 # A whole head at 0.25 mm is 1024 x 1024 x 1024 voxels; this is twice that.
 MAX_VOXELS = 2**31
 # Two grids are one if no voxel centre moves by more than this fraction of a voxel.
 GRID_TOLERANCE = 0.05
+
+
+@dataclass(frozen=True)
+class Segment:
+    """A part of a 3D Slicer segmentation: where its `layer` (x, y, z) has its `value`."""
+
+    number: int
+    name: str
+    layer: Array
+    value: int
 
 
 @dataclass(frozen=True)
@@ -25,6 +34,7 @@ class Volume:
     affine: Floats
     name: str = ""
     nifti_geometry: dict[str, Any] = field(default_factory=dict)
+    segments: tuple[Segment, ...] = ()
 
     @property
     def voxel_size(self) -> Floats:
@@ -41,6 +51,12 @@ def check_size(shape: tuple[int, ...], bytes_each: int) -> None:
             f"its header claims {claim} voxels; the limit is from 1 to {MAX_VOXELS:,} in all."
         )
     require_memory(voxels * bytes_each, f"a volume of {claim} voxels")
+
+
+def is_valid_affine(affine: Floats) -> bool:
+    """Whether it is (4, 4), finite, and gives the voxels a volume."""
+    finite = np.shape(affine) == (4, 4) and np.isfinite(affine).all()
+    return bool(finite and np.linalg.matrix_rank(np.asarray(affine)[:3, :3]) == 3)
 
 
 def same_place(first: Floats, second: Floats, shape: tuple[int, ...]) -> bool:

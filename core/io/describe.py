@@ -14,7 +14,8 @@ from anamode.core.io.reading import reading
 _MAX_LISTED_LABELS = 16
 
 
-def describe(path: Path) -> dict[str, Any]:
+def describe(path: names.PathLike) -> dict[str, Any]:
+    path = Path(path)
     suffix = names.suffix(path)
     if suffix == ".npz":
         return _archive(path)
@@ -63,7 +64,12 @@ def _volume(path: Path) -> dict[str, Any]:
         "nonzero_voxels": np.count_nonzero(finite),
         "nonfinite_voxels": values.size - finite.size,
     }
-    if values.dtype.kind in "iu" and low >= 0 and high <= _MAX_LISTED_LABELS:
+    if volume.segments:
+        facts["segments"] = [
+            {"number": s.number, "name": s.name, "voxels": np.count_nonzero(s.layer == s.value)}
+            for s in volume.segments
+        ]
+    elif values.dtype.kind in "iu" and low >= 0 and high <= _MAX_LISTED_LABELS:
         facts["label_voxels"] = label_counts(values)
     return facts
 

@@ -8,10 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from anamode.core.errors import AnamodeError, warn
+from anamode.core import workers
+from anamode.core.errors import AnamodeError, about, warn
 from anamode.core.io import names
-from anamode.core.io.isolation import read_apart
 from anamode.core.io.mesh_formats import (
+    abaqus,
     cortical,
     legacy_writing,
     obj,
@@ -25,7 +26,7 @@ from anamode.core.io.names import PathLike
 from anamode.core.io.outputs import Piece, source_mark, write_bytes
 from anamode.core.io.reading import reading
 from anamode.core.mesh import Mesh, edges
-from anamode.core.resources import require_memory, thread_count, thread_stream
+from anamode.core.resources import require_memory, thread_count
 from anamode.core.workers import process_stream
 
 PARSERS: dict[str, Callable[[bytes], Mesh]] = {
@@ -48,7 +49,7 @@ _VTK_READING = f"{__package__}.mesh_formats.vtk_reading"
 _GUARDED = {
     ".vtk": (_VTK_READING, "vtkmodules.vtkIOLegacy"),
     **dict.fromkeys((".vtp", ".vtu"), (_VTK_READING, "vtkmodules.vtkIOXML")),
-    **dict.fromkeys((".msh", ".mesh", ".inp"), ("meshio",)),
+    **dict.fromkeys((".msh", ".mesh"), ("meshio",)),
 }
 # Parsing or writing text is slow enough to repay a process for each thread.
 _TEXT = (".obj", ".off", ".particles", ".pts")
@@ -99,9 +100,9 @@ def read_meshes(files: Iterable[PathLike], raw: bool = False) -> Iterator[Mesh]:
         import_module(module)
     shared = min(len(paths), thread_count()) > 1 and not suffixes.isdisjoint(_SLOW_TO_READ)
     if shared or libraries:
-        meshes = read_apart(_read, paths, _EXPECTED)
+        meshes = workers.current.get().read(_read, paths, _EXPECTED)
     else:
-        meshes = thread_stream(_read, paths) if suffixes == {".ply"} else map(_read, paths)
+        meshes = map(_read, paths)
     for path, mesh in zip(paths, meshes, strict=True):
         if not -MAX_COORDINATE < mesh.points.min() <= mesh.points.max() < MAX_COORDINATE:
             mesh = _without_bad_vertices(path, mesh, raw)
@@ -129,12 +130,14 @@ def _read_format(path: Path) -> Mesh:
         from anamode.core.io.mesh_formats import finite_element
 
         return finite_element.read(path)
+    if suffix == ".inp":
+        return abaqus.read(path)
     if suffix in (".gii", ".gii.gz"):
         return cortical.read_gifti(path)
     with path.open("rb") as file:
-        if file.read(3) == cortical.FREESURFER_MAGIC:
+        if file.read(3) in cortical.FREESURFER_MAGIC:
             return cortical.read_freesurfer(path)
-    known = ", ".join((*_GUARDED, *PARSERS, ".gii"))
+    known = ", ".join((*_GUARDED, *PARSERS, ".inp", ".gii"))
     advice = " Turn a label volume into a mesh with `anamode surface`."
     raise AnamodeError(
         f"not a mesh format that anamode reads: {known} or a FreeSurfer surface."
@@ -191,17 +194,28 @@ def write_mesh(path: PathLike, mesh: Mesh, source: Path | None = None) -> None:
     """
     path = Path(path)
     if source and names.suffix(path) == ".vtk":
+        mesh = _writable(path, mesh)
         cells, mark = legacy_writing.encode_cells(mesh), source_mark(source, path)
         write_bytes(path, *legacy_writing.encode(mesh, cells, mark), source=source)
     else:
         write_meshes([(path, mesh)])
 
 
-def write_meshes(files: Iterable[tuple[Path, Mesh]]) -> None:
+def write_meshes(files: Iterable[tuple[PathLike, Mesh]]) -> None:
     """Each mesh in turn; quicker than `write_mesh` for those that share one array of faces."""
-    for suffix, group in groupby(files, lambda file: names.suffix(file[0])):
+    ready = ((Path(path), _writable(path, mesh)) for path, mesh in files)
+    for suffix, group in groupby(ready, lambda file: names.suffix(file[0])):
         for path, pieces in _as_legacy(group) if suffix == ".vtk" else _as_other(group, suffix):
             write_bytes(path, *pieces)
+
+
+def _writable(path: PathLike, mesh: Mesh) -> Mesh:
+    with about(path):
+        for arrays, rows in ((mesh.point_data, mesh.points), (mesh.cell_data, mesh.faces)):
+            for name, values in arrays.items():
+                if len(values) != (len(rows) or len(mesh.points)):
+                    raise AnamodeError(f"`{name}` has {len(values):,} rows, for {len(rows):,}.")
+        return checked(mesh)
 
 
 def _as_legacy(files: Iterator[tuple[Path, Mesh]]) -> Iterator[tuple[Path, Iterable[Piece]]]:

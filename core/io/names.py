@@ -12,9 +12,14 @@ PathLike = str | os.PathLike[str]
 DATA_MESH_OUTPUTS = (".vtk", ".vtp")  # these carry point and cell data
 MESH_OUTPUTS = (*DATA_MESH_OUTPUTS, ".ply", ".stl", ".obj", ".particles", ".pts")
 VOLUME_OUTPUTS = (".nii.gz", ".nii", ".mgz", ".nrrd", ".mha")
-ITK_VOLUMES = (".nrrd", ".nhdr", ".mha", ".mhd")
-NIBABEL_VOLUMES = (".nii", ".hdr", ".img", ".mgz", ".mgh", ".mnc")
-VOLUME_INPUTS = (*NIBABEL_VOLUMES, *(f"{name}.gz" for name in NIBABEL_VOLUMES), *ITK_VOLUMES)
+# Each suffix, and the module of `volume_formats` that knows it.
+VOLUME_INPUTS = {
+    **dict.fromkeys((".nii", ".nii.gz", ".hdr", ".hdr.gz", ".img", ".img.gz"), "nifti"),
+    **dict.fromkeys((".mgz", ".mgh", ".mgh.gz"), "mgh"),
+    **dict.fromkeys((".mnc", ".mnc.gz"), "minc"),
+    **dict.fromkeys((".nrrd", ".nhdr"), "nrrd"),
+    **dict.fromkeys((".mha", ".mhd"), "metaimage"),
+}
 
 
 def suffix(path: Path) -> str:

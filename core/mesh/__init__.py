@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from anamode.core.arrays import Array, Floats, Ints
-from anamode.core.resources import blocks, thread_map
+from anamode.core.resources import blocks
 
 # LPS and RAS, the two patient frames, differ by half a turn about z.
 HALF_TURN = np.array([-1.0, -1.0, 1.0])
-_BLOCK_FACES = 50_000  # stays in the cache, and a bone's usual mesh starts no thread
+_BLOCK_FACES = 20_000  # at once, a large mesh would take five times its memory
 
 
 @dataclass(frozen=True)
@@ -45,28 +45,17 @@ class Mesh:
 
 
 def centroid(points: Floats) -> Floats:
-    """The mean of (..., V, 3) over the vertices; as a product, it is ten times `mean`'s speed."""
-    return np.asarray(np.full(points.shape[-2], 1 / points.shape[-2]) @ points)
+    """The mean of (..., V, 3) over the vertices."""
+    return np.asarray(points.mean(axis=-2))
 
 
 def area_vectors(points: Floats, faces: Ints) -> Floats:
     """(F, 3): each triangle's normal, as long as the triangle's area."""
-    vectors = np.empty((len(faces), 3), points.dtype)
-
-    def fill(part: slice) -> None:
-        for axis, doubled in enumerate(_crossed_sides(points, faces[part])):
-            np.multiply(doubled, 0.5, out=vectors[part, axis])
-
-    thread_map(fill, blocks(len(faces), _BLOCK_FACES))
+    vectors = np.empty((len(faces), 3), np.result_type(points, 0.5))
+    for part in blocks(len(faces), _BLOCK_FACES):
+        a, b, c = (points.take(corner, axis=0) for corner in faces[part].T)
+        vectors[part] = np.cross(b - a, c - a) / 2
     return vectors
-
-
-def _crossed_sides(points: Floats, faces: Ints) -> tuple[Floats, Floats, Floats]:
-    """The x, y and z of the cross product of two sides of each triangle."""
-    corners = points.take(faces, axis=0).reshape(-1, 9).T
-    a, b, c = np.subtract(corners[3:6], corners[:3], order="C")
-    x, y, z = np.subtract(corners[6:], corners[:3], order="C")
-    return b * z - c * y, c * x - a * z, a * y - b * x
 
 
 def lengths(vectors: Floats) -> Floats:
@@ -82,14 +71,7 @@ def unit(vectors: Floats) -> Floats:
 
 
 def triangle_areas(points: Floats, faces: Ints) -> Floats:
-    areas = np.empty(len(faces), points.dtype)
-
-    def fill(part: slice) -> None:
-        x, y, z = _crossed_sides(points, faces[part])
-        areas[part] = np.sqrt(x * x + y * y + z * z) / 2
-
-    thread_map(fill, blocks(len(faces), _BLOCK_FACES))
-    return areas
+    return lengths(area_vectors(points, faces))
 
 
 def sum_by(groups: Ints, values: Floats, count: int) -> Floats:
@@ -111,13 +93,8 @@ def vertex_normals(points: Floats, faces: Ints) -> Floats:
 
 def enclosed_volume(points: Floats, faces: Ints) -> float:
     """The volume inside a closed surface: negative if its triangles face inward."""
-    centre = centroid(points)
-
-    def sixfold(part: slice) -> float:
-        apexes = points.take(faces[part, 0], axis=0) - centre
-        return float(sum(map(np.dot, apexes.T, _crossed_sides(points, faces[part]))))
-
-    return sum(thread_map(sixfold, blocks(len(faces), _BLOCK_FACES))) / 6
+    apexes = points.take(faces[:, 0], axis=0) - centroid(points)
+    return float(np.vdot(apexes, area_vectors(points, faces))) / 3
 
 
 def edge_keys(faces: Ints) -> Ints:

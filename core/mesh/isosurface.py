@@ -4,15 +4,17 @@ The isosurface is extracted and smoothed in voxel coordinates, so that thick sli
 of a terrace than thin ones.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import numpy as np
 from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 from vtkmodules.vtkCommonDataModel import vtkImageData
 from vtkmodules.vtkFiltersCore import vtkFlyingEdges3D
 
-from anamode.core.arrays import Array, Bools, Floats, Ints
-from anamode.core.errors import AnamodeError
+from anamode.core.arrays import Bools, Floats, Ints
+from anamode.core.errors import AnamodeError, about
+from anamode.core.image.labels import Label, select_labels
+from anamode.core.image.volume import Volume, is_valid_affine
 from anamode.core.image.voxels import bounding_box
 from anamode.core.mesh import Mesh, lengths
 from anamode.core.mesh.smoothing import smoothed
@@ -24,24 +26,17 @@ THICK_SLICES = 1.5
 TERRACE_WIDTH = 3
 # The label, its signed field, their working copies and VTK's table of edges.
 BYTES_PER_VOXEL = 7
-_LISTED_LABELS = 12
 
 
-def select_label(data: Array, labels: Sequence[int] | None = None) -> Bools:
-    """The voxels that round to any of `labels`; by default, to the only label that there is."""
-    if data.dtype.kind == "f":
-        data = np.rint(data)
-    if labels is None:
-        labels = _labels_in(data)
-        if len(labels) != 1:
-            raise AnamodeError(f"{_describe(labels)}." + " Choose with --label." * bool(labels))
-    inside: Bools = data == labels[0]
-    for label in labels[1:]:
-        inside |= data == label
-    if not inside.any():
-        wanted = " or ".join(map(str, labels))
-        raise AnamodeError(f"no voxel has label {wanted}: {_describe(_labels_in(data))}.")
-    return inside
+def surface(volume: Volume, label: Label | Iterable[Label] | None = None) -> Mesh:
+    """The smooth, closed boundary of a label, in RAS millimetres.
+
+    `label` is a number or a segment's name, or several to join; by default, the only one there is.
+    """
+    with about(volume.name or "`volume`"):
+        if not is_valid_affine(volume.affine):
+            raise AnamodeError("its affine gives no valid voxel size and orientation.")
+        return label_surface(select_labels(volume, label), volume.affine)
 
 
 def label_surface(inside: Bools, affine: Floats) -> Mesh:
@@ -61,18 +56,6 @@ def label_surface(inside: Bools, affine: Floats) -> Mesh:
     if np.linalg.det(affine[:3, :3]) < 0:
         faces = faces[:, ::-1]
     return Mesh(points, faces, space="RAS")
-
-
-def _labels_in(data: Array) -> list[int]:
-    flat = data.ravel("K")
-    values = np.unique(flat[np.r_[True, flat[1:] != flat[:-1]]])  # the first of each run
-    return [int(value) for value in values[np.isfinite(values)] if value]
-
-
-def _describe(labels: Sequence[int]) -> str:
-    if len(labels) > _LISTED_LABELS:
-        return f"it has {len(labels):,} labels, from {labels[0]} to {labels[-1]}"
-    return f"its labels are {', '.join(map(str, labels))}" if labels else "it is all background"
 
 
 def _signed_field(inside: Bools, voxel_size: Floats) -> Ints:

@@ -1,20 +1,24 @@
 """Total accumulated overlap (TAO) of label maps and fuzzy maps, over labels and image pairs."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from anamode.core.arrays import Array, Floats, Ints
-from anamode.core.errors import AnamodeError
+from anamode.core.errors import AnamodeError, about
+from anamode.core.image.grids import on_same_grid
+from anamode.core.image.labels import LABEL_ROUNDING, Label, listing, segment
+from anamode.core.image.volume import Volume
 from anamode.core.image.voxels import label_counts
 
 # A label's weight is its volume to this power.
 WEIGHT_POWERS = {"volume": 0, "equal": -1, "inverse-volume": -2}
-# Labels stored under a scan's intensity scaling come back this far from whole, at worst.
-LABEL_ROUNDING = 0.1
-# So stored, a mask still has two values; a probability map has a continuum.
+FORMS = ("dice", "tanimoto")
+# Stored under a scan's intensity scaling, a mask still has two values; fractions are a continuum.
 _ROUNDED_MASK_VALUES = 2
+_FULL_BYTE = 255  # many programs store a mask as 0 and this
 
 
 @dataclass(frozen=True)
@@ -53,8 +57,74 @@ def as_membership(image: Array) -> Array:
     return np.clip(image, 0, 1).astype(np.float32).reshape(*image.shape[:3], -1)
 
 
+def volume_overlaps(
+    first: Volume, second: Volume, labels: Sequence[Label] | None = None
+) -> dict[Label, Overlap]:
+    """The overlap of each label or segment; those that `labels` names are under their names.
+
+    An image with no names of its own is taken to number its labels as the other does.
+    """
+    pair = (first, second)
+    numbers = [{each.name: each.number for each in v.segments if each.name} for v in pair]
+    maps = []
+    for volume in pair:
+        data = on_same_grid(volume, first)
+        with about(volume.name):
+            maps.append(as_membership(data))
+
+    def membership(side: int, label: Label) -> Array:
+        number = label if isinstance(label, int) else numbers[1 - side].get(label, 0)
+        volume, own = pair[side], maps[side]
+        if volume.segments:
+            inside = segment(volume, label if numbers[side] else number)
+            return on_same_grid(replace(volume, data=inside), first)
+        if own.ndim == 4:
+            return own[..., number - 1] if 0 < number <= own.shape[3] else 0 * own[..., 0]
+        return np.asarray((own == number) & (number > 0))
+
+    with about(f"{first.name} and {second.name}"):
+        names = [label for label in labels or () if isinstance(label, str)]
+        if unknown := [name for name in names if name not in numbers[0] | numbers[1]]:
+            known = listing(list(numbers[0] | numbers[1])) or "none"
+            raise AnamodeError(f"neither has a segment {unknown[0]!r}; their names are: {known}.")
+        if not (first.segments or second.segments):
+            return dict(label_overlaps(*maps).items())
+        clashes = [name for name, n in numbers[0].items() if numbers[1].get(name, n) != n]
+        if clashes and (not labels or len(names) < len(labels)):
+            raise AnamodeError(
+                f"they number the segment {clashes[0]!r} differently. Choose by name."
+            )
+        if not labels:
+            found = [_labels(v, own) for v, own in zip(pair, maps, strict=True)]
+            _check_shared(*found)
+            labels = sorted({*found[0], *found[1]})
+        overlaps = {label: _overlap(membership(0, label), membership(1, label)) for label in labels}
+        return {label: overlap for label, overlap in overlaps.items() if overlap.union}
+
+
+def _labels(volume: Volume, membership: Array) -> list[int]:
+    if volume.segments:
+        return [each.number for each in volume.segments]
+    return [
+        *(range(1, membership.shape[3] + 1) if membership.ndim == 4 else label_counts(membership))
+    ]
+
+
+def _check_shared(first: list[int], second: list[int]) -> None:
+    if first and second and set(first).isdisjoint(second):
+        raise AnamodeError(
+            f"they share no label: one has {listing(first)}, and the other {listing(second)}. "
+            "Give the same structures the same numbers."
+        )
+
+
+def _overlap(a: Array, b: Array) -> Overlap:
+    return Overlap(*(float(bound(a, b).sum(dtype=float)) for bound in (np.minimum, np.maximum)))
+
+
 def label_overlaps(first: Array, second: Array) -> dict[int, Overlap]:
     """The overlap of each label that is in either of two results of `as_membership`."""
+    first, second = _as_mask(first, second), _as_mask(second, first)
     if first.ndim == second.ndim == 3:
         return _crisp_overlaps(first, second)
     frames = {image.shape[3] for image in (first, second) if image.ndim == 4}
@@ -68,10 +138,16 @@ def label_overlaps(first: Array, second: Array) -> dict[int, Overlap]:
     overlaps = {}
     for label in range(1, count + 1):
         a, b = (m[..., label - 1] if m.ndim == 4 else m == label for m in (first, second))
-        union = float(np.maximum(a, b).sum(dtype=float))
-        if union > 0:
-            overlaps[label] = Overlap(float(np.minimum(a, b).sum(dtype=float)), union)
+        if (overlap := _overlap(a, b)).union:
+            overlaps[label] = overlap
     return overlaps
+
+
+def _as_mask(image: Array, other: Array) -> Array:
+    """0 and 255 become 0 and 1, if the other image has label 1 alone."""
+    if image.max() == _FULL_BYTE and other.size == image.size and other.max() <= 1:
+        return image // _FULL_BYTE if label_counts(image).keys() == {_FULL_BYTE} else image
+    return image
 
 
 def _crisp_overlaps(first: Ints, second: Ints) -> dict[int, Overlap]:
@@ -79,6 +155,8 @@ def _crisp_overlaps(first: Ints, second: Ints) -> dict[int, Overlap]:
     differ = first != second
     # Most voxels agree, so the images are counted once, and then only where they differ.
     in_first, first_only, second_only = map(label_counts, (first, first[differ], second[differ]))
+    both = [label for label, count in in_first.items() if count > first_only.get(label, 0)]
+    _check_shared(sorted(in_first), sorted({*both, *second_only}))
     return {
         label: Overlap(
             in_first.get(label, 0) - first_only.get(label, 0),
@@ -89,8 +167,8 @@ def _crisp_overlaps(first: Ints, second: Ints) -> dict[int, Overlap]:
 
 
 def total_overlap(
-    pairs: Iterable[Mapping[int, Overlap]],
-    labels: Sequence[int] | None = None,
+    pairs: Iterable[Mapping[Any, Overlap]],
+    labels: Sequence[Label] | None = None,
     weights: str = "volume",
     form: str = "dice",
 ) -> float:
@@ -99,6 +177,9 @@ def total_overlap(
     α is 1, 1/volume or 1/volume², a label's volume being the mean over its pair. The result
     is NaN if none of `labels` is in any image.
     """
+    for name, value, known in (("weights", weights, WEIGHT_POWERS), ("form", form, FORMS)):
+        if value not in known:
+            raise AnamodeError(f"`{name}` is {value!r}; expected one of {', '.join(known)}.")
     chosen: Floats = np.array(
         [
             (overlap.intersection, overlap.union)
@@ -115,8 +196,13 @@ def total_overlap(
     return {"tanimoto": tanimoto, "dice": 2 * tanimoto / (1 + tanimoto)}[form]
 
 
-def tao(first: Array, second: Array) -> float:
+def tao(first: Array | Volume, second: Array | Volume) -> float:
     """The paper's TAO of two label maps or fuzzy maps on one grid."""
-    if first.shape[:3] != second.shape[:3]:
-        raise AnamodeError(f"The images' shapes differ: {first.shape} and {second.shape}.")
-    return total_overlap([label_overlaps(as_membership(first), as_membership(second))])
+    if isinstance(first, Volume) and isinstance(second, Volume):
+        return total_overlap([volume_overlaps(first, second)])
+    a, b = (np.asarray(m.data if isinstance(m, Volume) else m) for m in (first, second))
+    if a.shape[:3] != b.shape[:3]:
+        raise AnamodeError(f"The images' shapes differ: {a.shape} and {b.shape}.")
+    if not all(m.ndim in (3, 4) and m.size and m.dtype.kind in "biuf" for m in (a, b)):
+        raise AnamodeError("The images must be arrays of real numbers, with 3 or 4 axes.")
+    return total_overlap([label_overlaps(as_membership(a), as_membership(b))])

@@ -32,25 +32,64 @@ sys.exit("numpy" in sys.modules)
     assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0
 
 
+# What each package of `core` may import, besides itself and the modules beside the packages.
+LAYERS = {
+    "image": (),
+    "mesh": ("image",),
+    "shape": ("mesh",),
+    "tissue": ("image",),
+    "phantom": ("image", "mesh", "shape"),
+    "report": ("image", "mesh", "shape", "tissue"),
+    "io": ("image", "mesh", "shape", "tissue"),
+}
+FILE_CALLS = {
+    *("open", "read_text", "read_bytes", "write_text", "write_bytes", "load", "loadtxt"),
+    *("save", "savez", "savetxt", "fromfile", "tofile", "mkdir", "unlink", "read_csv", "to_csv"),
+}
+
+
+def layering_faults(package, source):
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            stem = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            for name in (stem + alias.name for alias in node.names):
+                top, second, third, *_ = [*name.split("."), "", ""]
+                upward = second != "core" or third in {*LAYERS} - {
+                    package,
+                    *LAYERS.get(package, ()),
+                }
+                if (
+                    getattr(node, "level", 0)
+                    or top in ("click", "tqdm")
+                    or (top == "anamode" and upward)
+                ):
+                    yield name
+        if isinstance(node, ast.Call):
+            called = ast.unparse(node.func).rpartition(".")[2]
+            in_memory = package == "report" and called == "save"
+            touches_files = called in FILE_CALLS and package not in ("io", "") and not in_memory
+            if touches_files or called in ("print", "exit", "fork", "register_at_fork"):
+                yield called
+
+
+def test_data_flows_one_way(root):
+    for path in (root / "core").rglob("*.py"):
+        package = [*path.relative_to(root / "core").parent.parts, ""][0]
+        assert package in ("", *LAYERS)
+        assert not list(layering_faults(package, path.read_text())), path
+
+
 @pytest.mark.parametrize(
-    ("package", "forbidden"),
+    "line",
     [
-        ("shape", ("tissue", "io", "report", "phantom")),
-        ("tissue", ("shape", "io", "report", "phantom")),
-        ("phantom", ("io", "report")),
-        ("report", ("io",)),
+        "from anamode.core import io",
+        "import anamode.cli.main",
+        "from .. import io",
+        "p.read_text()",
     ],
 )
-def test_data_flows_one_way(root, package, forbidden):
-    banned = ("click", "tqdm", "anamode.cli", *(f"anamode.core.{name}" for name in forbidden))
-    for path in (root / "core" / package).rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                modules = [getattr(node, "module", None) or alias.name for alias in node.names]
-                assert not any(module.startswith(banned) for module in modules), path
-            if isinstance(node, ast.Call):
-                called = ast.unparse(node.func).rpartition(".")[2]
-                assert called not in ("print", "exit", "open", "write_bytes", "read_bytes"), path
+def test_the_layering_test_sees_what_it_should(line):
+    assert list(layering_faults("shape", line))
 
 
 def test_no_command_replaces_an_input_that_has_the_name_of_an_output(run, root, tmp_path):

@@ -25,7 +25,7 @@ def test_the_mesh_lies_where_itk_puts_the_label(summary, tmp_path, suffix):
     (entry,) = summary("surface", source, "--label", 2, "-o", target)["surfaces"]
     statistics = SimpleITK.LabelShapeStatisticsImageFilter()
     statistics.Execute(SimpleITK.ReadImage(str(source)))
-    mesh = read_mesh(target).in_space("LPS")
+    mesh = read_mesh(target).placed_in("LPS")
     assert mesh.points.mean(axis=0) == pytest.approx(statistics.GetCentroid(2), abs=0.1)
     volume = statistics.GetPhysicalSize(2)
     assert enclosed_volume(mesh.points, mesh.faces) == pytest.approx(volume, rel=0.005)

@@ -2,7 +2,7 @@ import nibabel
 import numpy as np
 import pytest
 import SimpleITK
-from volume_files import AFFINE, save
+from volume_files import AFFINE, save, segmentation
 
 # Label 1: 3 shared of 4 and 3 voxels. Label 2: 1 shared of 1 and 2. Label 3: in the first alone.
 FIRST = np.array([1, 1, 1, 1, 2, 3, 0, 0], np.uint8).reshape(2, 2, 2)
@@ -81,3 +81,24 @@ def test_real_probability_maps_are_scored_as_fuzzy(summary, data, names):
     a, b = (nibabel.load(path).get_fdata() for path in paths)
     expected = 2 * np.minimum(a, b).sum() / (a.sum() + b.sum())
     assert summary("tao", *paths)["tao"] == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.parametrize("kind", [np.uint8, np.float32])
+def test_a_mask_may_be_stored_as_255_and_other_numberings_are_refused(run, tmp_path, kind):
+    mask = (FIRST > 0).astype(kind)
+    one, full, other = (save(tmp_path / f"{n}.nii", n * mask) for n in (1, 255, 17))
+    assert run("tao", one, full, full, one).stdout == "1.000000\n"
+    assert "one has 1, and the other 17" in run("tao", one, other, code=1).stderr
+
+
+def test_overlapping_segments_are_scored_whole_and_paired_by_name(run, summary, tmp_path):
+    parts = {"bone": FIRST > 0, "core": FIRST == 1}
+    a = segmentation(tmp_path / "a.seg.nrrd", parts)
+    b = segmentation(tmp_path / "b.seg.nrrd", {"core": SECOND == 1, "bone": SECOND > 0})
+    assert summary("tao", a, a)["per_label"] == {"1": 1, "2": 1}
+    assert "Choose by name" in run("tao", a, b, code=1).stderr
+    found = summary("tao", a, b, "--labels", "bone,core")["per_label"]
+    assert found == pytest.approx({"bone": 10 / 11, "core": 6 / 7})
+    plain = save(tmp_path / "c.nii", SECOND)
+    assert summary("tao", a, plain, "--labels", "bone")["tao"] == pytest.approx(6 / 9)
+    assert "bone, core" in run("tao", a, b, "--labels", "bnoe", code=1).stderr

@@ -3,19 +3,41 @@ import signal
 import threading
 import time
 
-import numpy  # noqa: F401  (loads BLAS)
 import pytest
-from threadpoolctl import threadpool_info, threadpool_limits
 
+from anamode.cli.forking import WorkerLost
+from anamode.cli.isolation import ForkedWorkers
+from anamode.core import resources
 from anamode.core.errors import AnamodeError
 from anamode.core.resources import (
-    _cgroup_limits,
     set_thread_count,
     thread_count,
     thread_map,
     thread_stream,
 )
-from anamode.core.workers import WorkerLost, process_stream
+from anamode.core.workers import process_stream, using
+
+
+@pytest.fixture(autouse=True)
+def as_on_the_command_line():
+    with using(ForkedWorkers()):
+        yield
+
+
+@pytest.fixture
+def cgroups(tmp_path, monkeypatch):
+    def write(line, files):
+        for name, content in {"own": f"3:pids:/other\n{line}\n", **files}.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(content)
+
+    monkeypatch.setattr(resources, "_MEMBERSHIPS", tmp_path / "own")
+    monkeypatch.setattr(resources, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(resources, "_cpu_quotas", resources._cpu_quotas.__wrapped__)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8), raising=False)
+    for name in ("SLURM_CPUS_PER_TASK", "OMP_NUM_THREADS"):
+        monkeypatch.setenv(name, "64")
+    return write
 
 
 @pytest.mark.parametrize("threads", [1, 3])
@@ -41,18 +63,6 @@ def test_each_worker_keeps_to_one_core_and_is_gone_afterwards():
             os.kill(child, 0)
 
 
-def test_workers_keep_blas_to_one_thread_in_a_users_own_process(monkeypatch):
-    monkeypatch.delenv("OPENBLAS_NUM_THREADS", raising=False)
-    set_thread_count(2)
-
-    def blas_threads(_):
-        return {pool["num_threads"] for pool in threadpool_info()}
-
-    with threadpool_limits(2):
-        assert list(process_stream(blas_threads, range(2))) == [{1}, {1}]
-        assert 2 in blas_threads(None)
-
-
 def test_a_workers_death_is_an_error_at_its_item():
     set_thread_count(2)
     results = process_stream(lambda n: n == 3 and os.kill(os.getpid(), signal.SIGKILL), range(6))
@@ -61,26 +71,32 @@ def test_a_workers_death_is_an_error_at_its_item():
         next(results)
 
 
-@pytest.mark.parametrize("variable", ["SLURM_CPUS_PER_TASK", "OMP_NUM_THREADS"])
-def test_the_least_grant_sets_the_thread_count(monkeypatch, variable):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8), raising=False)
-    for name in ("SLURM_CPUS_PER_TASK", "OMP_NUM_THREADS"):
-        monkeypatch.setenv(name, "64")
+@pytest.mark.parametrize(
+    ("variable", "value"),
+    [("SLURM_CPUS_PER_TASK", "3"), ("OMP_NUM_THREADS", "3"), ("OMP_NUM_THREADS", " 3,1")],
+)
+def test_the_least_grant_sets_the_thread_count(monkeypatch, cgroups, variable, value):
     assert thread_count() == 8
-    monkeypatch.setenv(variable, "3")
+    monkeypatch.setenv(variable, value)
     assert thread_count() == 3
 
 
-@pytest.mark.parametrize(
-    ("line", "folder", "name"),
-    [("0::/job/step", "", "memory.max"), ("4:memory:/job/step", "memory", "memory.limit_in_bytes")],
-)
-def test_a_jobs_memory_limit_is_found_above_its_step(tmp_path, line, folder, name):
-    step = tmp_path / folder / "job" / "step"
-    step.mkdir(parents=True)
-    (step / name).write_text("max\n")
-    (step.parent / name).write_text("2000\n")
-    assert list(_cgroup_limits(f"3:cpu:/other\n{line}\n", tmp_path)) == [2000]
+def test_a_jobs_limits_are_found_above_its_step(cgroups):
+    step = {"job/step/memory.max": "max\n", "job/step/cpu.max": "max 100000\n"}
+    cgroups("0::/job/step", {**step, "job/memory.max": "2000\n", "cpu.max": "250000 100000\n"})
+    assert (resources.memory_limit(), thread_count()) == (2000, 3)
+
+
+def test_limits_are_found_in_the_first_version_of_cgroups(cgroups):
+    files = {
+        "memory/job/memory.limit_in_bytes": "2000\n",
+        "cpu,cpuacct/job/cpu.cfs_quota_us": "-1\n",
+        "cpu,cpuacct/job/cpu.cfs_period_us": "100000\n",
+        "cpu,cpuacct/cpu.cfs_quota_us": "50000\n",
+        "cpu,cpuacct/cpu.cfs_period_us": "100000\n",
+    }
+    cgroups("4:memory:/job/step\n2:cpu,cpuacct:/job", files)
+    assert (resources.memory_limit(), thread_count()) == (2000, 1)
 
 
 def test_a_failed_map_leaves_no_work_running_and_its_threads_usable():

@@ -10,16 +10,17 @@ from anamode.core.errors import AnamodeError
 from anamode.core.io.mesh_formats import polygons
 from anamode.core.mesh import Mesh
 
-FREESURFER_MAGIC = b"\xff\xff\xfe"
+# Triangles; quads; and older quads, whose mark FreeSurfer's curvature files share.
+FREESURFER_MAGIC = (b"\xff\xff\xfe", b"\xff\xff\xfd", b"\xff\xff\xff")
 
 
 def read_gifti(path: Path) -> Mesh:
-    from nibabel.gifti.gifti import GiftiImage
+    from nibabel.gifti.parse_gifti_fast import GiftiImageParser
 
-    content = path.read_bytes()
-    image: Any = GiftiImage.from_bytes(
-        gzip.decompress(content) if path.suffix.lower() == ".gz" else content
-    )
+    parser = GiftiImageParser(mmap=False)
+    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+        parser.parse(fptr=file)  # by the file's name, it finds arrays that are stored beside it
+    image: Any = parser.img
     points, faces = (image.get_arrays_from_intent(name) for name in ("pointset", "triangle"))
     if len(points) != 1 or len(faces) != 1 or faces[0].data.shape[1:] != (3,):
         raise AnamodeError("this GIFTI file does not hold one surface of points and triangles.")
@@ -31,5 +32,9 @@ def read_gifti(path: Path) -> Mesh:
 def read_freesurfer(path: Path) -> Mesh:
     from nibabel.freesurfer.io import read_geometry
 
+    with path.open("rb") as file:
+        magic, vertices, quads = file.read(3), *(int.from_bytes(file.read(3)) for _ in range(2))
+    if magic == FREESURFER_MAGIC[2] and path.stat().st_size != 9 + 6 * vertices + 12 * quads:
+        raise AnamodeError("it seems to hold FreeSurfer's values for each vertex, not a surface.")
     points, faces = read_geometry(path)
     return Mesh(points.astype(float), faces.astype(np.int64), "RAS")

@@ -1,6 +1,7 @@
-"""The surface cells of Gmsh, Medit and Abaqus files, through meshio."""
+"""The surface cells of Gmsh and Medit files, through meshio."""
 
 import io
+import re
 from contextlib import redirect_stderr
 from pathlib import Path
 
@@ -12,13 +13,15 @@ from anamode.core.io.mesh_formats import polygons, text
 from anamode.core.mesh import Mesh
 
 # Each format's own reader raises, where `meshio.read` would print and exit.
-_READERS = {".msh": meshio.gmsh.read, ".mesh": meshio.medit.read, ".inp": meshio.abaqus.read}
+_READERS = {".msh": meshio.gmsh.read, ".mesh": meshio.medit.read}
 
 
 def read(path: Path) -> Mesh:
     suffix, content = path.suffix.lower(), path.read_bytes()
     if suffix == ".msh" and b"$EndElements" not in content:
         raise ValueError("it has no complete $Elements section")
+    if suffix == ".mesh" and not re.search(rb"(?m)^\s*End\b", content):
+        raise ValueError("it has no End line")
     with redirect_stderr(io.StringIO()):  # remarks on tags and keywords that are not needed here
         grid = _READERS[suffix](str(path))
     blocks = [

@@ -25,8 +25,7 @@ def encode_cells(mesh: Mesh) -> tuple[Piece, ...]:
         else ("VERTICES", np.arange(len(mesh.points))[:, None])
     )
     cells = np.empty((len(corners), corners.shape[1] + 1), np.int32)
-    for column, values in enumerate((corners.shape[1], *corners.T)):  # twice as quick as by rows
-        cells[:, column] = values
+    cells[:, 0], cells[:, 1:] = corners.shape[1], corners
     return _section(f"{kind} {len(cells)} {cells.size}", cells, "int")
 
 

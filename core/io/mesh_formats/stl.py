@@ -8,13 +8,11 @@ import re
 
 import numpy as np
 
-from anamode.core.arrays import Floats, Ints
+from anamode.core.arrays import Floats
 from anamode.core.io.mesh_formats import polygons, tags, text
 from anamode.core.mesh import Mesh, area_vectors, unit
 
 _HEADER_BYTES = 84
-_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # Knuth's multiplier for hashing
-_LOW_HALF = np.uint64(2**32 - 1)
 _FACET = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attribute", "<u2")])
 
 
@@ -26,6 +24,8 @@ def parse(content: bytes) -> Mesh:
         corners = np.frombuffer(content, _FACET, count, _HEADER_BYTES)["corners"].reshape(-1, 3)
     else:
         corners = _text_corners(content)
+    if not len(corners):
+        raise ValueError("it has no facets")
     return _merged(corners, tags.space_tag(content[:256]))
 
 
@@ -44,33 +44,15 @@ def _text_corners(content: bytes) -> Floats:
 
 def _merged(corners: Floats, space: str) -> Mesh:
     """Equal corners become one vertex, numbered in the order first seen."""
-    first_seen = _first_equal(corners)
-    is_new = first_seen == np.arange(len(corners))
-    faces = (np.cumsum(is_new) - 1)[first_seen].reshape(-1, 3)
-    return Mesh(corners[is_new].astype(float), faces, space)
-
-
-def _first_equal(corners: Floats) -> Ints:
-    """For each corner, the number of the first at the same place.
-
-    One sort of a hash joined to that number is several times quicker than a sort by x, y and z.
-    """
-    bits = (corners + 0).view(f"u{corners.itemsize}")  # adding 0 makes -0 the same as 0
-    hashes = np.zeros(len(corners), np.uint64)
-    for column in bits.T:
-        hashes ^= column
-        hashes ^= hashes >> 32
-        hashes *= _GOLDEN_RATIO
-    keys = np.sort(hashes & ~_LOW_HALF | np.arange(len(corners), dtype=np.uint64))
-    first_seen = np.empty(len(corners), np.int64)
-    while len(keys):  # those whose hash a different corner had first go round again
-        numbers = (keys & _LOW_HALF).view(np.int64)
-        starts = np.flatnonzero(np.r_[True, (keys[1:] ^ keys[:-1]) > _LOW_HALF])
-        firsts = np.repeat(numbers[starts], np.diff(starts, append=len(keys)))
-        first_seen[numbers] = firsts
-        differs = bits.take(numbers, axis=0) != bits.take(firsts, axis=0)
-        keys = keys[differs[:, 0] | differs[:, 1] | differs[:, 2]]
-    return first_seen
+    # Corners are told apart by 32 bits at a time; adding 0 makes -0 the same as 0.
+    which, *words = np.ascontiguousarray(corners + 0).view(np.uint32).T.astype(np.uint64)
+    for word in words:
+        which = np.unique(which.astype(np.uint64) << 32 | word, return_inverse=True)[1]
+    first_seen = np.full(which.max() + 1, len(which))
+    np.minimum.at(first_seen, which, np.arange(len(which)))
+    order = np.argsort(first_seen)
+    faces = np.argsort(order)[which].reshape(-1, 3)
+    return Mesh(corners[first_seen[order]].astype(float), faces, space)
 
 
 def encode(mesh: Mesh) -> bytes:

@@ -3,12 +3,13 @@
 import codecs
 import os
 import re
+import threading
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from vtkmodules.util.numpy_support import vtk_to_numpy
-from vtkmodules.vtkCommonCore import vtkStringArray
+from vtkmodules.vtkCommonCore import vtkOutputWindow, vtkStringArray, vtkStringOutputWindow
 from vtkmodules.vtkCommonDataModel import VTK_POLYGON, VTK_QUAD, VTK_TRIANGLE, VTK_TRIANGLE_STRIP
 
 from anamode.core.arrays import Array, Ints
@@ -20,6 +21,10 @@ _HEADER_BYTES = 1024
 # Of VTK's cell types, those up to this are vertices and lines, which a surface may carry.
 _LAST_LINE_TYPE = 4
 _SOLID_TYPES = range(10, 17)
+# VTK leads a message with its own source line, and an object's address.
+_DECORATION = re.compile(r"^.*, line \d+\s+(\w+ \((0x)?\w+\): )?")
+_CELL_LIST = re.compile(rb"\n(?:POLYGONS|TRIANGLE_STRIPS|LINES|VERTICES|CELLS) (\d+) (\d+) *\r?\n")
+_one_at_a_time = threading.Lock()
 
 
 def read_legacy(path: Path) -> Mesh:
@@ -36,11 +41,13 @@ def read_legacy(path: Path) -> Mesh:
         reader.ReadFromInputStringOn()
         reader.SetBinaryInputString(mended, len(mended))
     else:
+        _check_cell_lists(content)
         reader.SetFileName(os.fsencode(path))
     for kind in ("Scalars", "Vectors", "Normals", "Fields"):
         getattr(reader, f"ReadAll{kind}On")()
-    reader.Update()
-    mesh = _to_mesh(reader.GetOutput(), tags.space_tag(header))
+    mesh = _to_mesh(_output(reader), tags.space_tag(header))
+    if not len(mesh.faces) and not content[-1:].isspace():
+        raise text.cut_off("it has no faces")
     if is_text and not is_grid:
         text.check_last_face(content, mesh.faces)
     return mesh
@@ -56,8 +63,25 @@ def read_xml(path: Path) -> Mesh:
     is_grid = b'"UnstructuredGrid"' in content[:_HEADER_BYTES]
     reader = vtkXMLUnstructuredGridReader() if is_grid else vtkXMLPolyDataReader()
     reader.SetFileName(os.fsencode(path))
-    reader.Update()
-    return _to_mesh(reader.GetOutput(), "")
+    data = _output(reader)
+    if not data.GetNumberOfCells() and b"<Polys" in content and b'NumberOfPolys="0"' not in content:
+        raise ValueError("it does not say how many faces it has")
+    return _to_mesh(data, "")
+
+
+def _output(reader: Any) -> Any:
+    """On a damaged file VTK complains to its one output window, and returns part of the data."""
+    with _one_at_a_time:
+        callers, ours = vtkOutputWindow.GetInstance(), vtkStringOutputWindow()
+        vtkOutputWindow.SetInstance(ours)
+        try:
+            reader.Update()
+        finally:
+            vtkOutputWindow.SetInstance(callers)
+    if complaint := ours.GetOutput():
+        complaint = complaint if isinstance(complaint, str) else complaint.decode(errors="replace")
+        raise ValueError(_DECORATION.sub("", complaint).partition("\n")[0])
+    return reader.GetOutput()
 
 
 def _check_declared(content: bytes, points: bytes, faces: bytes) -> None:
@@ -66,9 +90,25 @@ def _check_declared(content: bytes, points: bytes, faces: bytes) -> None:
     polygons.check_counts(*(int(match[1]) if match else 0 for match in found))
 
 
+def _check_cell_lists(content: bytes) -> None:
+    """Before version 5, each cell is led by its size. VTK crashes on a wrong one."""
+    if re.match(rb"# vtk DataFile Version [5-9]", content):
+        return
+    for heading in _CELL_LIST.finditer(content):
+        cells, length = int(heading[1]), int(heading[2])
+        numbers = np.frombuffer(content, ">u4", length, heading.end())
+        if length == 4 * cells and (numbers[::4] == 3).all():
+            continue
+        sizes, start = numbers.tolist(), 0
+        while start < length:
+            start += sizes[start] + 1
+        if start != length:
+            raise ValueError("its cells' sizes do not add up")
+
+
 def _to_mesh(data: Any, space: str) -> Mesh:
-    if not data.GetNumberOfPoints() or not data.GetNumberOfCells():
-        raise ValueError("it has no faces")
+    if not data.GetNumberOfPoints():
+        raise ValueError("it has no points")
     if data.IsA("vtkPolyData"):
         parts = [
             polygons.triangulate(*_cells(data.GetPolys())),
@@ -79,12 +119,15 @@ def _to_mesh(data: Any, space: str) -> Mesh:
     tag = data.GetFieldData().GetAbstractArray("SPACE")
     if isinstance(tag, vtkStringArray) and tag.GetNumberOfValues():
         space = tags.space_tag(f"SPACE={tag.GetValue(0)}".encode()) or space
+    faces = np.concatenate(parts)
+    only_triangles = len(parts[0]) == len(faces) == data.GetNumberOfCells()
     return Mesh(
         vtk_to_numpy(data.GetPoints().GetData()).astype(float),
-        np.concatenate(parts),
+        faces,
         space,
         mirrored=bool(np.any(_arrays(data.GetFieldData()).get("mirrored", 0))),
         point_data=_arrays(data.GetPointData()),
+        cell_data=_arrays(data.GetCellData()) if only_triangles else {},
     )
 
 

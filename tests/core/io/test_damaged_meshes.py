@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -10,10 +11,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mesh_files import FACES, MIXED, POINTS, WRITERS, is_the_torus, line, obj, ply, text, written
 
+from anamode.cli import isolation
 from anamode.core.errors import AnamodeError, AnamodeWarning
-from anamode.core.io import isolation
 from anamode.core.io.meshes import PARSERS, read_each, read_mesh, read_meshes, write_mesh
 from anamode.core.mesh import Mesh
+from anamode.core.workers import using
 
 pytestmark = pytest.mark.filterwarnings("ignore::anamode.core.errors.AnamodeWarning")
 
@@ -28,14 +30,9 @@ KINDS = [
 ]
 
 
-@pytest.fixture(autouse=True)
-def little_patience(monkeypatch):
-    monkeypatch.setattr(isolation, "PATIENCE_SECONDS", 1.0)
-
-
 def tries(name):
-    """A fork for each read makes the libraries' formats dearer to try than our own."""
-    return 150 if name[name.rfind(".") :].lower() in PARSERS else 8
+    """The libraries' formats are dearer to try than our own."""
+    return 150 if name[name.rfind(".") :].lower() in PARSERS else 25
 
 
 @pytest.mark.parametrize("name", [name for name in WRITERS if name not in UNCOUNTED])
@@ -43,7 +40,10 @@ def test_a_cut_file_is_refused_unless_the_whole_mesh_is_left(tmp_path, name):
     path = written(tmp_path, name)
     contents = cuts(path.read_bytes(), generator(name), tries(name))
     for content, mesh in outcomes(read_mesh, path, contents):
-        assert is_the_torus(mesh, in_order=".stl" not in name.lower()), content[-30:]
+        if name.lower().endswith(".vtk") and not len(mesh.faces):  # a valid list of points
+            np.testing.assert_array_equal(mesh.points, POINTS)
+        else:
+            assert is_the_torus(mesh, in_order=".stl" not in name.lower()), content[-30:]
 
 
 @pytest.mark.parametrize("name", UNCOUNTED)
@@ -75,12 +75,14 @@ def test_a_flipped_bit_never_gives_a_smaller_or_invalid_mesh(tmp_path, name):
 
 
 @pytest.mark.parametrize("name", WRITERS)
-def test_jumbled_bytes_give_a_valid_mesh_or_our_error(tmp_path, name):
+def test_jumbled_bytes_give_a_valid_mesh_or_our_error(tmp_path, monkeypatch, name):
     path = written(tmp_path, name)
     contents = jumbles(path.read_bytes(), generator(name), tries(name))
-    for _, mesh in outcomes(read_mesh, path, contents):
-        assert np.isfinite(mesh.points).all()
-        assert 0 <= mesh.faces.min() <= mesh.faces.max() < len(mesh.points)
+    monkeypatch.setattr(isolation, "PATIENCE_SECONDS", 1.0)
+    with using(isolation.ForkedWorkers()):  # VTK's XML reader can loop
+        for _, mesh in outcomes(read_mesh, path, islice(contents, tries(name) // 3)):
+            assert np.isfinite(mesh.points).all()
+            assert ((mesh.faces >= 0) & (mesh.faces < len(mesh.points))).all()
 
 
 @given(

@@ -9,9 +9,10 @@ import pytest
 from damage import cuts, flips, generator, jumbles, outcomes
 from volume_files import AFFINE, VOXELS, WRITERS, written
 
+from anamode.cli import isolation
 from anamode.core.errors import AnamodeError
-from anamode.core.io import isolation
 from anamode.core.io.volumes import read_volume
+from anamode.core.workers import using
 
 pytestmark = pytest.mark.filterwarnings("ignore::anamode.core.errors.AnamodeWarning")
 
@@ -22,8 +23,10 @@ KINDS = [
 
 
 @pytest.fixture(autouse=True)
-def little_patience(monkeypatch):
+def as_on_the_command_line(monkeypatch):
     monkeypatch.setattr(isolation, "PATIENCE_SECONDS", 1.0)
+    with using(isolation.ForkedWorkers()):
+        yield
 
 
 def damaged_reads(folder, name, damage, count):

@@ -4,17 +4,19 @@ import gzip
 import tracemalloc
 
 import nibabel
+import nrrd
 import numpy as np
 import pytest
 import SimpleITK
 from isal import isal_zlib
-from volume_files import AFFINE, SPACING, TO_LPS, VOXELS, WRITERS, minc1, save, written
+from volume_files import AFFINE, SPACING, TO_LPS, VOXELS, WRITERS, minc1, nifti_with, save, written
 
 from anamode.core.errors import AnamodeError, AnamodeWarning
 from anamode.core.image.grids import on_same_grid
 from anamode.core.io import names
 from anamode.core.io.names import VOLUME_OUTPUTS
-from anamode.core.io.volume_formats import with_nibabel
+from anamode.core.io.volume_formats import nifti
+from anamode.core.io.volume_formats.voxels import COMPRESSION_LEVEL
 from anamode.core.io.volumes import Volume, read_volume, write_volume, write_volumes
 from anamode.core.resources import set_thread_count
 
@@ -32,7 +34,7 @@ def read_elsewhere(path):
     return SimpleITK.GetArrayFromImage(image).T, affine
 
 
-@pytest.mark.filterwarnings("error::anamode.core.errors.AnamodeWarning")
+@pytest.mark.filterwarnings("error:(?!.*analyze):anamode.core.errors.AnamodeWarning")
 @pytest.mark.parametrize("name", WRITERS)
 def test_every_format_gives_the_same_voxels_in_the_same_place(tmp_path, name):
     folder = tmp_path / "Größe 1"
@@ -141,8 +143,8 @@ def test_colours_and_complex_numbers_are_refused(tmp_path, dtype):
 
 
 def test_compressed_bytes_do_not_depend_on_where_the_compressor_lies_in_memory():
-    raw = with_nibabel.encode(np.pad(LABELS, 10), Volume(LABELS, AFFINE), ".nii")
-    compressors = [isal_zlib.compressobj(with_nibabel.GZIP_LEVEL) for _ in range(6000)]
+    raw = nifti.encode(np.pad(LABELS, 10), Volume(LABELS, AFFINE), ".nii")
+    compressors = [isal_zlib.compressobj(COMPRESSION_LEVEL) for _ in range(6000)]
     assert len({each.compress(raw) + each.flush() for each in compressors}) == 1
 
 
@@ -164,3 +166,66 @@ def test_volumes_written_together_in_any_formats_read_back(tmp_path):
     write_volumes(files.items(), Volume(LABELS, AFFINE))
     for path, data in files.items():
         np.testing.assert_array_equal(read_volume(path).data, data)
+
+
+@pytest.mark.parametrize(
+    ("name", "before", "line", "scale"),
+    [
+        ("itk.nrrd", b"kinds:", b'space units: "um" "um" "um"', 1e-3),
+        ("itk.nrrd", b"kinds:", 'space units: "µm" "µm" "µm"'.encode(), 1e-3),
+        ("itk.mha", b"DimSize", b"DistanceUnits = cm", 10),
+    ],
+)
+def test_stated_units_are_applied(tmp_path, name, before, line, scale):
+    path = written(tmp_path, name)
+    path.write_bytes(path.read_bytes().replace(before, line + b"\n" + before))
+    np.testing.assert_allclose(read_volume(str(path)).affine[:3], scale * AFFINE[:3])
+
+
+def test_metaimages_scaling_is_applied(tmp_path):
+    path = written(tmp_path, "itk.mha")
+    lines = b"ElementToIntensityFunctionSlope = 3\nElementToIntensityFunctionOffset = 1\nDimSize"
+    path.write_bytes(path.read_bytes().replace(b"DimSize", lines))
+    np.testing.assert_array_equal(read_volume(path).data, 3 * VOXELS + 1)
+
+
+@pytest.mark.parametrize("name", ["detached.mhd", "detached.nhdr"])
+@pytest.mark.parametrize(
+    "entry", ["s%d.raw 0 4 1", "LIST" + "".join(f"\ns{n}.raw" for n in range(5))]
+)
+def test_a_header_may_name_a_file_for_each_slice(tmp_path, name, entry):
+    path = written(tmp_path, name)
+    path.write_text(path.read_text().replace("detached.raw", entry))
+    for number, plane in enumerate(VOXELS.T):
+        plane.tofile(tmp_path / f"s{number}.raw")
+    np.testing.assert_array_equal(read_volume(path).data, VOXELS)
+
+
+@pytest.mark.parametrize("qform_code", [0, 1])
+def test_an_sform_that_rescales_the_voxels_yields_to_their_stated_size(tmp_path, qform_code):
+    rows = dict(zip(("srow_x", "srow_y", "srow_z"), 1.15 * AFFINE, strict=False))
+    nifti_with(qform_code=qform_code, **rows)(tmp_path / "a.nii")
+    with pytest.warns(AnamodeWarning, match="by its pixdim.*by its sform"):
+        volume = read_volume(tmp_path / "a.nii")
+    np.testing.assert_allclose(volume.affine, read_elsewhere(tmp_path / "a.nii")[1], atol=1e-4)
+    np.testing.assert_allclose(volume.voxel_size, SPACING, rtol=1e-5)
+
+
+def test_a_quaternion_rounded_past_one_is_read_as_itk_reads_it(tmp_path):
+    nifti_with(sform_code=0, quatern_b=0, quatern_c=0.70711, quatern_d=0.70711)(tmp_path / "a.nii")
+    expected = read_elsewhere(tmp_path / "a.nii")[1]
+    np.testing.assert_allclose(read_volume(tmp_path / "a.nii").affine, expected, atol=1e-2)
+
+
+def test_a_guessed_orientation_is_called_a_guess(tmp_path):
+    nifti_with(sform_code=0, qform_code=0)(tmp_path / "a.nii")
+    nrrd.write(str(tmp_path / "a.nrrd"), VOXELS, {"spacings": SPACING})
+    for path in (tmp_path / "a.nii", tmp_path / "a.nrrd", written(tmp_path, "analyze.img")):
+        with pytest.warns(AnamodeWarning, match="guesses"):
+            np.testing.assert_allclose(read_volume(path).voxel_size, SPACING)
+
+
+@pytest.mark.parametrize("data", [VOXELS[1:], VOXELS[0], 1j * VOXELS, "labels"])
+def test_data_that_do_not_fit_their_grid_are_not_written(tmp_path, data):
+    with pytest.raises(AnamodeError, match="`data`"):
+        write_volume(str(tmp_path / "a.nii"), data, Volume(VOXELS, AFFINE))

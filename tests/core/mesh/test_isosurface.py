@@ -7,9 +7,8 @@ from raw_shapes import closest
 from scipy.spatial.transform import Rotation
 from vtkmodules.vtkFiltersCore import vtkConnectivityFilter, vtkMassProperties
 
-from anamode.core.errors import AnamodeError
 from anamode.core.mesh import area_vectors, enclosed_volume, lengths, unit
-from anamode.core.mesh.isosurface import label_surface, select_label
+from anamode.core.mesh.isosurface import label_surface
 from anamode.core.mesh.polydata import polydata
 
 CENTRE = np.array([31.0, -12.0, 140.0])
@@ -95,23 +94,3 @@ def test_cavities_and_separate_pieces_are_kept():
 def test_any_label_gives_a_closed_surface_of_its_volume(inside, spacing):
     mesh = label_surface(inside, np.diag([*spacing, 1.0]))
     assert_closed_with_volume(mesh, inside.sum() * abs(np.prod(spacing)))
-
-
-def test_labels_are_rounded_joined_and_found():
-    data = np.array([0, 0.988, 2.024, 3, np.nan]).reshape(5, 1, 1)
-    assert select_label(data, [1, 3]).ravel().tolist() == [False, True, False, True, False]
-    assert select_label(np.array([[[0, 255, 255]]], np.uint8)).sum() == 2
-
-
-@pytest.mark.parametrize(
-    ("values", "labels", "message"),
-    [
-        ([0, 1, 2], None, "its labels are 1, 2. Choose with --label"),
-        ([0, 1, 2], [700], "no voxel has label 700: its labels are 1, 2"),
-        ([0, 0], None, "all background"),
-        (range(200), None, "199 labels, from 1 to 199"),
-    ],
-)
-def test_a_missing_or_unclear_label_is_refused(values, labels, message):
-    with pytest.raises(AnamodeError, match=message):
-        select_label(np.array(values, np.uint8).reshape(-1, 1, 1), labels)

@@ -10,8 +10,7 @@ from anamode.core import resources
 from anamode.core.mesh import lengths
 from anamode.core.mesh.isosurface import label_surface
 from anamode.core.mesh.polydata import polydata
-from anamode.core.mesh.rings import Rings
-from anamode.core.mesh.smoothing import GENTLE, STRONG, sinc_shifts
+from anamode.core.mesh.smoothing import GENTLE, STRONG, Rings, sinc_shifts
 
 
 def sponge(side, seed=0):
@@ -23,13 +22,13 @@ def sponge(side, seed=0):
 
 
 def assert_sums_match_brute_force(points, faces):
-    rings, found = Rings(faces), np.empty_like(points)
-    rings.over_neighbours(points, found.__setitem__)
+    rings = Rings(faces)
+    found = rings.neighbours @ points * np.bincount(faces.flat)[:, None]
     expected = np.zeros_like(points)
     np.add.at(expected, faces, points[np.roll(faces, 1, axis=1)])
     assert np.allclose(found, expected)
     values = np.arange(len(faces), dtype=float)
-    assert np.array_equal(rings.over_triangles(values), np.bincount(faces.flat, values.repeat(3)))
+    assert np.array_equal(rings.triangles @ values, np.bincount(faces.flat, values.repeat(3)))
 
 
 @given(st.integers(1, 8), st.integers(0, 1000))

@@ -3,9 +3,8 @@ import signal
 
 import pytest
 
+from anamode.cli import isolation
 from anamode.core.errors import AnamodeError
-from anamode.core.io import isolation
-from anamode.core.io.isolation import read_apart
 from anamode.core.resources import set_thread_count
 
 
@@ -19,7 +18,7 @@ def loop(_):
 
 
 def complain(_):
-    os.write(2, b"\x1b[31m12:00:00 vtkReader.cxx:9 ERR| vtkReader (0x5f): Short read\x1b[0m\nmore")
+    os.write(2, b"Short read\nmore")
     return "half of the data"
 
 
@@ -31,13 +30,15 @@ def test_a_readers_crash_hang_or_complaint_becomes_an_error(
 ):
     monkeypatch.setattr(isolation, "PATIENCE_SECONDS", 0.1)
     with pytest.raises(AnamodeError, match=f"a.vtk: cannot be read as a mesh.*{cause}"):
-        list(read_apart(read, [tmp_path / "a.vtk"], "a mesh"))
+        list(isolation.ForkedWorkers().read(read, [tmp_path / "a.vtk"], "a mesh"))
     assert capfd.readouterr() == ("", "")
 
 
 def test_no_child_outlives_a_reading_that_is_abandoned(tmp_path):
     set_thread_count(2)
-    results = read_apart(lambda _: (os.getpid(), bytes(1 << 20)), [tmp_path] * 6, "a mesh")
+    results = isolation.ForkedWorkers().read(
+        lambda _: (os.getpid(), bytes(1 << 20)), [tmp_path] * 6, "a mesh"
+    )
     children = {next(results)[0], next(results)[0]}
     results.close()
     assert len(children - {os.getpid()}) == 2

@@ -1,0 +1,136 @@
+"""NIfTI and Analyze, through nibabel's headers, with the leniency of the reference library."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import nibabel
+import numpy as np
+
+from anamode.core.arrays import Array, Floats
+from anamode.core.errors import warn
+from anamode.core.image.volume import Volume, check_size, is_valid_affine, same_place
+from anamode.core.io import names
+from anamode.core.io.volume_formats.voxels import VoxelFile, gzipped, remark_on_guess
+
+_MILLIMETRES = {1: 1000.0, 3: 0.001}  # NIfTI's codes for metres and microns
+_QUATERNION = ("quatern_b", "quatern_c", "quatern_d")
+# Outputs take these from their scan's NIfTI header, and nothing else: no scaling and no text.
+_GEOMETRY_FIELDS = (
+    *("qform_code", *_QUATERNION, "qoffset_x", "qoffset_y", "qoffset_z"),
+    *("sform_code", "srow_x", "srow_y", "srow_z", "pixdim", "xyzt_units"),
+)
+_NIFTI1_BYTES, _NIFTI2_BYTES = 348, 540
+_NIFTI1_MAX_SIDE = 2**15 - 1
+# Voxel sizes that were merely rounded change a volume by less than this share.
+_VOLUME_TOLERANCE = 0.01
+_UNHEARD = logging.Logger(__name__, logging.CRITICAL + 1)  # nibabel narrates each repair
+
+
+def read(path: Path) -> Volume:
+    single, compressed = names.suffix(path).startswith(".nii"), path.suffix.lower() == ".gz"
+    files = {"header": path, "image": path}
+    if not single:
+        pair = nibabel.Nifti1Pair.filespec_to_file_map(path)
+        files = {part: Path(str(holder.filename)) for part, holder in pair.items()}
+    with files["header"].open("rb") as file:
+        header = _header(VoxelFile(file, compressed), single)
+    is_nifti = isinstance(header, nibabel.Nifti1Header)
+    slope, intercept = header.get_slope_inter()
+    scaled = slope not in (None, 1) or bool(intercept)
+    shape, dtype = header.get_data_shape(), header.get_data_dtype()
+    check_size(shape, dtype.itemsize + 8 * scaled)
+    with files["image"].open("rb") as file:
+        stored = VoxelFile(file, compressed)
+        stored.skip(header.get_data_offset())
+        data = stored.voxels(shape, dtype)
+    if scaled:
+        data = np.multiply(data, slope, dtype=np.result_type(dtype, float))
+        data += intercept or 0
+    if not is_nifti:
+        return Volume(data, _analyze_affine(header, path), str(path))
+    affine = _nifti_affine(header, path)
+    affine[:3] *= _MILLIMETRES.get(int(header["xyzt_units"]) & 7, 1.0)
+    return Volume(data, affine, str(path), {name: header[name].copy() for name in _GEOMETRY_FIELDS})
+
+
+def _header(stored: VoxelFile, single: bool) -> Any:
+    block = stored.read(_NIFTI1_BYTES)
+    kind: Any = nibabel.Nifti1Header
+    if _NIFTI2_BYTES in (int.from_bytes(block[:4], "little"), int.from_bytes(block[:4], "big")):
+        kind, block = nibabel.Nifti2Header, block + stored.read(_NIFTI2_BYTES - _NIFTI1_BYTES)
+    elif not (single or kind.may_contain_header(block)):
+        kind = nibabel.Spm2AnalyzeHeader
+    header = kind(block, check=False)
+    header["dim"][4:] = np.maximum(header["dim"][4:], 1)
+    if single:
+        header["vox_offset"] = max(header["vox_offset"], header.single_vox_offset)
+    if kind is not nibabel.Spm2AnalyzeHeader:
+        _mend(header)
+    header.check_fix(_UNHEARD)
+    return header
+
+
+def _mend(header: Any) -> None:
+    """Faults that ITK and FSL pass over, and that nibabel refuses or guesses at."""
+    header["scl_inter"] = np.nan_to_num(header["scl_inter"], posinf=0, neginf=0)
+    if (length := np.linalg.norm([header[name] for name in _QUATERNION])) > 1:
+        for name in _QUATERNION:
+            header[name] = header[name] / length
+    if header["sform_code"] > 0:
+        sides = header["pixdim"][1:4]
+        sides[:] = np.where(np.abs(sides) > 0, sides, _sides(header.get_sform()))
+
+
+def _nifti_affine(header: Any, path: Path) -> Floats:
+    """The sform, unless it is void or rescales the voxels; else the qform, else a guess."""
+    (sform, _), (qform, _) = header.get_sform(coded=True), header.get_qform(coded=True)
+    if sform is not None and not is_valid_affine(sform) and qform is not None:
+        sform, header["sform_code"] = None, 0
+    if sform is None or not is_valid_affine(sform):
+        if sform is None and qform is None:
+            remark_on_guess(path, "LAS")
+        return np.array(header.get_best_affine(), float)
+    stated = header["pixdim"][1:4]
+    # A tilted gantry changes either the sides or the volume; registration to a template, both.
+    ratios = np.prod(_sides(sform) / stated), abs(np.linalg.det(sform)) / np.prod(stated)
+    if all(abs(ratio - 1) > _VOLUME_TOLERANCE for ratio in ratios):
+        sizes = (" x ".join(f"{side:.4g}" for side in sides) for sides in (stated, _sides(sform)))
+        warn(
+            f"{path}: its voxels are {next(sizes)} by its pixdim, and {next(sizes)} by its sform. "
+            "anamode goes by the pixdim, as ITK and 3D Slicer do."
+        )
+        return np.array(sform * [*stated / _sides(sform), 1] if qform is None else qform, float)
+    if qform is not None and not same_place(qform, sform, header.get_data_shape()):
+        warn(
+            f"{path}: its qform and sform disagree, so viewers may place it differently. "
+            "anamode goes by the sform, and copies both to NIfTI outputs."
+        )
+    return np.array(sform, float)
+
+
+def _analyze_affine(header: Any, path: Path) -> Floats:
+    """SPM keeps an Analyze image's orientation in a .mat file beside it."""
+    files = nibabel.Spm2AnalyzeImage.filespec_to_file_map(path)
+    if Path(str(files["mat"].filename)).exists():
+        return np.array(nibabel.Spm2AnalyzeImage.from_file_map(files).affine, float)
+    remark_on_guess(path, "LAS")
+    return np.array(header.get_best_affine(), float)
+
+
+def _sides(affine: Floats) -> Floats:
+    return np.asarray(np.linalg.norm(affine[:3, :3], axis=0))
+
+
+def encode(data: Array, like: Volume, suffix: str) -> bytes:
+    kind: Any = nibabel.Nifti1Image if max(data.shape) <= _NIFTI1_MAX_SIDE else nibabel.Nifti2Image
+    image = kind(data, None, dtype=data.dtype)
+    for name, value in like.nifti_geometry.items():
+        image.header[name] = value
+    if not like.nifti_geometry:
+        image.header.set_sform(like.affine, code="scanner")
+        image.header.set_qform(like.affine, code="scanner")
+        image.header.set_xyzt_units("mm")
+        if not same_place(image.header.get_qform(), like.affine, data.shape):
+            image.header["qform_code"] = 0  # a qform can't hold the shear of a tilted gantry
+    return bytes(image.to_bytes()) if suffix == ".nii" else gzipped(image.to_stream)
