@@ -11,6 +11,7 @@ from anamode.cli.running import Command, provenance
 from anamode.cli.summary import Summary
 from anamode.core.errors import about
 from anamode.core.io.names import DATA_MESH_OUTPUTS
+from anamode.core.shape.settings import DEFAULT_CLUSTERS
 
 if TYPE_CHECKING:
     from anamode.core.shape.clustering import Clusters
@@ -24,7 +25,9 @@ if TYPE_CHECKING:
     type=options.Number(min=0),
     help="The price of a cluster: 0.001 gives about 100, and 0.03 about 10.",
 )
-@click.option("--clusters", type=options.COUNT, help="How many clusters.  [default: 30]")
+@click.option(
+    "--clusters", type=options.COUNT, help=f"How many clusters.  [default: {DEFAULT_CLUSTERS}]"
+)
 @shape_options.min_magnitude
 @click.option("--table", type=options.Output(".csv"), help="Also write a row for each cluster.")
 @click.option("--array", help="The point data to cluster, in a mesh that has several.")
@@ -39,8 +42,8 @@ def cluster_modes(
 ) -> Summary:
     """Split a field into connected regions of like direction.
 
-    FIELD comes from mode-field or compare-groups, or is any .vtk or .vtp with vectors as point
-    data. Fewer clusters at one gamma, or less spread at one count, mean a plainer mode.
+    FIELD comes from mode-field, compare-groups or regress, or is any .vtk or .vtp with vectors as
+    point data. Fewer clusters at one gamma, or less spread at one count, mean a plainer mode.
 
     \b
     Example:
@@ -50,7 +53,7 @@ def cluster_modes(
 
     from anamode.core.io.models import read_field, write_clusters
     from anamode.core.io.tables import write_table
-    from anamode.core.shape.clustering import DEFAULT_CLUSTERS, hierarchy
+    from anamode.core.shape.clustering import hierarchy
 
     field = read_field(field_path, array)
     with about(field_path):

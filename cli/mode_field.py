@@ -9,13 +9,19 @@ from anamode.cli.running import Command, provenance
 from anamode.cli.summary import Summary
 from anamode.core.errors import about
 from anamode.core.io.names import DATA_MESH_OUTPUTS
+from anamode.core.shape import settings
 
 
 @click.command(cls=Command)
 @shape_options.model
 @options.output("The field", ".npz", *DATA_MESH_OUTPUTS)
 @click.option("--mode", type=int, required=True, help="Which mode, counted from 1.")
-@click.option("--sd", type=options.POSITIVE, default=3.0, help="Standard deviations either way.")
+@click.option(
+    "--sd",
+    type=options.Number(settings.MIN_SD, settings.MAX_SD),
+    default=settings.DEFAULT_SD,
+    help="Standard deviations either way.",
+)
 def mode_field(model_path: Path, output: Path, mode: int, sd: float) -> Summary:
     """Write one mode's deformation field on the mean surface.
 
@@ -27,9 +33,11 @@ def mode_field(model_path: Path, output: Path, mode: int, sd: float) -> Summary:
     """
     from anamode.core.io.models import read_model, write_field
     from anamode.core.mesh import lengths
+    from anamode.core.shape.clustering.field import require_faces
 
     model = read_model(model_path)
     with about(model_path):
+        require_faces(model.faces)
         field = model.field(mode, sd)
     write_field(output, field, provenance())
     return {

@@ -1,7 +1,7 @@
 """The one error and the one warning that anamode raises."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 
@@ -24,3 +24,8 @@ def about(name: object) -> Iterator[None]:
         yield
     except AnamodeError as error:
         raise AnamodeError(f"{name}: {error}") from error
+
+
+def listed(names: Sequence[str], most: int = 3) -> str:
+    """The first few names, for a message."""
+    return ", ".join(names[:most]) + f" and {len(names) - most} more" * (len(names) > most)

@@ -57,7 +57,7 @@ def study_tables(
             )
         ],
         "likeness": [
-            {"model": name, "mode": i + 1, "other_mode": j + 1, "likeness": found.likeness[i, j]}
+            {"model": name, "mode": i + 1, "other_mode": j + 1, "likeness": found.congruence[i, j]}
             for name, found in studies.items()
             for i, j in combinations(range(len(found.modes)), 2)
         ],
@@ -75,7 +75,7 @@ def _summary(name: str, found: ModelStudy, draws: Floats) -> dict[str, object]:
         **_centred_interval(found.spreads.mean(), draws.mean(axis=1)),
         "area_weighted_spread": np.mean([mode.weighted_spreads for mode in found.modes]),
         "assigned_area_fraction": np.mean([mode.shown.assigned for mode in found.modes]),
-        **_likeness(found.likeness),
+        **_likeness(found.congruence),
     }
 
 
@@ -90,7 +90,7 @@ def _mode(name: str, found: ModelStudy, number: int, draws: Floats) -> dict[str,
         **_centred_interval(found.spreads[index], draws[:, index]),
         "area_weighted_spread": mode.weighted_spreads.mean(),
         "assigned_area_fraction": mode.shown.assigned,
-        **_likeness(found.likeness[index]),
+        **_likeness(found.congruence[index]),
     }
 
 

@@ -6,14 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from anamode.core.arrays import Bools, Floats, Ints
+from anamode.core.checks import require_count, require_instance, require_number
 from anamode.core.errors import AnamodeError
 from anamode.core.mesh import adjacent_triangles, lengths, sum_by, triangle_areas, unit
 from anamode.core.shape.clustering import energy
-from anamode.core.shape.clustering.field import Field
+from anamode.core.shape.clustering.field import Field, require_faces
 from anamode.core.shape.clustering.merging import MergeTree, merge_tree
-
-DEFAULT_CLUSTERS = 30
-MIN_MAGNITUDE = 0.1
+from anamode.core.shape.settings import MIN_MAGNITUDE
 
 
 @dataclass(frozen=True)
@@ -63,6 +62,7 @@ class Hierarchy:
 
     def at_gamma(self, gamma: float) -> Clusters:
         """Merge while the energy rises by less than γ times the surface's area."""
+        require_number("gamma", gamma, 0)
         return self.at_count(self.tree.count_at(gamma))
 
     def nearest_count(self, count: int) -> int:
@@ -70,11 +70,12 @@ class Hierarchy:
         return min(max(count, self.tree.pieces), self.tree.leaves)
 
     def at_count(self, count: int) -> Clusters:
+        require_count("count", count)
         pieces, leaves = self.tree.pieces, self.tree.leaves
         if not pieces <= count <= leaves:
             raise AnamodeError(
                 f"the moving part of the surface has {leaves:,} triangles in {pieces:,} separate "
-                f"piece(s), so --clusters can be {pieces} to {leaves}, not {count}."
+                f"piece(s), so the clusters can be {pieces} to {leaves}, not {count}."
             )
         areas = self.areas[self.assigned]
         regions = self.tree.cut(count)
@@ -123,7 +124,8 @@ def hierarchy(field: Field, min_magnitude: float = MIN_MAGNITUDE) -> Hierarchy:
     areas, longest, assigned = _moving(field, min_magnitude)
     if not areas[assigned].sum() > 0:
         raise AnamodeError(
-            f"no triangle moves by {min_magnitude:g} of the longest vector. Lower --min-magnitude."
+            f"no triangle moves by {min_magnitude:g} of the longest vector. Lower that "
+            "least magnitude."
         )
     faces, shares = field.faces[assigned], areas[assigned] / areas.sum()
     moments = energy.triangle_moments(field.vectors / longest, faces, shares)
@@ -139,6 +141,11 @@ def assigned_share(field: Field, min_magnitude: float = MIN_MAGNITUDE) -> float:
 
 def _moving(field: Field, min_magnitude: float) -> tuple[Floats, float, Ints]:
     """Every triangle's area, Lmax, and the triangles that move enough to be assigned."""
+    require_instance("field", field, Field, "a model's field() or read_field")
+    require_number("min_magnitude", min_magnitude, 0, 1)
+    require_faces(field.faces)
+    if field.vectors.shape != field.points.shape or not np.isfinite(field.vectors).all():
+        raise AnamodeError("the field needs one finite vector for each point.")
     areas = triangle_areas(field.points, field.faces)
     length = lengths(field.vectors)[field.faces]
     longest = float(length.max())

@@ -8,20 +8,17 @@ from anamode.core.errors import AnamodeError
 
 @dataclass(frozen=True)
 class Field:
-    """One of `vectors` (V, 3) at each of `points` (V, 3), on `faces` (F, 3)."""
+    """One of `vectors` (V, 3) at each of `points` (V, 3), on `faces` (F, 3) or on none."""
 
     points: Floats
     faces: Ints
     vectors: Floats
     space: str = ""
 
-    def __post_init__(self) -> None:
-        require_faces(self.faces)
-
 
 def require_faces(faces: Ints) -> None:
     if not len(faces):
         raise AnamodeError(
-            "point lists have no faces, and this needs a surface. Give `--faces MESH`, a mesh "
-            "with the same vertices, to the command that reads the point lists."
+            "landmarks and point lists have no faces, and this needs a surface. Give `--faces "
+            "MESH`, a mesh with the same vertices, to the command that reads the points."
         )

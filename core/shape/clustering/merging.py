@@ -10,7 +10,7 @@ import numpy as np
 
 from anamode.core.arrays import Floats, Ints
 from anamode.core.mesh import edge_ends, pair_keys
-from anamode.core.resources import blocks, thread_map
+from anamode.core.resources import blocks
 from anamode.core.shape.clustering.energy import energies
 
 # A pair merges when no cheaper merge is pending within this many regions of it. With none, the
@@ -80,7 +80,7 @@ def merge_tree(moments: Floats, areas: Floats, first: Ints, second: Ints) -> Mer
             cost = np.where(np.abs(cost) < zero, zero * (1 + scatter), cost * (1 + _TIED * scatter))
             return np.stack([cost, joined])
 
-        parts = thread_map(block, blocks(ends.shape[1], _BLOCK_EDGES))
+        parts = map(block, blocks(ends.shape[1], _BLOCK_EDGES))
         return np.concatenate([np.empty((2, 0)), *parts], axis=1)
 
     ends = _distinct(np.stack([first, second]))

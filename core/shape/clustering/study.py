@@ -9,14 +9,14 @@ import numpy as np
 from anamode.core.arrays import Floats, Ints
 from anamode.core.errors import AnamodeError, about
 from anamode.core.shape import fitting
-from anamode.core.shape.clustering import DEFAULT_CLUSTERS, MIN_MAGNITUDE, Clusters, hierarchy
+from anamode.core.shape.clustering import Clusters, hierarchy
+from anamode.core.shape.clustering.congruence import congruence
 from anamode.core.shape.clustering.field import Field
-from anamode.core.shape.clustering.likeness import likeness
 from anamode.core.shape.model import ShapeModel
 from anamode.core.shape.population import Aligned
+from anamode.core.shape.settings import DEFAULT_CLUSTERS, MIN_MAGNITUDE, STUDIED_MODES
 from anamode.core.workers import process_stream
 
-DEFAULT_MODES = 5
 COUNTS = tuple(range(20, 41, 2))
 GAMMAS = np.geomspace(1e-4, 1e-1, 31)
 
@@ -39,11 +39,11 @@ class ModeStudy:
 
 @dataclass(frozen=True)
 class ModelStudy:
-    """The studied `modes` of a `model`, and their `likeness` (L, L), NaN on the diagonal."""
+    """The studied `modes` of a `model`, and their `congruence` (L, L), NaN on the diagonal."""
 
     model: ShapeModel
     modes: list[ModeStudy]
-    likeness: Floats
+    congruence: Floats
 
     @property
     def spreads(self) -> Floats:
@@ -63,9 +63,9 @@ def modes_in_common(models: Mapping[str, ShapeModel], modes: int | None = None) 
             )
         if modes and modes > len(model.modes):
             raise AnamodeError(
-                f"{name} has modes 1 to {len(model.modes)}, so --modes can't be {modes}."
+                f"{name} has modes 1 to {len(model.modes)}, so modes can't be {modes}."
             )
-    return modes or min(DEFAULT_MODES, *(len(model.modes) for model in models.values()))
+    return modes or min(STUDIED_MODES, *(len(model.modes) for model in models.values()))
 
 
 def study(
@@ -95,7 +95,7 @@ def study(
     diagonal = np.diag(np.full(modes, np.nan))
     return {
         name: ModelStudy(
-            model, list(islice(results, modes)), likeness(model.modes[:modes]) + diagonal
+            model, list(islice(results, modes)), congruence(model.modes[:modes]) + diagonal
         )
         for name, model in models.items()
     }

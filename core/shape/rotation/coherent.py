@@ -1,9 +1,9 @@
 """The coherent rotation: the orthogonal rotation whose modes have the most even directions.
 
 Spread can be lowered without making a mode any plainer, by stirring one smooth mode into all
-the others or by pushing the untidy parts under the grey threshold. So the search is held to
+the others or by pushing the untidy parts under the least magnitude. So the search is held to
 varimax's level in both: its modes are no more alike, on average or at worst, and no less of the
-surface is assigned. The objective weighs the modes' turning against their extent, each relative
+surface is assigned. The objective weighs the modes' roughness against their extent, each relative
 to varimax's; without the second, local modes leak into each other to hide their noisy fringes.
 """
 
@@ -14,11 +14,12 @@ from scipy.optimize import minimize
 
 from anamode.core.arrays import Floats, Ints
 from anamode.core.errors import AnamodeError
-from anamode.core.shape.clustering import DEFAULT_CLUSTERS, assigned_share, hierarchy
+from anamode.core.shape.clustering import assigned_share, hierarchy
+from anamode.core.shape.clustering.congruence import cosines
 from anamode.core.shape.clustering.field import Field, require_faces
-from anamode.core.shape.clustering.likeness import cosines
-from anamode.core.shape.rotation.criteria import Turning
+from anamode.core.shape.rotation.criteria import Criteria
 from anamode.core.shape.rotation.varimax import starting_rotations, varimax
+from anamode.core.shape.settings import DEFAULT_CLUSTERS
 from anamode.core.workers import process_stream
 
 # The optimiser's work grows with the sixth power of the number of modes.
@@ -26,9 +27,9 @@ MAX_MODES = 40
 # Starts, times the square of the number of modes: 40 for five modes. Rounding can send any one
 # start to another optimum, so the best must be reached from several.
 SEARCH_EFFORT = 1000
-# Modes that leave more of the surface grey than this are local, and keeping them apart comes to
-# outweigh their turning. Real bones' modes leave under 0.05, and planted local ones over 0.2.
-_LOCAL_GREY = 0.1
+# Modes that leave more of the surface than this unassigned are local, and keeping them apart comes
+# to outweigh their roughness. Real bones' modes leave under 0.05, and planted ones over 0.2.
+_LOCAL_UNASSIGNED = 0.1
 _LEAST_LOCALITY = 0.3
 # The optimiser meets a limit only to its tolerance, so it aims this share inside.
 _MARGIN = 1e-3
@@ -47,7 +48,7 @@ def coherent(loadings: Floats, points: Floats, faces: Ints, seed: int = 0) -> Fl
     count = len(loadings)
     if count > MAX_MODES:
         raise AnamodeError(
-            f"The coherent rotation takes up to {MAX_MODES} modes, not {count}. Give --modes."
+            f"The coherent rotation takes up to {MAX_MODES} modes, not {count}. Ask for fewer."
         )
     plain = varimax(loadings, seed=seed)
     # Which of varimax's equal optima wins is down to rounding; the starts below must not be.
@@ -61,13 +62,13 @@ def coherent(loadings: Floats, points: Floats, faces: Ints, seed: int = 0) -> Fl
     def assigned(rotation: Floats) -> float:
         return float(np.mean([assigned_share(field) for field in fields(rotation)]))
 
-    search = _Search(modes, Turning.sampled(modes, points, faces, seed))
+    search = _Search(modes, Criteria.sampled(modes, points, faces, seed))
     starts = starting_rotations(count, max(SEARCH_EFFORT // count**2, 1), seed)
     optima = list(filter(None, process_stream(search.solve, list(starts))))
     if not optima:
         return base
     rotation = min(optima, key=lambda optimum: optimum[0])[1]
-    # The search sees only a smooth copy of the grey threshold; the true one is applied here.
+    # The search sees only a smooth copy of the least magnitude; the true one is applied here.
     least_assigned, least_share = assigned(np.eye(count)), search.base_share
     for _ in range(_MAX_TIGHTENINGS):
         if not (polished := search.solve(rotation, _FINAL_TOLERANCE, least_share)):
@@ -78,7 +79,7 @@ def coherent(loadings: Floats, points: Floats, faces: Ints, seed: int = 0) -> Fl
             return (
                 np.asarray(base @ rotation) if sum(spreads[:count]) < sum(spreads[count:]) else base
             )
-        least_share = search.turning(rotation)[0][1] + 1.5 * shortfall + _MARGIN
+        least_share = search.criteria.roughness(rotation)[0][1] + 1.5 * shortfall + _MARGIN
     return base
 
 
@@ -90,14 +91,14 @@ def _spread(field: Field) -> float:
 class _Search:
     """The best rotation near a start, by SLSQP over Cayley's chart of the rotations."""
 
-    def __init__(self, modes: Floats, turning: Turning) -> None:
+    def __init__(self, modes: Floats, criteria: Criteria) -> None:
         flat = modes.reshape(len(modes), -1)
-        self.gram, self.turning = flat @ flat.T, turning
+        self.gram, self.criteria = flat @ flat.T, criteria
         self.pairs = np.triu_indices(len(modes), 1)
-        base_turning, self.base_share = turning(np.eye(len(modes)))[0]
-        locality = _LEAST_LOCALITY + ((1 - self.base_share) / _LOCAL_GREY) ** 2
-        self.turning_weight = 1 / (locality * base_turning)
-        self.extent_weight = 1 / turning.extent(np.eye(len(modes)))[0]
+        base_roughness, self.base_share = criteria.roughness(np.eye(len(modes)))[0]
+        locality = _LEAST_LOCALITY + ((1 - self.base_share) / _LOCAL_UNASSIGNED) ** 2
+        self.roughness_weight = 1 / (locality * base_roughness)
+        self.extent_weight = 1 / criteria.extent(np.eye(len(modes)))[0]
         alike = np.abs(cosines(self.gram)[self.pairs])
         self.limits = np.r_[alike.mean(), np.full(len(alike), alike.max())]
 
@@ -140,7 +141,7 @@ class _Search:
         inverse = np.linalg.inv(identity - skew)
         rotation = start @ (2 * inverse - identity)
 
-        (turning, share), slopes = self.turning(rotation)
+        (roughness, share), slopes = self.criteria.roughness(rotation)
         pulled = self.gram @ rotation
         gram = rotation.T @ pulled
         cosine, norms = cosines(gram)[self.pairs], np.sqrt(np.diag(gram))
@@ -152,10 +153,10 @@ class _Search:
             alike_slopes[np.arange(len(rows)), :, own] = (cosine / alike)[:, None] * slope
 
         slack = (1 - _MARGIN) * self.limits - np.r_[alike.mean(), alike]
-        extent, extent_slope = self.turning.extent(rotation)
-        objective = self.turning_weight * turning + self.extent_weight * extent
+        extent, extent_slope = self.criteria.extent(rotation)
+        objective = self.roughness_weight * roughness + self.extent_weight * extent
         values = np.r_[objective, share - least, slack]
-        slopes[0] = self.turning_weight * slopes[0] + self.extent_weight * extent_slope
+        slopes[0] = self.roughness_weight * slopes[0] + self.extent_weight * extent_slope
         slopes = np.concatenate([slopes, -alike_slopes.mean(axis=0, keepdims=True), -alike_slopes])
         by_skew = (start @ inverse).T @ slopes @ inverse.T
         # SLSQP misreads a gradient that is not contiguous.

@@ -1,6 +1,7 @@
 """Smooth measures of rotated modes, with their gradients, for the coherent rotation to work on.
 
-The main one stands in for spread: how far a mode's direction turns between nearby vertices.
+The main one is roughness, which stands in for spread: the angle between a mode's vectors at
+nearby vertices.
 """
 
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from scipy.spatial import KDTree
 
 from anamode.core.arrays import Floats, Ints
 from anamode.core.mesh import triangle_areas, unit
-from anamode.core.shape.clustering import MIN_MAGNITUDE
+from anamode.core.shape.settings import MIN_MAGNITUDE
 
 PAIRS = 3000
 # Partners lie up to the side of this share of the surface apart: a third of a cluster, at 30.
@@ -25,13 +26,13 @@ _PEAK_NORM = 8
 
 
 @dataclass(frozen=True)
-class Turning:
+class Criteria:
     """The modes' vectors (2, L, 3, n) at the two ends of n pairs, spread evenly by area."""
 
     vectors: Floats
 
     @classmethod
-    def sampled(cls, modes: Floats, points: Floats, faces: Ints, seed: int) -> "Turning":
+    def sampled(cls, modes: Floats, points: Floats, faces: Ints, seed: int) -> "Criteria":
         random = np.random.default_rng(seed)
         areas = np.cumsum(triangle_areas(points, faces))
         triangles = np.searchsorted(areas, (np.arange(PAIRS) + 0.5) / PAIRS * areas[-1])
@@ -43,10 +44,10 @@ class Turning:
         vectors = np.stack([modes[:, first], modes[:, second]]).transpose(0, 1, 3, 2)
         return cls(np.ascontiguousarray(vectors / np.abs(vectors).max()))
 
-    def __call__(self, rotation: Floats) -> tuple[Floats, Floats]:
+    def roughness(self, rotation: Floats) -> tuple[Floats, Floats]:
         """(2,) and its gradient (2, L, L), both averaged over the rotated modes.
 
-        The first value is the mean sine of the turn, among pairs that move enough to be
+        The first value is the mean sine of the angle, among pairs that move enough to be
         clustered. The second is the share of such pairs.
         """
         count = len(rotation)
@@ -66,7 +67,7 @@ class Turning:
         odds = (size / (MIN_MAGNITUDE**2 * peak / 2)) ** 2
         weight = odds / (1 + odds)
         total = weight.sum(axis=1, keepdims=True)
-        turn = np.sum(weight * sine, axis=1, keepdims=True) / total
+        rough = np.sum(weight * sine, axis=1, keepdims=True) / total
 
         def through_weights(slope: Floats) -> Floats:
             """From a derivative by each weight to one by each `size`."""
@@ -81,15 +82,15 @@ class Turning:
                 basis[0] @ on_a.reshape(count, -1).T + basis[1] @ on_b.reshape(count, -1).T
             )
 
-        on_size, on_cosine2 = through_weights((sine - turn) / total), -weight / (2 * sine * total)
-        turn_slope = by_rotation(
+        on_size, on_cosine2 = through_weights((sine - rough) / total), -weight / (2 * sine * total)
+        rough_slope = by_rotation(
             on_size - on_cosine2 * cosine2 / aa,
             on_size - on_cosine2 * cosine2 / bb,
             2 * on_cosine2 * ab / (aa * bb),
         )
         on_size = through_weights(np.full_like(size, 1 / size.shape[1]))
         share_slope = by_rotation(on_size, on_size, 0 * ab)
-        return np.array([turn.mean(), weight.mean()]), np.array([turn_slope, share_slope]) / count
+        return np.array([rough.mean(), weight.mean()]), np.array([rough_slope, share_slope]) / count
 
     def extent(self, rotation: Floats) -> tuple[float, Floats]:
         """How widely the modes overlap, and its gradient (L, L).

@@ -21,7 +21,7 @@ SHRINKING, GROWTH, STEEP = 0.3, 3.0, 0.9
 
 
 @dataclass(frozen=True)
-class Terrain:
+class Derivatives:
     """At each of S rotations R: `values` (S,), and (S, L, L) `slopes` and positive `curvatures`.
 
     Entry (i, j) is for the angle by which column j of R turns towards column i.
@@ -32,14 +32,14 @@ class Terrain:
     curvatures: Floats
 
 
-def ascend(
-    survey: Callable[[Floats], Terrain], turns: Floats, tolerance: float, noise: float
+def maximise(
+    objective: Callable[[Floats], Derivatives], turns: Floats, tolerance: float, noise: float
 ) -> Floats:
     """The best (L, L) reached from `turns` (S, L, L), once no pair would turn by `tolerance`.
 
     `noise` is the rounding error of the values and slopes.
     """
-    here, turns, strides = survey(turns), turns.copy(), np.ones(len(turns))
+    here, turns, strides = objective(turns), turns.copy(), np.ones(len(turns))
     history: deque[tuple[Floats, Floats, Floats]] = deque(maxlen=MEMORY)
     for _ in range(MAX_STEPS):
         unsettled = np.abs(here.slopes) > tolerance * here.curvatures + noise
@@ -54,7 +54,7 @@ def ascend(
         strides[going] = np.minimum(strides[going], MAX_ANGLE / longest)
         steps *= strides[going, None, None]
         tried = turns[going] @ _cayley(steps)
-        there = survey(tried)
+        there = objective(tried)
 
         before, after = (_inner(steps, s).ravel() for s in (here.slopes[going], there.slopes))
         gains = there.values - here.values[going]

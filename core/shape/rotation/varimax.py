@@ -1,13 +1,12 @@
 """The varimax rotation (Kaiser 1958)."""
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
 from anamode.core.arrays import Floats
-from anamode.core.resources import blocks, product, thread_stream
-from anamode.core.shape.rotation.optimiser import Terrain, ascend
+from anamode.core.resources import blocks
+from anamode.core.shape.rotation.optimiser import Derivatives, maximise
 
 RACE_TOLERANCE, TOLERANCE = 1e-4, 1e-9
 ROUNDING = 1e-15  # of the criterion, as a share of the sum of its terms
@@ -33,7 +32,7 @@ def varimax(loadings: Floats, normalise: bool = True, seed: int = 0) -> Floats:
     second = loadings @ loadings.T / loadings.shape[1]
     moments = _from_table(loadings) if count <= MAX_MODES_BY_TABLE else _from_loadings(loadings)
 
-    def survey(turns: Floats) -> Terrain:
+    def objective(turns: Floats) -> Derivatives:
         (skewed, paired), spread = moments(turns), turns.mT @ second @ turns
         variances = np.einsum("sii->si", spread)[:, None]
         fourths = np.einsum("sii->si", paired)[:, None]
@@ -41,12 +40,12 @@ def varimax(loadings: Floats, normalise: bool = True, seed: int = 0) -> Floats:
         slopes = gradient - gradient.mT
         bends = 6 * paired - fourths - fourths.mT + (variances - variances.mT) ** 2 - 4 * spread**2
         # In one pair's angle θ the criterion is a sine of 4θ, so this is its greatest curvature.
-        return Terrain(np.einsum("sii->s", gradient) / 4, slopes, np.hypot(bends, 4 * slopes))
+        return Derivatives(np.einsum("sii->s", gradient) / 4, slopes, np.hypot(bends, 4 * slopes))
 
     noise = ROUNDING * float(np.mean(np.einsum("ld,ld->d", loadings, loadings) ** 2))
     starts = int(np.clip(STARTS * (MODES_WITH_ALL_STARTS / count) ** 4, 1, STARTS))
-    best = ascend(survey, starting_rotations(count, starts, seed), RACE_TOLERANCE, noise)
-    return ascend(survey, best[None], TOLERANCE, noise)
+    best = maximise(objective, starting_rotations(count, starts, seed), RACE_TOLERANCE, noise)
+    return maximise(objective, best[None], TOLERANCE, noise)
 
 
 def starting_rotations(size: int, count: int, seed: int) -> Floats:
@@ -65,7 +64,7 @@ def _from_loadings(loadings: Floats) -> _Moments:
         squares = rotated * rotated
         return np.array([rotated @ (squares * rotated).mT, squares @ squares.mT])
 
-    return lambda turns: sum(thread_stream(partial(sums, turns), parts)) / loadings.shape[1]
+    return lambda turns: sum(sums(turns, part) for part in parts) / loadings.shape[1]
 
 
 def _from_table(loadings: Floats) -> _Moments:
@@ -75,10 +74,10 @@ def _from_table(loadings: Floats) -> _Moments:
 
     def sums(part: slice) -> Floats:
         products = loadings[rows, part] * loadings[columns, part]
-        return product(products, products.T)
+        return np.asarray(products @ products.T)
 
     parts = blocks(loadings.shape[1], _BLOCK_COLUMNS)
-    table = sum(thread_stream(sums, parts)) / loadings.shape[1]
+    table = sum(map(sums, parts)) / loadings.shape[1]
     pair = np.empty((count, count), int)
     pair[rows, columns] = pair[columns, rows] = np.arange(len(rows))
     repeats = np.where(rows == columns, 1, 2)[:, None]

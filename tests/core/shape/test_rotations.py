@@ -15,7 +15,7 @@ from anamode.core.shape.clustering.study import study
 from anamode.core.shape.fitting import fit_pfa
 from anamode.core.shape.population import Population, aligned
 from anamode.core.shape.rotation import varimax as varimax_module
-from anamode.core.shape.rotation.criteria import Turning
+from anamode.core.shape.rotation.criteria import Criteria
 from anamode.core.shape.rotation.varimax import starting_rotations, varimax
 
 
@@ -64,11 +64,11 @@ def test_varimax_stays_orthogonal_where_some_turns_change_nothing(draw, rank):
     np.testing.assert_allclose(turn.T @ turn, np.eye(4), atol=1e-12)
 
 
-def test_the_gradients_of_turning_and_extent_are_the_numerical_ones():
+def test_the_gradients_of_roughness_and_extent_are_the_numerical_ones():
     model = fit_pfa(aligned(population()), 3)[0]
-    turning = Turning.sampled(model.modes, model.mean, model.faces, seed=0)
+    criteria = Criteria.sampled(model.modes, model.mean, model.faces, seed=0)
     rotation = starting_rotations(3, 2, seed=0)[1]
-    for measure in (turning, turning.extent):
+    for measure in (criteria.roughness, criteria.extent):
         numerical = approx_fprime(rotation.ravel(), lambda x, f=measure: f(x.reshape(3, 3))[0])
         exact = measure(rotation)[1].reshape(numerical.shape)
         np.testing.assert_allclose(exact, numerical, atol=1e-4 * np.abs(numerical).max())
@@ -78,7 +78,7 @@ def spread_ratio_within_varimaxs_limits(group, modes):
     models = {name: fit_pfa(group, modes, name)[0] for name in ("varimax", "coherent")}
     plain, coherent = study(models, modes, [30]).values()
     for summarise in (np.nanmean, np.nanmax):
-        assert summarise(coherent.likeness) <= summarise(plain.likeness) + 1e-9
+        assert summarise(coherent.congruence) <= summarise(plain.congruence) + 1e-9
     assigned = [np.mean([mode.shown.assigned for mode in s.modes]) for s in (plain, coherent)]
     assert assigned[1] >= assigned[0] - 1e-9
     first, second = (s.model.modes.reshape(modes, -1)[:, ::50] for s in (plain, coherent))

@@ -5,8 +5,8 @@ import numpy as np
 from anamode.core.arrays import Floats
 
 
-def likeness(modes: Floats) -> Floats:
-    """(L, L): the absolute cosine between each two modes (L, ...), from 0 to 1."""
+def congruence(modes: Floats) -> Floats:
+    """(L, L): Tucker's congruence of each two modes (L, ...): their cosine, without its sign."""
     flat = modes.reshape(len(modes), -1)
     return np.abs(cosines(flat @ flat.T))
 

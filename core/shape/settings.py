@@ -1,0 +1,22 @@
+"""The choices, defaults and limits of the shape methods. Imports nothing heavy."""
+
+ALIGNMENTS = ("rigid", "similarity", "none")
+DEFAULT_ALIGNMENT = "rigid"
+
+ROTATIONS = ("none", "varimax", "raw-varimax", "coherent")
+PCA_ROTATION, PFA_ROTATION = "none", "varimax"
+DEFAULT_FACTORS = 5
+
+# In standard deviations.
+DEFAULT_SD, MIN_SD, MAX_SD = 3.0, 1e-6, 100.0
+MAX_SHAPES = 100_000
+
+DEFAULT_CLUSTERS = 30
+MIN_MAGNITUDE = 0.1
+STUDIED_MODES = 5
+
+EVALUATED_MODES = 50
+DEFAULT_SAMPLES, MAX_SAMPLES = 1000, 1_000_000
+
+DEFAULT_PERMUTATIONS, MIN_PERMUTATIONS, MAX_PERMUTATIONS = 1999, 19, 1_000_000
+SIGNIFICANCE = 0.05
