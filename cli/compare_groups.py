@@ -7,18 +7,18 @@ import click
 from anamode.cli import options, shape_options
 from anamode.cli.running import Command, provenance
 from anamode.cli.summary import Summary
-from anamode.core.errors import about
 
 FILES = ("difference.npz", "difference.vtk", "vertices.csv", "summary.csv")
-MAX_PERMUTATIONS = 1_000_000
-LEVEL = 0.05
 
 
 @click.command(cls=Command)
 @shape_options.meshes
 @options.output(f"Folder for {', '.join(FILES)}", folder=True)
 @click.option(
-    "--table", type=options.InputFile(), required=True, help="CSV with a row for each mesh."
+    "--table",
+    type=options.InputFile(),
+    required=True,
+    help="CSV or .xlsx with a row for each subject.",
 )
 @click.option("--by", required=True, metavar="COLUMN", help="The column that holds the two groups.")
 @click.option(
@@ -26,12 +26,8 @@ LEVEL = 0.05
     type=options.CommaList(click.STRING),
     help="Columns to adjust for, such as age,sex,size. With no such column, size is centroid size.",
 )
-@click.option(
-    "--permutations",
-    type=click.IntRange(19, MAX_PERMUTATIONS),
-    default=1999,
-    help="The least p-value is one over this number plus one.",
-)
+@shape_options.id_column
+@shape_options.permutations
 @shape_options.align
 @shape_options.faces
 @options.seed
@@ -41,6 +37,7 @@ def compare_groups(
     table: Path,
     by: str,
     covariates: tuple[str, ...] | None,
+    id_column: str | None,
     permutations: int,
     align: str,
     faces: Path | None,
@@ -48,42 +45,30 @@ def compare_groups(
 ) -> Summary:
     """Test whether, and where, two groups differ in shape.
 
-    The difference is the alphabetically second group's mean minus the first's, as a field that
-    cluster-modes accepts.
+    The inputs are meshes in correspondence, or landmark files. The difference is the
+    alphabetically second group's mean minus the first's, as a field that cluster-modes accepts.
 
     \b
     Example:
       anamode compare-groups femurs/*.vtk --table femurs/subjects.csv \\
         --by group --covariates age,sex,size -o groups
     """
-    from anamode.core.io.models import write_field, write_field_mesh
+    from anamode.core.io.effects import write_effect
     from anamode.core.io.outputs import check_outputs
     from anamode.core.io.subjects import read_subjects
-    from anamode.core.io.tables import write_columns, write_table
-    from anamode.core.mesh import lengths, vertex_areas, vertex_normals
+    from anamode.core.io.tables import write_table
+    from anamode.core.mesh import lengths
+    from anamode.core.shape.population import aligned
     from anamode.core.shape.statistics import groups
-    from anamode.core.shape.statistics.discriminant import lda_accuracy
 
     archive, mesh, vertices, overall = files = [output / name for name in FILES]
-    check_outputs(files, [*meshes, table])
-    subjects = read_subjects(table, meshes, by)
-    members, named = subjects.words(by), list(filter(None, covariates or ()))
-    measured = {n: subjects.values(n) for n in named if subjects.has(n) or n.lower() != "size"}
-    population = shape_options.read_aligned(meshes, align, faces)
-    with about(table):
-        design = groups.design(
-            members, {n: measured.get(n, population.sizes.tolist()) for n in named}
-        )
-    found = groups.difference(population, design, permutations, seed)
-    accuracy = lda_accuracy(found.components, population.subjects, design, seed)
-    field, significant = found.field, found.corrected_p <= LEVEL
-    areas = vertex_areas(field.points, field.faces)
-    at_vertices = {
-        "outward": (field.vectors * vertex_normals(field.points, field.faces)).sum(axis=1),
-        "t_squared": found.t_squared,
-        "p": found.vertex_p,
-        "p_corrected": found.corrected_p,
-    }
+    check_outputs(files)
+    population = shape_options.read_population(meshes, faces)
+    subjects = read_subjects(table, population, by, id_column=id_column).with_categories(by)
+    together = aligned(population, align, overwrite=True, shared=True)
+    named = list(filter(None, covariates or ()))
+    found = groups.compare_groups(together, subjects, by, named, permutations, seed)
+    design, accuracy = found.design, found.accuracy(seed)
     summary = {
         "first_group": design.groups[0],
         "first_subjects": int((~design.second).sum()),
@@ -94,17 +79,15 @@ def compare_groups(
         "variance_explained": found.explained,
         "p_value": found.p,
         "least_corrected_p": found.corrected_p.min(),
-        "significant_vertices": int(significant.sum()),
-        "significant_area_fraction": areas[significant].sum() / areas.sum(),
-        "largest_difference": lengths(field.vectors).max(),
+        "significant_vertices": int(found.significant.sum()),
+        "significant_area_fraction": found.significant_share,
+        "largest_difference": lengths(found.field.vectors).max(),
         "lda_accuracy": accuracy and accuracy.overall,
         "lda_balanced_accuracy": accuracy and accuracy.balanced,
+        "id_column": subjects.id_column,
+        **shape_options.vertex_counts(together.used),
     }
-    write_field(archive, field, provenance())
-    write_field_mesh(mesh, field, at_vertices)
-    moves = {
-        f"difference_{axis}": column for axis, column in zip("xyz", field.vectors.T, strict=True)
-    }
-    write_columns(vertices, {"vertex": range(len(areas)), **moves, **at_vertices})
+    statistic = {"t_squared": found.t_squared}
+    write_effect(archive, mesh, vertices, found, "difference", statistic, provenance())
     write_table(overall, [summary])
     return {**summary, "output": output}

@@ -9,6 +9,7 @@ from anamode.cli import options, shape_options
 from anamode.cli.running import Command, hush_matplotlib, progress
 from anamode.cli.summary import Summary
 from anamode.core.errors import AnamodeError, warn
+from anamode.core.shape.settings import STUDIED_MODES
 
 if TYPE_CHECKING:
     from anamode.core.shape.model import ShapeModel
@@ -19,12 +20,21 @@ SUMMARY = {
     "assigned_area": "assigned_area_fraction",
     "greatest_likeness": "max_likeness",
 }
+# A study of one model, or of one mode, has none to replace an earlier study's.
+OPTIONAL_TABLES = {
+    "differences.csv": ("model", "against", "spread_change"),
+    "likeness.csv": ("model", "other_mode", "likeness"),
+}
 
 
 @click.command(cls=Command)
 @options.inputs("model_paths", "MODEL.npz...")
 @options.output("Folder for report.html, and its tables and pictures", folder=True)
-@click.option("--modes", type=options.COUNT, help="Study each model's first so many.  [default: 5]")
+@click.option(
+    "--modes",
+    type=options.COUNT,
+    help=f"Study each model's first so many.  [default: {STUDIED_MODES}]",
+)
 @click.option(
     "--clusters",
     type=options.CommaList(options.COUNT),
@@ -62,9 +72,10 @@ def compare_modes(
     hush_matplotlib()
     import numpy as np
 
+    from anamode.core.io.folders import earlier_rows
     from anamode.core.io.models import read_model
     from anamode.core.io.names import subject_names
-    from anamode.core.io.outputs import write_bytes
+    from anamode.core.io.outputs import remove, write_bytes
     from anamode.core.io.tables import write_table
     from anamode.core.report.study_page import study_files
     from anamode.core.report.study_tables import study_tables
@@ -83,6 +94,9 @@ def compare_modes(
         resampled = np.array(list(progress(draws, resamples, "resamples")))
 
     tables = study_tables(studies, resampled)
+    for name, titles in OPTIONAL_TABLES.items():
+        if earlier_rows(output / name, *titles):
+            remove(output / name)
     for name, rows in tables.items():
         write_table(output / f"{name}.csv", rows)
     files = study_files(studies, tables, counts, min_magnitude, resamples if populations else 0)

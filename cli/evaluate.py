@@ -7,8 +7,7 @@ import click
 from anamode.cli import options, shape_options
 from anamode.cli.running import Command, hush_matplotlib
 from anamode.cli.summary import Summary
-
-MAX_SAMPLES = 1_000_000
+from anamode.core.shape import settings
 
 
 @click.command(cls=Command)
@@ -20,11 +19,15 @@ MAX_SAMPLES = 1_000_000
     help="Where to draw the three curves.  [default: the output's name, with .png]",
 )
 @click.option("--no-plot", is_flag=True, help="Write the table alone.")
-@click.option("--modes", type=options.COUNT, help="The most modes to try.  [default: up to 50]")
+@click.option(
+    "--modes",
+    type=options.COUNT,
+    help=f"The most modes to try.  [default: up to {settings.EVALUATED_MODES}]",
+)
 @click.option(
     "--samples",
-    type=click.IntRange(2, MAX_SAMPLES),
-    default=1000,
+    type=click.IntRange(2, settings.MAX_SAMPLES),
+    default=settings.DEFAULT_SAMPLES,
     help="Random shapes for specificity.",
 )
 @shape_options.align
@@ -52,9 +55,10 @@ def evaluate(
 
     from anamode.core.io.outputs import write_bytes
     from anamode.core.io.tables import write_table
-    from anamode.core.shape.statistics import evaluation as quality
+    from anamode.core.shape.statistics import evaluation
 
-    found = quality.evaluate(shape_options.read_aligned(meshes, align), modes, samples, seed)
+    population = shape_options.read_aligned(meshes, align, shared=True)
+    found = evaluation.evaluate(population, modes, samples, seed)
     rows = [
         {
             "modes": index + 1,
@@ -67,7 +71,12 @@ def evaluate(
         for index, compactness in enumerate(found.compactness)
     ]
     write_table(output, rows)
-    summary = {"subjects": len(meshes), **rows[-1], "output": output}
+    summary = {
+        "subjects": found.generalisation.shape[1],
+        **shape_options.vertex_counts(population.used),
+        **rows[-1],
+        "output": output,
+    }
     if no_plot:
         return summary
 

@@ -9,6 +9,7 @@ import click
 from anamode.cli import options, shape_options
 from anamode.cli.running import Command, provenance
 from anamode.cli.summary import Summary
+from anamode.core.shape import settings
 
 if TYPE_CHECKING:
     from anamode.core.shape.model import ShapeModel
@@ -24,7 +25,7 @@ def fit_options(rotation: str) -> Callable[[options.Function], options.Function]
             ),
             click.option(
                 "--rotation",
-                type=click.Choice(["none", "varimax", "raw-varimax", "coherent"]),
+                type=click.Choice(settings.ROTATIONS),
                 default=rotation,
                 help="varimax seeks sparse modes; coherent seeks modes of even direction.",
             ),
@@ -47,7 +48,7 @@ def fit_options(rotation: str) -> Callable[[options.Function], options.Function]
     type=options.Number(0, 1, min_open=True),
     help="Keep enough modes for this share of the variance, such as 0.95.",
 )
-@fit_options(rotation="none")
+@fit_options(rotation=settings.PCA_ROTATION)
 def fit_pca(
     meshes: list[Path],
     output: Path,
@@ -59,7 +60,7 @@ def fit_pca(
     faces: Path | None,
     seed: int,
 ) -> Summary:
-    """Fit a PCA model to meshes in correspondence.
+    """Fit a PCA model to meshes in correspondence, or to landmarks.
 
     \b
     Example:
@@ -76,8 +77,10 @@ def fit_pca(
 @click.command(cls=Command)
 @shape_options.meshes
 @options.output("The model", ".npz")
-@click.option("--modes", type=options.COUNT, default=5, help="Factors to fit.")
-@fit_options(rotation="varimax")
+@click.option(
+    "--modes", type=options.COUNT, default=settings.DEFAULT_FACTORS, help="Factors to fit."
+)
+@fit_options(rotation=settings.PFA_ROTATION)
 def fit_pfa(
     meshes: list[Path],
     output: Path,
@@ -88,7 +91,7 @@ def fit_pfa(
     faces: Path | None,
     seed: int,
 ) -> Summary:
-    """Fit a rotated factor model to meshes in correspondence.
+    """Fit a rotated factor model to meshes in correspondence, or to landmarks.
 
     \b
     Example:
@@ -108,16 +111,17 @@ def fit_pfa(
 
 def _store(model: "ShapeModel", output: Path, scores: Path | None) -> Summary:
     from anamode.core.io.models import write_model
+    from anamode.core.io.scores import score_columns
     from anamode.core.io.tables import write_table
 
     write_model(output, model, provenance())
     if scores:
         rows = zip(model.subjects, model.scores.tolist(), strict=True)
-        write_table(scores, ({"subject": s, **shape_options.score_columns(row)} for s, row in rows))
+        write_table(scores, ({"subject": s, **score_columns(row)} for s, row in rows))
     explained = model.explained
     return {
         "subjects": len(model.subjects),
-        "vertices": len(model.mean),
+        **shape_options.vertex_counts(model.used),
         "modes": len(model.modes),
         "align": model.align,
         "rotation": model.rotation,

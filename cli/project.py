@@ -28,39 +28,31 @@ def project(model_path: Path, meshes: list[Path], output: Path, fitted: Path | N
     Example:
       anamode project pca.npz new/*.vtk -o scores.csv --fitted fitted
     """
-    from dataclasses import replace
-
     import numpy as np
 
-    from anamode.core.io.meshes import write_mesh
     from anamode.core.io.models import read_model
-    from anamode.core.io.names import subject_names
-    from anamode.core.io.outputs import check_outputs
-    from anamode.core.io.population import matched_to
+    from anamode.core.io.population import write_fitted
+    from anamode.core.io.scores import score_columns
     from anamode.core.io.tables import write_table
     from anamode.core.shape import projection
 
-    subjects = subject_names(meshes)
+    model, population = read_model(model_path), shape_options.read_population(meshes)
+    results = projection.project(model, population)
     if fitted:
-        check_outputs([fitted / f"{subject}.vtk" for subject in subjects], meshes)
-    model = read_model(model_path)
-    population = matched_to(model, shape_options.read_population(meshes))
-    rows, residuals, distances = [], [], []
-    for subject, result in zip(subjects, projection.project(model, population), strict=True):
-        residuals.append(np.sqrt(np.mean(result.residuals**2)))
+        results = write_fitted(fitted, population, model.labels, results)
+    subjects, rows, residuals, distances = population.subjects, [], [], []
+    for subject, result in zip(subjects, results, strict=True):
+        residuals.append(result.residual)
         distances.append(result.mahalanobis)
         rows.append(
             {
                 "subject": subject,
-                **shape_options.score_columns(result.scores.tolist()),
+                **score_columns(result.scores.tolist()),
                 "residual": residuals[-1],
                 "max_residual": result.residuals.max(),
                 "mahalanobis": distances[-1],
             }
         )
-        if fitted:
-            mesh = replace(result.fitted, point_data={"residual": result.residuals})
-            write_mesh(fitted / f"{subject}.vtk", mesh)
     write_table(output, rows)
     return {
         "subjects": len(subjects),

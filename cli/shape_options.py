@@ -1,4 +1,4 @@
-"""Options and reading shared by the commands that take meshes in correspondence."""
+"""Options and reading shared by the commands that take shapes in correspondence."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,16 +8,18 @@ import click
 
 from anamode.cli import options
 from anamode.cli.running import progress
+from anamode.core.shape import settings
 
 if TYPE_CHECKING:
+    from anamode.core.arrays import Bools
     from anamode.core.shape.population import Aligned, Population
 
 meshes = options.inputs("meshes", "MESH...")
 model = click.argument("model_path", metavar="MODEL.npz", type=options.InputFile())
 align = click.option(
     "--align",
-    type=click.Choice(["rigid", "similarity", "none"]),
-    default="rigid",
+    type=click.Choice(settings.ALIGNMENTS),
+    default=settings.DEFAULT_ALIGNMENT,
     help="Take out pose, pose and size, or nothing.",
 )
 faces = click.option(
@@ -26,25 +28,38 @@ faces = click.option(
 min_magnitude = click.option(
     "--min-magnitude",
     type=options.Number(0, 1),
-    default=0.1,
+    default=settings.MIN_MAGNITUDE,
     help="Leave out triangles that move by less than this share of the longest vector.",
+)
+id_column = click.option(
+    "--id-column",
+    metavar="COLUMN",
+    help="The column that names the subjects.  [default: the one that fits their names]",
+)
+permutations = click.option(
+    "--permutations",
+    type=click.IntRange(settings.MIN_PERMUTATIONS, settings.MAX_PERMUTATIONS),
+    default=settings.DEFAULT_PERMUTATIONS,
+    help="The least p-value is one over this number plus one.",
 )
 
 
 def read_population(paths: Sequence[Path], faces: Path | None = None) -> "Population":
     from anamode.core.io import population
-    from anamode.core.io.meshes import read_meshes
 
     return population.read_population(
-        paths, faces, progress(read_meshes(paths), len(paths), "reading")
+        paths, faces, lambda meshes: progress(meshes, len(paths), "reading")
     )
 
 
-def read_aligned(paths: Sequence[Path], align: str, faces: Path | None = None) -> "Aligned":
+def read_aligned(
+    paths: Sequence[Path], align: str, faces: Path | None = None, shared: bool = False
+) -> "Aligned":
     from anamode.core.shape.population import aligned
 
-    return aligned(read_population(paths, faces), align, overwrite=True)
+    return aligned(read_population(paths, faces), align, overwrite=True, shared=shared)
 
 
-def score_columns(scores: Sequence[float]) -> dict[str, float]:
-    return {f"mode_{number}": score for number, score in enumerate(scores, 1)}
+def vertex_counts(used: "Bools") -> dict[str, int]:
+    """For a summary."""
+    return {"vertices": len(used)} | ({} if used.all() else {"vertices_used": int(used.sum())})

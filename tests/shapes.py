@@ -39,6 +39,7 @@ def population(subjects=14, seed=0, modes=4, noise=0.05, vertices=200):
     random = np.random.default_rng(seed)
     points, faces = egg(vertices)
     fields = np.array([smooth_field(points, random) * 0.6 / (k + 1) for k in range(modes)])
+    fields = fields.reshape(modes, *points.shape)
     shapes = points + np.tensordot(random.normal(size=(subjects, modes)), fields, 1)
     shapes += noise * random.uniform(0.5, 1.5, points.shape) * random.normal(size=shapes.shape)
     return Population(shapes, faces, tuple(f"s{index:03}" for index in range(subjects)))

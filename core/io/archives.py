@@ -9,6 +9,7 @@ import numpy as np
 
 from anamode.core.arrays import Array
 from anamode.core.errors import AnamodeError
+from anamode.core.io.names import PathLike
 from anamode.core.io.outputs import staged
 from anamode.core.io.reading import reading
 from anamode.core.resources import require_memory
@@ -31,21 +32,25 @@ LAYOUTS = {
     "clusters": {**_FIELD, "labels": "F", "directions": "K3"},
     "features": {"features": "nk", "eigenvalues": "k", "mask": "xyz", "affine": "44"},
 }
-_OPTIONAL = {"uniqueness": "V3"}
+_OPTIONAL = {"uniqueness": "V3", "observed": "V"}
 _TEXT = ("subjects", "align")
 _MAKERS = {"model": "fit-pca or fit-pfa", "field": "mode-field"}
 
 
 def write_archive(
-    path: Path, kind: str, arrays: Mapping[str, Any], provenance: Mapping[str, Any] | None = None
+    path: PathLike,
+    kind: str,
+    arrays: Mapping[str, Any],
+    provenance: Mapping[str, Any] | None = None,
 ) -> None:
     record = json.dumps(provenance or {}, sort_keys=True)
     with staged(path) as temporary, temporary.open("wb") as file:
         np.savez(file, kind=kind, format=FORMAT, provenance=record, **arrays)
 
 
-def read_archive(path: Path, *kinds: str) -> dict[str, Array]:
+def read_archive(path: PathLike, *kinds: str) -> dict[str, Array]:
     """All the arrays of an archive of one of these kinds (of any, if none is named), checked."""
+    path = Path(path)
     with reading(path, "an anamode NPZ"):
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
             if "kind" not in archive or "format" not in archive:

@@ -1,17 +1,21 @@
 """Reading and writing landmark files, with the same checks for every format."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 
 from anamode.core.errors import AnamodeError
 from anamode.core.io.landmark_formats import pts, slicer, table, tps
-from anamode.core.io.meshes import MAX_COORDINATE
+from anamode.core.io.meshes import MAX_COORDINATE, read_mesh, write_meshes
 from anamode.core.io.names import PathLike
 from anamode.core.io.outputs import source_mark, write_bytes
 from anamode.core.io.reading import reading
+from anamode.core.mesh import Mesh
 from anamode.core.shape.landmarks import Landmarks
 
 _READERS = {
@@ -23,6 +27,7 @@ _READERS = {
     ".tsv": table.read,
 }
 SUFFIXES = (".mrk.json", *_READERS)
+POINT_LISTS = (".pts", ".particles")
 
 
 def is_landmark_file(path: PathLike) -> bool:
@@ -45,9 +50,7 @@ def read_landmarks(path: PathLike) -> Landmarks:
 def read_specimens(path: PathLike) -> list[Landmarks]:
     """Every specimen of a landmark file. Several have distinct names, or are numbered from 1."""
     path = Path(path)
-    if path.suffix.lower() in (".pts", ".particles") and not is_landmark_file(path):
-        from anamode.core.io.meshes import read_mesh
-
+    if path.suffix.lower() in POINT_LISTS and not is_landmark_file(path):
         return [Landmarks(read_mesh(path).points)]
     with reading(path, "a file of landmarks"), np.errstate(all="ignore"):
         if path.suffix.lower() not in _READERS:
@@ -88,3 +91,16 @@ def write_landmarks(path: PathLike, landmarks: Landmarks, source: Path | None = 
         raise AnamodeError(f"{path}: landmarks are written as .mrk.json.")
     mark = f" {source_mark(source, Path(path))}" if source else ""
     write_bytes(path, slicer.encode(landmarks, f"anamode output.{mark}"), source=source)
+
+
+def write_shapes(files: Iterable[tuple[Path, Mesh]], labels: tuple[str, ...]) -> None:
+    """As `write_meshes`, but a name in .mrk.json takes the vertices as landmarks."""
+    for as_landmarks, group in groupby(files, lambda file: file[0].suffix.lower() == ".json"):
+        write = partial(_write_vertices, labels=labels) if as_landmarks else write_meshes
+        write(group)
+
+
+def _write_vertices(files: Iterable[tuple[Path, Mesh]], labels: tuple[str, ...]) -> None:
+    for path, mesh in files:
+        missing = np.where(mesh.point_data.get("observed", 1), 0, np.nan).reshape(-1, 1)
+        write_landmarks(path, Landmarks(mesh.points + missing, labels, mesh.space))

@@ -1,19 +1,22 @@
 """Shape models, mode fields and clusters, as NPZ archives and as meshes."""
 
 from collections.abc import Mapping
+from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from anamode.core.checks import require_instance
 from anamode.core.errors import AnamodeError, about
 from anamode.core.io import names
 from anamode.core.io.archives import read_archive, write_archive
+from anamode.core.io.names import PathLike
 from anamode.core.io.reading import reading
 from anamode.core.mesh import Mesh, centroid, lengths
-from anamode.core.shape.alignment import ALIGNMENTS
 from anamode.core.shape.clustering.field import Field
 from anamode.core.shape.model import ShapeModel
+from anamode.core.shape.settings import ALIGNMENTS
 
 if TYPE_CHECKING:
     from anamode.core.shape.clustering import Clusters
@@ -21,20 +24,28 @@ if TYPE_CHECKING:
 Provenance = Mapping[str, Any] | None
 
 
-def write_model(path: Path, model: ShapeModel, provenance: Provenance = None) -> None:
-    arrays = {name: value for name, value in vars(model).items() if value is not None}
+def write_model(path: PathLike, model: ShapeModel, provenance: Provenance = None) -> None:
+    require_instance("model", model, ShapeModel, "fit_pca or the first result of fit_pfa")
+    named = ((field.name, getattr(model, field.name)) for field in fields(model))
+    arrays = {name: value for name, value in named if value is not None}
+    if not model.labels:
+        del arrays["labels"]
     write_archive(path, "model", arrays, provenance)
 
 
-def read_model(path: Path) -> ShapeModel:
+def read_model(path: PathLike) -> ShapeModel:
     arrays = read_archive(path, "model")
     mean, modes, uniqueness = arrays["mean"], arrays["modes"], arrays.get("uniqueness")
-    with reading(path, "a model"):
+    with reading(Path(path), "a model"):
         if str(arrays["align"]) not in ALIGNMENTS:
             raise AnamodeError(f"`align` is '{arrays['align']}', not {' or '.join(ALIGNMENTS)}.")
         if not modes.any() or (uniqueness is not None and uniqueness.min() <= 0):
             raise AnamodeError("it has no mode that moves, or a uniqueness that is not positive.")
-        # The last four are optional, so that a model from another program needs only the basics.
+        if "observed" in arrays and np.count_nonzero(arrays["observed"]) < 3:
+            raise AnamodeError("`observed` marks fewer than 3 vertices.")
+        if len(arrays.get("labels", mean)) != len(mean):
+            raise AnamodeError("`labels` must have one for each point.")
+        # Some arrays are optional, so that a model from another program needs only the basics.
         total = arrays["total_variance"] if "total_variance" in arrays else np.vdot(modes, modes)
         return ShapeModel(
             mean=np.asarray(mean, float),
@@ -45,6 +56,8 @@ def read_model(path: Path) -> ShapeModel:
             align=str(arrays["align"]),
             frame=arrays["frame"],
             uniqueness=uniqueness,
+            observed=arrays["observed"] != 0 if "observed" in arrays else None,
+            labels=tuple(map(str, arrays.get("labels", ()))),
             total_variance=float(total),
             size=float(arrays.get("size", np.linalg.norm(mean - centroid(mean)))),
             rotation=str(arrays.get("rotation", "none")),
@@ -52,18 +65,18 @@ def read_model(path: Path) -> ShapeModel:
         )
 
 
-def write_field(path: Path, field: Field, provenance: Provenance = None) -> None:
-    if names.suffix(path) == ".npz":
+def write_field(path: PathLike, field: Field, provenance: Provenance = None) -> None:
+    if names.suffix(Path(path)) == ".npz":
         write_archive(path, "field", vars(field), provenance)
     else:
         write_field_mesh(path, field)
 
 
 def write_clusters(
-    path: Path, field: Field, clusters: "Clusters", provenance: Provenance = None
+    path: PathLike, field: Field, clusters: "Clusters", provenance: Provenance = None
 ) -> None:
     labels = clusters.labels
-    if names.suffix(path) == ".npz":
+    if names.suffix(Path(path)) == ".npz":
         arrays = {**vars(field), "labels": labels, "directions": clusters.directions}
         write_archive(path, "clusters", arrays, provenance)
     else:
@@ -74,7 +87,7 @@ def write_clusters(
 
 
 def write_field_mesh(
-    path: Path,
+    path: PathLike,
     field: Field,
     point_data: Mapping[str, Any] | None = None,
     cell_data: Mapping[str, Any] | None = None,
@@ -92,18 +105,17 @@ def write_field_mesh(
     )
 
 
-def read_field(path: Path, array: str | None = None) -> Field:
+def read_field(path: PathLike, array: str | None = None) -> Field:
     """A field or clusters NPZ, or a mesh with vectors as point data.
 
     Of a mesh, `array` names the vectors: by default `vectors`, else its only such array that
     is not normals or colours.
     """
-    if names.suffix(path) == ".npz":
+    if names.suffix(Path(path)) == ".npz":
         arrays = read_archive(path, "field", "clusters")
         points, vectors = (np.asarray(arrays[name], float) for name in ("points", "vectors"))
-        with about(path):
-            faces = np.asarray(arrays["faces"], np.int64)
-            return Field(points, faces, vectors, str(arrays.get("space", "")))
+        faces = np.asarray(arrays["faces"], np.int64)
+        return Field(points, faces, vectors, str(arrays.get("space", "")))
     from anamode.core.io.meshes import read_mesh
 
     mesh = read_mesh(path)

@@ -1,160 +1,135 @@
-"""The subjects table: a row for each mesh, as a spreadsheet saves it."""
+"""The subjects table: a row for each shape, as a spreadsheet saves it."""
 
-import csv
-import io
 import math
 import re
-import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path, PurePath
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 
-from anamode.core.errors import AnamodeError, about
-from anamode.core.io import names
+from anamode.core.errors import AnamodeError, about, listed
+from anamode.core.io.names import PathLike, subject_names
+from anamode.core.io.pairing import paired_rows
 from anamode.core.io.reading import reading
+from anamode.core.io.sheets import (
+    Sheet,
+    find_sheet,
+    folded,
+    is_missing,
+    number,
+    numbers,
+    splittings,
+)
+from anamode.core.shape.population import Population
 
-_DELIMITERS = ",;\t|"
-_MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "?", ".")
-_EXPECTED = "a CSV table"
-
-Row = tuple[int, list[str]]  # the line number and the cells
+_CODES = (-1, -9, -99, -999, -9999, 99, 999, 9999, 99999)
+# Cells such as "3T" or "20-29" are categories if they are few, and otherwise numbers with units.
+_MAX_NUMERAL_LEVELS, _SUBJECTS_PER_LEVEL = 12, 3
 
 
 @dataclass(frozen=True)
 class SubjectsTable:
-    """The `header`, and the `rows` of the meshes, in the meshes' order."""
+    """A table whose `sheet` has the rows of the `subjects`, in their order.
+
+    `table["age"]` is a column as numbers or as categories; titles match in any case.
+    `id_column` is the title of the column that named the subjects.
+    """
 
     path: Path
-    header: list[str]
-    rows: list[Row]
+    sheet: Sheet
+    subjects: tuple[str, ...]
+    id_column: str
+    categories: tuple[str, ...] = ()
 
-    def has(self, name: str) -> bool:
-        return _key(name) in map(_key, self.header)
+    def __contains__(self, name: str) -> bool:
+        return bool(self.sheet.places(name))
+
+    def __getitem__(self, name: str) -> list[float] | list[str]:
+        return self.words(name) if name in self.categories else self.values(name)
+
+    def with_categories(self, *names: str) -> "SubjectsTable":
+        """The same table, in which these columns are categories whatever they hold."""
+        return replace(self, categories=names)
 
     def words(self, name: str) -> list[str]:
         """A column's cells. Those that differ only in case get the first one's spelling."""
         with about(self.path):
-            places = [place for place, title in enumerate(self.header) if _key(title) == _key(name)]
-            if len(places) != 1:
-                raise AnamodeError(
-                    f"it has {len(places) or 'no'} column(s) named '{name}'; its columns are "
-                    f"{', '.join(filter(None, self.header))}."
-                )
-            spellings: dict[str, str] = {}
-            for line, row in self.rows:
-                if _key(row[places[0]]) in _MISSING:
-                    raise AnamodeError(
-                        f"line {line} has no value for '{name}'. Fill it in, or leave that "
-                        "subject's mesh out."
-                    )
-            cells = (row[places[0]] for _, row in self.rows)
-            return [spellings.setdefault(_key(cell), cell) for cell in cells]
+            place = self.sheet.place(name)
+        cells = [row[place] for _, row in self.sheet.rows]
+        self._refuse(name, cells, map(is_missing, cells), "Fill it in")
+        spellings: dict[str, str] = {}
+        return [spellings.setdefault(folded(cell), cell) for cell in cells]
 
     def values(self, name: str) -> list[float] | list[str]:
-        """A column as numbers, or as categories if its cells don't start like numbers."""
+        """A column as numbers, or as categories if none of its cells is a number."""
         cells = self.words(name)
-        numbers = [_number(cell) for cell in cells]
-        # Beside 987, "1,234" or "1.234" may be in thousands. A column wholly in thousands is
-        # merely rescaled by reading it as fractions, which changes no statistic.
-        for mark in ",.":
-            marked = [cell for cell in cells if mark in cell]
-            doubtful = [
-                c for c in marked if re.fullmatch(rf"[-+]?[1-9]\d{{0,2}}[{mark}]\d{{3}}", c)
-            ]
-            plain = [abs(n) for n, cell in zip(numbers, cells, strict=True) if mark not in cell]
-            if marked and marked == doubtful and max(plain, default=0) >= 100:
-                numbers[cells.index(marked[0])] = math.nan
-        if all(map(math.isfinite, numbers)):
-            return numbers
-        if sum(bool(re.match(r"[^\w]*\d", cell)) for cell in cells) < len(cells) / 2:
-            return cells
-        bad = next(index for index, number in enumerate(numbers) if not math.isfinite(number))
-        raise AnamodeError(
-            f"{self.path}: line {self.rows[bad][0]} has '{cells[bad]}' for '{name}', which is not "
-            "a plain number. Write numbers without units or separators, or categories as words."
-        )
+        if any(math.isfinite(number(cell)) for cell in cells):
+            values = numbers(cells)
+            advice = "Write a plain number, without units or separators, or all categories as words"
+            self._refuse(name, cells, map(math.isnan, values), advice)
+            advice = "That is a code for a missing value. Fill it in"
+            self._refuse(name, cells, map(_codes_among(values).__contains__, values), advice)
+            return values
+        numerals = [bool(re.match(r"\W*\d", cell)) for cell in cells]
+        levels = len({cell for cell, numeral in zip(cells, numerals, strict=True) if numeral})
+        if levels > max(min(len(cells) / _SUBJECTS_PER_LEVEL, _MAX_NUMERAL_LEVELS), 2):
+            self._refuse(name, cells, numerals, "Write plain numbers, without units or separators")
+        return cells
+
+    def _refuse(self, name: str, cells: list[str], bad: Iterable[bool], advice: str) -> None:
+        if places := [place for place, is_bad in enumerate(bad) if is_bad]:
+            cell, line = cells[places[0]], self.sheet.rows[places[0]][0]
+            who = listed([self.subjects[place] for place in places], 20)
+            found = "no value" if is_missing(cell) else f"'{cell}'"
+            raise AnamodeError(
+                f"{self.path}: line {line} has {found} for '{name}'. {advice}, or leave out {who}."
+            )
 
 
-def _number(cell: str) -> float:
-    """The number, with a decimal point or comma; NaN if it is not one."""
-    try:
-        return float(cell.replace(",", ".").replace("\u2212", "-"))
-    except ValueError:
-        return math.nan
+def _codes_among(values: list[float]) -> set[float]:
+    """Those of the usual codes for "missing" that lie far outside the other values."""
+    others = set(values).difference(_CODES)
+    if len(others) < 2:
+        return set()
+    low, high = min(others), max(others)
+    margin = 3 * (high - low)
+    measure = len(others) > 5 and low > 1  # such as an age, which is never negative
+    return {c for c in _CODES if not low - margin <= c <= high + margin or (measure and c < 0)}
 
 
-def read_subjects(path: Path, meshes: Sequence[Path], column: str) -> SubjectsTable:
-    """The rows for `meshes`, under the first line that has `column`; other rows are ignored.
+def read_subjects(
+    path: PathLike,
+    subjects: Population | Sequence[PathLike],
+    *columns: str,
+    id_column: str | None = None,
+) -> SubjectsTable:
+    """The rows of a CSV or .xlsx table for a population, or for its files; others are ignored.
 
-    Rows are matched to meshes through whichever column holds their file names.
+    The header is the first line with one of `columns`, if any are named. Rows are matched
+    through `id_column`, by default whichever column holds the subjects' names.
     """
-    with reading(path, _EXPECTED):
-        text = path.read_text(encoding="utf-8-sig")
-        header, rows = _split(text, column)
-        return SubjectsTable(path, header, _matched(rows, header, meshes))
+    if isinstance(subjects, Population):
+        names, sources = subjects.subjects, subjects.names
+    else:
+        names, sources = tuple(subject_names(list(map(Path, subjects)))), tuple(map(str, subjects))
+    path = Path(path)
+    with reading(path, "a CSV or .xlsx table"):
+        sheet = _sheet(path, [*columns, *filter(None, [id_column])])
+        place, rows = paired_rows(sheet, names, sources, id_column)
+        sheet = replace(sheet, rows=[sheet.rows[row] for row in rows])
+        sheet.require_no_overflow()
+        return SubjectsTable(path, sheet, names, sheet.header[place])
 
 
-def _key(text: str) -> str:
-    return unicodedata.normalize("NFC", " ".join(text.split()).casefold())
+def _sheet(path: Path, columns: list[str]) -> Sheet:
+    wanted = set(map(folded, columns))
 
+    def is_header(cells: list[str]) -> bool:
+        if wanted:
+            return len(cells) > 1 and (any(cells[1:]) and bool(wanted & set(map(folded, cells))))
+        return any(cells[1:])
 
-def _split(text: str, column: str) -> tuple[list[str], list[Row]]:
-    for delimiter in _DELIMITERS:
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-        rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
-        for place, (_, header) in enumerate(rows):
-            if sum(map(bool, header)) > 1 and _key(column) in map(_key, header):
-                body = [(n, row + [""] * (len(header) - len(row))) for n, row in rows[place + 1 :]]
-                return header, body
-    first = next((line for line in text.splitlines() if line.strip()), "")
-    raise AnamodeError(
-        f"no header has a column named '{column}'; its first line is {first[:200]!r}."
-    )
-
-
-def _matched(rows: list[Row], header: list[str], meshes: Sequence[Path]) -> list[Row]:
-    subjects = names.subject_names(meshes)
-    owners: dict[str, set[int]] = {}
-    for index, (mesh, subject) in enumerate(zip(meshes, subjects, strict=True)):
-        for alias in {_alias(subject), *_endings(mesh.absolute())}:
-            owners.setdefault(alias, set()).add(index)
-
-    def by_column(place: int) -> dict[int, list[Row]]:
-        found: dict[int, list[Row]] = {}
-        for line, row in rows:
-            # The longest ending that fits: the table may name the files that the meshes came from.
-            cell = PurePath(row[place].removeprefix("'").replace("\\", "/"))
-            owner = next((owners[e] for e in _endings(cell) if e in owners), set())
-            if len(owner) == 1:
-                found.setdefault(min(owner), []).append((line, row))
-        return found
-
-    candidates = [by_column(place) for place in range(len(header))]
-    found = max(candidates, key=len)
-    for index, mesh in enumerate(meshes):
-        if index not in found:
-            raise AnamodeError(
-                f"it has no row for {mesh}. One column must hold each mesh's name, such as "
-                f"'{subjects[index]}'."
-            )
-        (line, row), *repeats = found[index]
-        if repeats:
-            raise AnamodeError(f"lines {line} and {repeats[0][0]} are both for {mesh}.")
-        if any(row[len(header) :]):
-            raise AnamodeError(
-                f"line {line} has more cells than the header; quote any with commas."
-            )
-    return [found[index][0] for index in range(len(meshes))]
-
-
-def _endings(path: PurePath) -> list[str]:
-    """The ways to name a file, from its whole path down to its bare stem."""
-    last = (path.name, names.stem(Path(path.name)))
-    folders = path.parts[:-1]
-    starts = range(len(folders) + 1)
-    return [_alias("/".join((*folders[start:], name))) for start in starts for name in last if name]
-
-
-def _alias(name: str) -> str:
-    """A spreadsheet turns the subject 007 into 7."""
-    return str(int(name)) if name.isdecimal() else _key(name)
+    if sheet := find_sheet(path, is_header):
+        return sheet
+    first = next((", ".join(rows[0][1]) for rows in splittings(path) if rows), "")
+    what = f"a column named '{columns[0]}'" if columns else "two columns"
+    raise AnamodeError(f"no header has {what}; its first line is {first[:200]!r}.")

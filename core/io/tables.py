@@ -3,43 +3,66 @@
 import csv
 import io
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral, Real
-from pathlib import Path
 
 import numpy as np
 
-from anamode.core.io.outputs import write_bytes
+from anamode.core.arrays import Bools, Floats
+from anamode.core.io.names import PathLike
+from anamode.core.io.outputs import staged, write_bytes
 
 # A spreadsheet runs a cell that starts with one of these as a formula.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _NUMBER = "%.10g"
 
 
-def write_table(path: Path, rows: Iterable[Mapping[str, object]]) -> None:
+def write_table(path: PathLike, rows: Iterable[Mapping[str, object]]) -> None:
     """One line for each row, under the rows' keys. None and NaN leave a cell empty."""
     rows = list(rows)
     keys = dict.fromkeys(key for row in rows for key in row)
     write_columns(path, {key: [row.get(key) for row in rows] for key in keys})
 
 
-def write_columns(path: Path, columns: Mapping[str, Iterable[object]]) -> None:
+def write_columns(path: PathLike, columns: Mapping[str, Iterable[object]]) -> None:
     """The same, from columns of one length."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(map(_cell, columns))
+    writer.writerow(map(as_text, columns))
     writer.writerows(zip(*map(_cells, columns.values()), strict=True))
     write_bytes(path, text.getvalue().encode(errors="surrogateescape"))
 
 
+def write_coordinates(
+    path: PathLike, subjects: Sequence[str], shapes: Floats, observed: Bools
+) -> None:
+    """A line for each of `shapes` (N, V, 3), under x1, y1, z1, x2 and so on; 2-D ones have no z.
+
+    A point that is not `observed` (N, V) has empty cells.
+    """
+    axes = "xyz" if shapes[:, :, 2].any(where=observed) else "xy"
+    with (
+        staged(path) as temporary,
+        temporary.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file,
+    ):
+        writer = csv.writer(file, lineterminator="\n")
+        numbers = range(1, shapes.shape[1] + 1)
+        writer.writerow(["subject", *(f"{axis}{number}" for number in numbers for axis in axes)])
+        for name, shape, seen in zip(subjects, shapes, observed, strict=True):
+            values = np.where(seen[:, None], shape[:, : len(axes)], np.nan)
+            writer.writerow([as_text(name), *_cells(values.ravel())])
+
+
 def _cells(column: Iterable[object]) -> Iterable[object]:
     """A column of plain numbers, which may be as long as a mesh, is formatted at once."""
-    if isinstance(column, np.ndarray) and column.dtype.kind == "f" and not np.isnan(column).any():
-        return (f"{_NUMBER} " * len(column) % tuple(column.tolist())).split()
-    return column if isinstance(column, range) else map(_cell, column)
+    if isinstance(column, np.ndarray) and column.dtype.kind == "f":
+        text = f"{_NUMBER}," * len(column) % tuple(column.tolist())
+        return text.replace("nan", "").split(",")[:-1]
+    return column if isinstance(column, range) else map(as_text, column)
 
 
-def _cell(value: object) -> str:
+def as_text(value: object) -> str:
+    """A value as it stands in its cell."""
     if isinstance(value, str):
         text = "'" + value if value.startswith(_FORMULA_STARTS) else value
         return text.replace("\r", "\n")  # csv quotes a line feed, but lets a return end the row

@@ -5,10 +5,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from anamode.core.report import charts
-from anamode.core.shape.statistics.evaluation import Quality
+from anamode.core.shape.statistics.evaluation import Evaluation
 
 
-def quality_plot(quality: Quality, kind: str = "png") -> bytes:
+def quality_plot(quality: Evaluation, kind: str = "png") -> bytes:
     """Each band is one standard deviation either side of the mean."""
     modes = np.arange(1, len(quality.compactness) + 1)
     panels = (

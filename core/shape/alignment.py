@@ -1,20 +1,16 @@
-"""Procrustes alignment, never reflecting."""
+"""Procrustes alignment, never reflecting. Shapes that lie in the plane z = 0 stay in it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial, reduce
 
 import numpy as np
 
 from anamode.core.arrays import Floats
 from anamode.core.mesh import centroid
-from anamode.core.resources import Result, blocks, thread_map, thread_stream
 
-ALIGNMENTS = ("rigid", "similarity", "none")
+REFLECTION = np.array([-1.0, 1.0, 1.0])
 # The mean has settled when it moves by less than this share of its size.
 TOLERANCE = 1e-13
 MAX_ROUNDS = 200
-_BATCH_VALUES = 700_000  # a millisecond of work, which repays a thread
 
 
 @dataclass(frozen=True)
@@ -33,19 +29,30 @@ class Similarity:
         return Similarity(back, 1 / self.scale, -self.shift @ back / self.scale)
 
 
+IDENTITY = Similarity(np.eye(3), 1.0, np.zeros(3))
+
+
 def best_rotations(cross: Floats) -> Floats:
     """The proper rotations R that maximise trace(Rᵀ C), for C = sourceᵀ target (..., 3, 3)."""
+    if not cross[..., 2].any() and not cross[..., 2, :].any():
+        # Turning a flat shape over would mirror it.
+        sine, cosine = cross[..., 0, 1] - cross[..., 1, 0], cross[..., 0, 0] + cross[..., 1, 1]
+        return _about_z(np.arctan2(sine, cosine))
     left, _, right = np.linalg.svd(cross)
     left[..., 2] *= np.sign(np.linalg.det(left @ right))[..., None]
     rotations: Floats = left @ right
     return rotations
 
 
-def centre(points: Floats) -> Floats:
-    """Move (V, 3) to the origin, in place. By columns it is twice as quick as by rows."""
-    for column, middle in zip(points.T, centroid(points), strict=True):
-        column -= middle
-    return points
+def _about_z(angles: Floats) -> Floats:
+    cosine, sine, zero = np.cos(angles), np.sin(angles), np.zeros_like(angles)
+    entries = np.stack([cosine, sine, zero, -sine, cosine, zero, zero, zero, zero + 1], axis=-1)
+    return entries.reshape(*np.shape(angles), 3, 3)
+
+
+def centroid_size(points: Floats) -> float:
+    """The root of the summed squared distances of (V, 3) from their centroid."""
+    return float(np.linalg.norm(points - centroid(points)))
 
 
 def superimpose(source: Floats, target: Floats, scaling: bool = False) -> Similarity:
@@ -57,54 +64,32 @@ def superimpose(source: Floats, target: Floats, scaling: bool = False) -> Simila
     return Similarity(rotation, scale, target_centre - scale * source_centre @ rotation)
 
 
+def motion_onto(source: Floats, target: Floats, align: str) -> Similarity:
+    """`superimpose`, as far as the alignment "rigid", "similarity" or "none" allows."""
+    return IDENTITY if align == "none" else superimpose(source, target, align == "similarity")
+
+
 def align_population(shapes: Floats, scaling: bool = False) -> Floats:
     """Generalised Procrustes analysis of (N, V, 3), in place; returns the mean (V, 3).
 
     The shapes end up centred on the origin, in the principal axes of their mean. With
     `scaling`, each is brought to the population's mean centroid size.
     """
-    each_shape(lambda index: centre(shapes[index]), shapes)
+    shapes -= centroid(shapes)[:, None]
     if scaling:
-        sizes = np.array(each_shape(lambda index: np.linalg.norm(shapes[index]), shapes))
+        sizes = np.array([np.linalg.norm(shape) for shape in shapes])
         shapes *= (sizes.mean() / sizes)[:, None, None]
-    mean, rotations = shapes[0].copy(), np.empty((len(shapes), 3, 3))
-
-    def turned_sum(columns: Floats, batch: slice) -> Floats:
-        rotations[batch] = best_rotations(cross_products(shapes[batch], columns))
-        total: Floats = np.zeros_like(mean)
-        for shape, rotation in zip(shapes[batch], rotations[batch], strict=True):
-            total += shape @ rotation
-        return total
-
+    mean = shapes[0].copy()
     for _ in range(MAX_ROUNDS):
-        sums = thread_stream(partial(turned_sum, mean.T.copy()), _batches(shapes))
-        previous, mean = mean, reduce(np.add, sums) / len(shapes)
+        rotations = best_rotations(shapes.mT @ mean)
+        previous, mean = mean, sum(map(np.matmul, shapes, rotations), 0 * mean) / len(shapes)
         # Compared by size, since the mean may drift round without changing shape.
         if abs(np.linalg.norm(mean) / np.linalg.norm(previous) - 1) < TOLERANCE:
             break
     axes = principal_axes(mean)
-    rotations = rotations @ axes
-    each_shape(lambda index: np.copyto(shapes[index], shapes[index] @ rotations[index]), shapes)
+    for shape, rotation in zip(shapes, rotations @ axes, strict=True):
+        shape[:] = shape @ rotation
     return np.asarray(mean @ axes)
-
-
-def cross_products(shapes: Floats, columns: Floats) -> Floats:
-    """(N, 3, 3): shapeᵀ target, for (N, V, 3) shapes and a target's contiguous `columns` (3, V).
-
-    A column at a time is three times as quick, and `dot` lets other threads run.
-    """
-    return np.array([[column.dot(shape) for column in columns] for shape in shapes]).mT
-
-
-def each_shape(function: Callable[[int], Result], shapes: Floats) -> list[Result]:
-    """`function` of each index into (N, V, 3), in threads if there is enough to share."""
-    indices = range(len(shapes))
-    batches = thread_map(lambda batch: [function(i) for i in indices[batch]], _batches(shapes))
-    return [result for batch in batches for result in batch]
-
-
-def _batches(shapes: Floats) -> list[slice]:
-    return blocks(len(shapes), -(-_BATCH_VALUES // shapes[0].size))
 
 
 def principal_axes(centred: Floats) -> Floats:
@@ -116,5 +101,7 @@ def principal_axes(centred: Floats) -> Floats:
     axes: Floats = np.linalg.eigh(centred.T @ centred)[1][:, ::-1]
     along = centred @ axes
     axes = axes * np.where(along.max(axis=0) >= -along.min(axis=0), 1, -1)
+    if not centred[:, 2].any():
+        return _about_z(-np.arctan2(axes[1, 0], axes[0, 0]))
     axes[:, 2] = np.cross(axes[:, 0], axes[:, 1])
     return axes

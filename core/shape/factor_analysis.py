@@ -11,7 +11,7 @@ import numpy as np
 
 from anamode.core.arrays import Floats
 from anamode.core.errors import AnamodeError
-from anamode.core.resources import blocks, product, thread_map
+from anamode.core.resources import blocks, thread_map
 from anamode.core.shape.pca import loadings_for
 
 # As a share of the mean variance, so that the fit is the same in any units.
@@ -30,7 +30,7 @@ RACE_TOLERANCE = 3e-3
 SAME_OPTIMUM = 0.99
 # A block of the data and its loadings stay in the processor's cache between their two uses.
 _BLOCK_VALUES = 400_000
-_MIN_BLOCK_COLUMNS, _BLOCK_SUBJECTS = 512, 64
+_MIN_BLOCK_COLUMNS = 512
 
 
 @dataclass(frozen=True)
@@ -68,9 +68,7 @@ class _Steps:
         self.data = deviations
         width = max(_BLOCK_VALUES // len(deviations), _MIN_BLOCK_COLUMNS)
         self.parts = blocks(deviations.shape[1], width)
-        columns = (deviations[:, part] for part in self.parts)
-        squares = thread_map(lambda block: np.einsum("nd,nd->d", block, block), columns)
-        self.variances = np.concatenate(squares) / len(deviations)
+        self.variances = np.einsum("nd,nd->d", deviations, deviations) / len(deviations)
         self.floor = UNIQUENESS_FLOOR * self.variances.mean()
         self.count = 0
 
@@ -91,7 +89,7 @@ class _Steps:
             misfit = (
                 np.log(2 * np.pi * uniqueness).sum() + (self.variances[part] / uniqueness).sum()
             )
-            return product(self.data[:, part], weighted.T), product(loadings, weighted.T), misfit
+            return self.data[:, part] @ weighted.T, loadings @ weighted.T, misfit
 
         projected, precision, misfit = (
             np.sum(terms, axis=0) for terms in zip(*thread_map(sums, self.parts), strict=True)
@@ -133,8 +131,7 @@ def factor_analysis(deviations: Floats, start: Floats, seed: int = 0) -> Factors
 def _best_random_start(whole: _Steps, factors: int, seed: int) -> Floats:
     moving = np.flatnonzero(whole.variances)
     stride = 3 * (len(moving) // (3 * RACE_COORDINATES)) + 1  # takes x, y and z in turn
-    picks, groups = moving[::stride], blocks(len(whole.data), _BLOCK_SUBJECTS)
-    sample = np.concatenate(thread_map(lambda rows: whole.data[rows].take(picks, axis=1), groups))
+    sample = whole.data.take(moving[::stride], axis=1)
     step, random = _Steps(sample), np.random.default_rng(seed)
     fits = []
     for _ in range(RANDOM_STARTS):
@@ -164,9 +161,7 @@ def _converge(step: _Steps, scores: Floats, tolerance: float) -> tuple[Floats, _
             scores, posterior, reach = twice, step(twice), max(stride / 4, 1.0)
         if posterior.log_likelihood - before < GAIN_TOLERANCE * step.data.shape[1]:
             return scores, posterior
-    raise AnamodeError(
-        f"The factors did not settle in {step.count:,} steps. Ask for fewer --modes."
-    )
+    raise AnamodeError(f"The factors did not settle in {step.count:,} steps. Ask for fewer modes.")
 
 
 def posterior_projector(loadings: Floats, uniqueness: Floats) -> Floats:

@@ -1,24 +1,37 @@
 """A set of shapes in correspondence, and its alignment."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from anamode.core.arrays import Floats, Ints
+from anamode.core.arrays import Bools, Floats, Ints
+from anamode.core.checks import require_choice, require_instance
 from anamode.core.errors import AnamodeError
-from anamode.core.mesh import centroid
-from anamode.core.shape.alignment import Similarity, align_population, each_shape, superimpose
-from anamode.core.shape.screening import screen
-
-REFLECTION = np.array([-1.0, 1.0, 1.0])
+from anamode.core.mesh import Mesh, centroid
+from anamode.core.shape import coverage, outliers, settings
+from anamode.core.shape.alignment import (
+    IDENTITY,
+    REFLECTION,
+    Similarity,
+    align_population,
+    centroid_size,
+    motion_onto,
+    superimpose,
+)
+from anamode.core.shape.completion import fill_gaps
+from anamode.core.shape.screening import Shape, screen
 
 
 @dataclass(frozen=True)
 class Population:
     """`shapes` (N, V, 3) that share `faces` (F, 3), each in its own pose.
 
-    `mirrored` holds the indices of subjects from the other side, which are reflected before
-    they are aligned. `sources` are the file names to use in messages.
+    Landmarks have no faces, and may have `labels`; 2-D ones are given as (N, V, 2) or with z = 0.
+    `observed` (N, V) is false where a vertex is not data; None means that all are. `mirrored`
+    holds the indices of subjects from the other side, which are reflected before they are
+    aligned. `sources` name the subjects' files, and `source_spaces` are those files' tags; the
+    shapes themselves are all in `space`.
     """
 
     shapes: Floats
@@ -27,14 +40,54 @@ class Population:
     space: str = ""
     mirrored: tuple[int, ...] = ()
     sources: tuple[str, ...] = ()
+    observed: Bools | None = None
+    labels: tuple[str, ...] = ()
+    source_spaces: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        try:
+            shapes, faces = np.asarray(self.shapes, float), np.asarray(self.faces)
+        except (TypeError, ValueError) as error:
+            raise AnamodeError("shapes must be numbers, with as many for each subject.") from error
+        if shapes.ndim != 3 or shapes.shape[2] not in (2, 3) or not shapes.size:
+            raise AnamodeError(f"shapes has shape {shapes.shape}; expected (N, V, 3) or (N, V, 2).")
+        count, vertices, dimensions = shapes.shape
+        faces = faces if faces.size and self.faces is not None else np.empty((0, 3), np.int64)
+        whole = faces.dtype.kind in "iu" and faces.shape[1:] == (3,)
+        if not whole or faces.min(initial=0) < 0 or faces.max(initial=0) >= vertices:
+            raise AnamodeError(f"faces must be (F, 3) whole numbers from 0 to {vertices - 1}.")
+        if len(self.subjects) != count or not set(self.mirrored) <= set(range(count)):
+            raise AnamodeError(f"subjects must name the {count} shapes, and mirrored index them.")
+        if self.observed is not None:
+            if np.shape(self.observed) != (count, vertices):
+                raise AnamodeError(f"observed must have shape {(count, vertices)}.")
+            object.__setattr__(self, "observed", np.asarray(self.observed, bool))
+        if dimensions == 2:
+            shapes = np.pad(shapes, [(0, 0), (0, 0), (0, 1)])
+        object.__setattr__(self, "shapes", shapes)
+        object.__setattr__(self, "faces", faces)
+        object.__setattr__(self, "subjects", tuple(map(str, self.subjects)))
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """What to call the subjects in messages."""
+        return self.sources or self.subjects
+
+    @property
+    def is_data(self) -> Bools:
+        """(N, V): `observed`, also when that is None."""
+        everything = np.broadcast_to(np.ones(self.shapes.shape[1], bool), self.shapes.shape[:2])
+        return everything if self.observed is None else self.observed
 
 
 @dataclass(frozen=True)
 class Aligned:
     """A population as `mean` (V, 3) and `deviations` (N, 3V), in the frame of the fit.
 
-    `placement` takes that frame to the first subject's. `sizes` (N,) are the centroid sizes
-    before any scaling.
+    Only the `used` (V,) vertices are analysed: elsewhere the deviations are zero, and the mean
+    is for display. Where a used vertex is not `observed` (N, V), its deviation is an estimate.
+    `placement` takes the frame of the fit to the first subject's. `sizes` (N,) are the centroid
+    sizes of the used part, before any scaling.
     """
 
     mean: Floats
@@ -45,6 +98,15 @@ class Aligned:
     faces: Ints
     subjects: tuple[str, ...]
     space: str
+    used: Bools
+    observed: Bools
+    labels: tuple[str, ...] = ()
+
+    @property
+    def measured(self) -> Bools:
+        """(V, 3): the coordinates that can vary. In 2-D, z can't."""
+        solid = self.mean[self.used, 2].any() or self.deviations[:, 2::3].any()
+        return np.asarray(self.used[:, None] & np.array([True, True, solid]))
 
     def resampled(self, picks: Ints) -> "Aligned":
         """The chosen subjects, repeats allowed, about their own mean."""
@@ -57,45 +119,161 @@ class Aligned:
             deviations=deviations,
             sizes=self.sizes[picks],
             subjects=tuple(self.subjects[pick] for pick in picks),
+            observed=self.observed[picks],
+        )
+
+    def shared(self) -> "Aligned":
+        """The part that every subject has, aligned by itself, so that nothing is estimated."""
+        if np.array_equal(self.observed.all(axis=0), self.used):
+            return self
+        return self.realigned(coverage.shared_part(self.observed, self.subjects))
+
+    def realigned(self, used: Bools) -> "Aligned":
+        """Aligned anew by these vertices, which must be among those used now."""
+        shapes = self.placement(self.mean + self.deviations.reshape(len(self.sizes), -1, 3))
+        if self.align == "similarity":
+            centre = centroid(shapes[0, self.used])
+            scales = self.sizes / centroid_size(shapes[0, self.used])
+            shapes = centre + (shapes - centre) * scales[:, None, None]
+        population = Population(
+            shapes,
+            self.faces,
+            self.subjects,
+            self.space,
+            observed=self.observed,
+            labels=self.labels,
+        )
+        return _superimposed(population, self.align, used)
+
+
+def require_aligned(population: object) -> None:
+    require_instance("population", population, Aligned, "aligned(read_population(...))")
+
+
+def aligned(
+    population: Population,
+    align: str = settings.DEFAULT_ALIGNMENT,
+    overwrite: bool = False,
+    shared: bool = False,
+) -> Aligned:
+    """Check the population and superimpose it: "rigid", "similarity" or "none".
+
+    The vertices that at least half the subjects have are used, and the gaps in them estimated;
+    with `shared`, only those that all have. With `overwrite`, the population's array is reused,
+    which halves the memory.
+    """
+    require_instance("population", population, Population, "read_population or Population")
+    require_choice("align", align, settings.ALIGNMENTS)
+    names, observed = population.names, population.is_data
+    if len(names) < 2:
+        raise AnamodeError(f"A population needs at least 2 meshes, and {len(names)} was given.")
+    shapes = np.array(population.shapes, order="C", copy=None if overwrite else True)
+    if align != "none":
+        for index in set(population.mirrored):
+            shapes[index] *= REFLECTION
+    elif 0 < len(population.mirrored) < len(names):
+        raise AnamodeError(
+            f"{names[population.mirrored[0]]} is marked as from the other side, so it can't be "
+            "used as it lies. Use rigid or similarity alignment."
+        )
+    subjects = list(map(Shape, shapes, observed))
+    sizes = screen(subjects, population.faces, names)
+    if align != "similarity":
+        outliers.require_one_unit(sizes, names, "use similarity alignment")
+        outliers.warn_of_sizes(sizes, names)
+    if align == "none":
+        _require_one_space(subjects, population.source_spaces, names)
+    used = (coverage.shared_part if shared else coverage.modelled_part)(observed, names)
+    return _superimposed(replace(population, shapes=shapes), align, used)
+
+
+def _require_one_space(shapes: list[Shape], spaces: Sequence[str], names: Sequence[str]) -> None:
+    """No tag means LPS. But some programs drop a tag, and then the half turn would be a mode."""
+    if {"", "RAS"} <= set(spaces):
+        tagged = spaces.index("RAS")
+        turns = (superimpose(*shape.beside(shapes[tagged])).rotation for shape in shapes)
+        outliers.refuse(
+            np.array([np.trace(turn) < 1 for turn in turns]) & (np.array(spaces) == ""),
+            names,
+            f"it has no coordinate tag, so it is taken as LPS, and then it lies half a turn from "
+            f"{names[tagged]}, which is tagged RAS. Tag it, or use rigid alignment.",
         )
 
 
-def aligned(population: Population, align: str = "rigid", overwrite: bool = False) -> Aligned:
-    """Check the population and superimpose it: "rigid", "similarity" or "none".
-
-    With `overwrite`, the population's array is reused, which halves the memory.
-    """
-    count = len(population.shapes)
-    if count < 2:
-        raise AnamodeError(f"A population needs at least 2 meshes, and {count} was given.")
-    shapes = np.array(population.shapes, dtype=float, order="C", copy=None if overwrite else True)
-    names = population.sources or population.subjects
+def _superimposed(population: Population, align: str, used: Bools) -> Aligned:
+    """The population's array becomes the deviations."""
+    shapes, observed = population.shapes, population.is_data
+    part = shapes if used.all() else shapes.compress(used, axis=1)
+    if not (seen := observed[:, used]).all():
+        fill_gaps(part, seen, population.subjects, align)
+    sizes = np.array(list(map(centroid_size, part)))
     if align == "none":
-        if 0 < len(population.mirrored) < count:
-            raise AnamodeError(
-                f"{names[population.mirrored[0]]} is marked as from the other side, so it can't "
-                "be used as it lies. Use --align rigid or similarity."
-            )
-    else:
-        for index in population.mirrored:
-            shapes[index] *= REFLECTION
-    sizes = screen(shapes, population.faces, names, any_size=align == "similarity")
-    if align == "none":
-        mean, placement = shapes.mean(axis=0), Similarity(np.eye(3), 1.0, np.zeros(3))
+        mean, placement = part.mean(axis=0), IDENTITY
     else:
         # A reflected subject has no pose of its own to lend to the result.
-        first = min(set(range(count)) - set(population.mirrored), default=0)
-        pose = shapes[first].copy()
-        mean = align_population(shapes, scaling=align == "similarity")
+        first = min(set(range(len(part))) - set(population.mirrored), default=0)
+        pose = part[first].copy()
+        mean = align_population(part, scaling=align == "similarity")
         placement = Similarity(superimpose(mean, pose).rotation, 1.0, centroid(pose))
-    each_shape(lambda index: np.subtract(shapes[index], mean, out=shapes[index]), shapes)
+    part -= mean
+    if not used.all():
+        whole = _rough_mean(shapes, observed & used, mean, used, align)
+        shapes[:] = 0
+        shapes[:, used], whole[used], mean = part, mean, whole
     return Aligned(
         mean,
-        shapes.reshape(count, -1),
+        shapes.reshape(len(shapes), -1),
         placement,
         sizes,
         align,
         population.faces,
         population.subjects,
         population.space,
+        used,
+        observed,
+        population.labels,
     )
+
+
+def _rough_mean(shapes: Floats, anchors: Bools, mean: Floats, used: Bools, align: str) -> Floats:
+    """(V, 3): a place to draw every vertex, from whatever the files hold there."""
+    total, count = np.zeros(shapes.shape[1:]), np.zeros((len(used), 1))
+    for shape, own in zip(shapes, anchors, strict=True):
+        moved = motion_onto(shape[own], mean[own[used]], align)(shape)
+        total, count = total + np.nan_to_num(moved), count + np.isfinite(moved[:, :1])
+    return np.where(count > 0, total / np.maximum(count, 1), centroid(mean))
+
+
+def superimposed(population: Population, together: Aligned) -> tuple[Population, Floats]:
+    """The subjects' own points, used or not, in the frame of `together`.
+
+    With them comes each one's Procrustes distance from the mean (N,), over its own used points.
+    """
+    shapes, distances = population.shapes.copy(), np.empty(len(population.shapes))
+    for index, own in enumerate(together.observed & together.used):
+        if index in population.mirrored and together.align != "none":
+            shapes[index] *= REFLECTION
+        deviation = together.deviations[index].reshape(-1, 3)[own]
+        motion = motion_onto(shapes[index, own], together.mean[own] + deviation, together.align)
+        shapes[index], distances[index] = motion(shapes[index]), np.linalg.norm(deviation)
+    return replace(population, shapes=shapes, space="", mirrored=(), source_spaces=()), distances
+
+
+def observed_in(mesh: Mesh) -> Bools | None:
+    """(V,): the mesh's point data `observed`, if it has any."""
+    if "observed" not in mesh.point_data:
+        return None
+    marks = mesh.point_data["observed"].ravel()
+    if len(marks) != len(mesh.points) or not np.isin(marks, (0, 1)).all():
+        raise AnamodeError("its point data `observed` must be 1 or 0 at each vertex.")
+    return marks.astype(bool)
+
+
+def same_triangles(first: Ints, second: Ints) -> bool:
+    """Whether two face lists hold the same triangles, in any order and winding."""
+    return np.array_equal(first, second) or np.array_equal(_sorted(first), _sorted(second))
+
+
+def _sorted(faces: Ints) -> Ints:
+    corners = np.sort(faces, axis=1)
+    return corners[np.lexsort(corners.T)]

@@ -1,13 +1,19 @@
-"""Finding subjects that would spoil a model: scrambled, mirrored, in other units, or unusual."""
+"""Finding subjects that would spoil a model: scrambled, mirrored, misplaced or unusual.
+
+Each subject is set against a typical one, on the vertices that both have.
+"""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from anamode.core.arrays import Bools, Floats, Ints
-from anamode.core.errors import AnamodeError, warn
+from anamode.core.errors import AnamodeError
 from anamode.core.mesh import centroid, lengths
-from anamode.core.shape.alignment import centre, cross_products, each_shape
+from anamode.core.shape.alignment import REFLECTION, best_rotations, centroid_size, superimpose
+from anamode.core.shape.completion import MIN_POINTS
+from anamode.core.shape.outliers import MIN_SUBJECTS, lower_median, refuse, warn_unusual
 
 # Real femurs and SPHARM-PDM shapes correlate at over 0.9, and no edge of theirs is more than
 # about three times its usual length.
@@ -16,105 +22,195 @@ MAX_EDGE_STRETCH = 12.0
 MAX_MEAN_EDGE_STRETCH = 2.5
 # A subject is mirrored if its mirror image is nearer the others by this factor.
 MIRROR_ADVANTAGE = 0.7
-# Newborn to adult is a factor of five; centimetres to millimetres is ten.
-MAX_SIZE_RATIO = 7.0
-# Unusual: this many times the median Procrustes distance, or this far from the median size.
-UNUSUAL_DISTANCE_RATIO = 3.5
-UNUSUAL_SIZE_RATIO = 1.6
+# In median Procrustes distances. Past the second, a point or two may not be the whole cause.
+UNUSUAL_DISTANCE, STRAY_DISTANCE = 3.5, 6.0
+# What people write for a missing point, besides equal coordinates of zero or less.
+MISSING_CODES = (-99999, -9999, -999, -99, 999, 9999, 99999)
 # The norm is set by this many subjects, so that one or two bad ones can't set it.
-_JURY = 5
+_REFERENCES = 5
+
+
+@dataclass(frozen=True)
+class Shape:
+    """`points` (V, 3), of which those that are `observed` (V,) are data."""
+
+    points: Floats
+    observed: Bools
+
+    def beside(self, other: "Shape") -> tuple[Floats, Floats]:
+        """The points that both have: its own, and the other's."""
+        both = self.observed & other.observed
+        return (
+            (self.points, other.points) if both.all() else (self.points[both], other.points[both])
+        )
 
 
 def screen(
-    shapes: Floats,
-    faces: Ints,
-    names: Sequence[str],
-    any_size: bool = False,
-    reference: Floats | None = None,
+    shapes: Sequence[Shape], faces: Ints, names: Sequence[str], reference: Shape | None = None
 ) -> Floats:
-    """Refuse bad subjects of (N, V, 3) by name, warn of unusual ones, and return centroid sizes.
+    """Refuse bad subjects by name, warn of unusual ones, and return their relative sizes.
 
-    The norm is the population itself, or `reference` (V, 3) if one is given.
+    The norm is the population itself, or a model's mean as the `reference`.
     """
-    sizes = np.array(each_shape(lambda index: np.linalg.norm(centre(shapes[index].copy())), shapes))
-    _refuse(sizes == 0, names, "all its vertices are at one point.")
-    jury = shapes[:: max(len(shapes) // _JURY, 1)][:_JURY] if reference is None else reference[None]
-    jury = jury - centroid(jury)[:, None]
-    jury_sizes = np.array([np.linalg.norm(shape) for shape in jury])
-    jury /= jury_sizes[:, None, None]
-    typical = jury[np.argmax([_correlations(jury, shape).max(axis=0).sum() for shape in jury])]
-    direct, mirror = _correlations(shapes, typical) / sizes
-    others = "the others" if reference is None else "the model's"
+    for shape, name in zip(shapes, names, strict=True):
+        _require_points(shape, name)
+    references = [reference] if reference else _references(shapes)
+    if not len(faces):
+        for shape, name in zip(shapes, names, strict=True):
+            _refuse_codes(shape, name, references)
+    typical = max(references, key=lambda one: _compare(references, one)[:2].max(axis=0).sum())
+    direct, mirror, sizes = _compare(shapes, typical)
+    others = "the model's" if reference else "the others"
+    refuse(sizes == 0, names, f"it has under {MIN_POINTS} points in common with {others}.")
 
     scrambled = np.maximum(direct, mirror) < MIN_CORRELATION
+    advice = "Check their order, and mark any missing one as NA."
     if len(faces):
-        scrambled |= _torn(shapes, sizes, faces, jury)
-    _refuse(
+        scrambled |= _torn(shapes, sizes, faces, references, _compare(references, typical)[2])
+        advice = "Run `anamode correspond` first."
+    refuse(
         scrambled,
         names,
         f"its vertices are not in correspondence with {others}: they are scrambled, or of "
-        "another object. Run `anamode correspond` first.",
+        f"another object. {advice}",
     )
     distance, mirror_distance = np.sqrt(np.clip(1 - np.stack([direct, mirror]) ** 2, 1e-12, 1))
+    usual = max(float(lower_median(np.minimum(distance, mirror_distance))), 1e-4)
     mirrored = mirror_distance < MIRROR_ADVANTAGE * distance
-    _refuse(
-        ~mirrored if reference is None and mirrored.mean() > 0.5 else mirrored,
+    repair = "Run `anamode correspond --mirror`" if len(faces) else "Negate its x"
+    if not len(faces) and not reference:  # a few points near a plane can pass through it by chance
+        mirrored &= distance > 2 * usual
+    refuse(
+        ~mirrored if not reference and mirrored.mean() > 0.5 else mirrored,
         names,
         f"it is a mirror image of {others} (the other side?) and is not marked as mirrored. "
-        "Run `anamode correspond --mirror`, or leave it out.",
+        f"{repair}, or leave it out.",
     )
-    usual_size = _lower_median(sizes if reference is None else jury_sizes)
-    ratio = np.ones(len(sizes)) if any_size else np.maximum(sizes / usual_size, usual_size / sizes)
-    _refuse(
-        ratio > MAX_SIZE_RATIO,
-        names,
-        f"its size differs from {others} by a factor of {ratio.max():.3g}; is it in other units? "
-        "Rescale it, or fit with --align similarity.",
+    if not reference and len(shapes) >= MIN_SUBJECTS:
+        for index in np.flatnonzero(distance > UNUSUAL_DISTANCE * usual).tolist():
+            if distance[index] > STRAY_DISTANCE * usual and not len(faces):
+                _refuse_strays(shapes[index], names[index], typical, UNUSUAL_DISTANCE * usual)
+            warn_unusual(names[index], "shape")
+    return np.asarray(sizes)
+
+
+def faces_within(faces: Ints, vertices: Bools) -> Ints:
+    """The triangles whose corners are all among `vertices` (V,)."""
+    return faces if vertices.all() else faces[vertices[faces].all(axis=1)]
+
+
+def _require_points(shape: Shape, name: str) -> None:
+    points, _ = shape.beside(shape)
+    if not np.abs(points).max(initial=0) < 1e30:
+        bad = np.flatnonzero(shape.observed & ~(np.abs(shape.points) < 1e30).all(axis=1))[0]
+        raise AnamodeError(
+            f"{name}: vertex {bad} is not finite or is absurdly far. If it is missing, mark it as "
+            "not observed."
+        )
+    if len(points) < MIN_POINTS:
+        raise AnamodeError(
+            f"{name}: it has {len(points)} point(s), and a shape needs {MIN_POINTS}."
+        )
+    if np.array_equal(points[1:], points[:-1]):
+        raise AnamodeError(f"{name}: all its vertices are at one point.")
+
+
+def _references(shapes: Sequence[Shape]) -> list[Shape]:
+    """A few subjects, spread through the more complete half."""
+    counts = [np.count_nonzero(shape.observed) for shape in shapes]
+    least = np.median(counts)
+    whole = [shape for shape, count in zip(shapes, counts, strict=True) if count >= least]
+    return whole[:: max(len(whole) // _REFERENCES, 1)][:_REFERENCES]
+
+
+def _compare(shapes: Sequence[Shape], other: Shape) -> Floats:
+    """(3, N): each shape's correlation with `other`, turned and then reflected, and relative size.
+
+    All are zero where the two share too few points.
+    """
+    crosses, sizes = np.zeros((len(shapes), 3, 3)), np.zeros(len(shapes))
+    other = Shape(other.points - centroid(other.points[other.observed]), other.observed)
+    whole_size = centroid_size(other.points[other.observed])
+    for index, shape in enumerate(shapes):
+        own, target = shape.beside(other)
+        if len(own) >= MIN_POINTS:
+            own = own - centroid(own)
+            size = np.linalg.norm(own)
+            target_size = whole_size if target is other.points else centroid_size(target)
+            if size * target_size > 0:
+                crosses[index], sizes[index] = (
+                    own.T @ target / size / target_size,
+                    size / target_size,
+                )
+    both_ways = np.stack([crosses, REFLECTION[:, None] * crosses])
+    return np.vstack([np.sum(best_rotations(both_ways) * both_ways, axis=(2, 3)), sizes])
+
+
+def _misfits(shape: Shape, other: Shape, fitted: Bools) -> Floats:
+    """(V,): distances in units of size once the `fitted` points are superimposed; 0 if missing."""
+    own, target = Shape(shape.points, shape.observed & fitted).beside(other)
+    if len(own) < MIN_POINTS or not centroid_size(own) * centroid_size(target) > 0:
+        return np.zeros(len(fitted))
+    distances = lengths(superimpose(own, target, scaling=True)(shape.points) - other.points)
+    return np.where(shape.observed & other.observed, distances, 0) / centroid_size(target)
+
+
+def _refuse_codes(shape: Shape, name: str, references: Sequence[Shape]) -> None:
+    """A point is a code for "missing" if it looks like one, and is far from where it belongs."""
+    points = shape.points[:, : 3 if shape.points[shape.observed, 2].any() else 2]
+    level, coded = np.ptp(points, axis=1) == 0, np.isin(points, MISSING_CODES).any(axis=1)
+    suspect = shape.observed & (coded | (level & (points[:, 0] <= 0)))
+    if not suspect.any():
+        return
+    misfits = np.array(
+        [_misfits(shape, other, ~suspect) for other in references if other is not shape]
     )
-    if reference is None and len(shapes) >= _JURY:
-        far = distance > UNUSUAL_DISTANCE_RATIO * np.maximum(_lower_median(distance), 1e-4)
-        for index in np.flatnonzero(far | (ratio > UNUSUAL_SIZE_RATIO)).tolist():
-            warn(
-                f"{names[index]} is unusual in {'shape' if far[index] else 'size'}, and may take "
-                "a mode to itself. Check it, and leave it out if it is faulty."
+    least = np.maximum(2 * misfits[:, ~suspect].max(axis=1, initial=0), 0.1 / len(points) ** 0.5)
+    far = (misfits > least[:, None]).mean(axis=0) >= 0.5
+    for index in np.flatnonzero(suspect & (far | (level & coded))):
+        raise AnamodeError(
+            f"{name}: point {index + 1} is at ({', '.join(f'{x:g}' for x in points[index])}), "
+            "which is a code for a missing point and not a place. Write NA for it, in a TPS, CSV "
+            "or Morpho file, or leave the subject out."
+        )
+
+
+def _refuse_strays(shape: Shape, name: str, typical: Shape, usual: float) -> None:
+    """One point that is misplaced, or two that are swapped, in a shape that is otherwise usual."""
+    kept = shape.observed.copy()
+    for _ in range(min(2, int(kept.sum()) - MIN_POINTS - 1)):
+        kept[np.argmax(_misfits(shape, typical, kept) * kept)] = False
+        if np.linalg.norm(_misfits(shape, typical, kept)[kept]) < usual:
+            strays = " and ".join(map(str, np.flatnonzero(shape.observed & ~kept) + 1))
+            raise AnamodeError(
+                f"{name}: it is far out of place at point {strays}, and like the others elsewhere. "
+                "Correct that, or mark it as missing."
             )
-    return sizes
 
 
-def _correlations(shapes: Floats, centred: Floats) -> Floats:
-    """(2, N): each shape's inner product with `centred`, best turned and best reflected."""
-    cross = cross_products(shapes, centred.T.copy())
-    spectrum = np.linalg.svd(cross, compute_uv=False)
-    twist = spectrum[:, 2] * np.sign(np.linalg.det(cross))
-    return np.asarray(spectrum[:, :2].sum(axis=1) + np.stack([twist, -twist]))
-
-
-def _torn(shapes: Floats, sizes: Floats, faces: Ints, jury: Floats) -> Bools:
-    """Whose edges are far longer than the jury's. One edge at each vertex is enough to tell."""
-    neighbour = np.arange(shapes.shape[1])
+def _torn(
+    shapes: Sequence[Shape],
+    sizes: Floats,
+    faces: Ints,
+    references: Sequence[Shape],
+    reference_sizes: Floats,
+) -> Bools:
+    """Whose edges are far longer than the references'. One edge at each vertex is enough."""
+    neighbour = np.arange(len(references[0].points))
     neighbour[faces] = faces[:, [1, 2, 0]]
 
-    def edge_lengths(shape: Floats) -> Floats:
-        return lengths(shape - shape.take(neighbour, axis=0))
+    def edge_lengths(shape: Shape, size: float) -> Floats:
+        edges = lengths(shape.points - shape.points.take(neighbour, axis=0)) / (size or np.nan)
+        return np.where(shape.observed & shape.observed[neighbour], edges, np.nan)
 
-    usual = _lower_median(np.array([edge_lengths(shape) for shape in jury]))
-    longest = MAX_EDGE_STRETCH * np.maximum(usual, usual.mean())
-    longest_mean = MAX_MEAN_EDGE_STRETCH * usual.mean()
+    # NaN sorts last, so an edge that most references lack is not judged.
+    usual = lower_median(np.array(list(map(edge_lengths, references, reference_sizes))))
+    longest = MAX_EDGE_STRETCH * np.maximum(usual, np.nansum(usual) / len(usual))
 
-    def is_torn(index: int) -> bool:
-        edges = edge_lengths(shapes[index]) / sizes[index]
-        return bool((edges > longest).any() or edges.mean() > longest_mean)
+    def is_torn(shape: Shape, size: float) -> bool:
+        edges = edge_lengths(shape, size)
+        known = np.isfinite(edges + usual)
+        stretched = edges.sum(where=known) > MAX_MEAN_EDGE_STRETCH * usual.sum(where=known)
+        return bool(stretched or (edges > longest).any())
 
-    return np.array(each_shape(is_torn, shapes))
-
-
-def _lower_median(values: Floats) -> Floats:
-    return np.asarray(np.sort(values, axis=0)[(len(values) - 1) // 2])
-
-
-def _refuse(bad: Bools, names: Sequence[str], cause: str) -> None:
-    if bad.any():
-        first, *rest = (names[index] for index in np.flatnonzero(bad).tolist())
-        more = f" and {len(rest) - 3} more" if len(rest) > 3 else ""
-        likewise = f" Likewise {', '.join(rest[:3])}{more}." if rest else ""
-        raise AnamodeError(f"{first}: {cause}{likewise}")
+    return np.array(list(map(is_torn, shapes, sizes)))

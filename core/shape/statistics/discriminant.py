@@ -1,26 +1,23 @@
-"""How well shape tells two groups apart: cross-validated linear discriminant analysis.
+"""How well shape tells two groups apart: cross-validated linear discriminant analysis."""
 
-The folds and the rule are those of scikit-learn's `RepeatedStratifiedKFold` and
-`LinearDiscriminantAnalysis`, whose import would take three quarters of the command's time.
-"""
-
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from anamode.core.arrays import Bools, Floats
-from anamode.core.resources import thread_map
+from anamode.core.arrays import Bools, Floats, Ints
 from anamode.core.shape.pca import Components
-from anamode.core.shape.statistics.groups import Design, leading_components
 
 FOLDS = 5
 # Small studies repeat the split, until about this many predictions have been made.
 PREDICTIONS = 200
 # Fewer than this in a group leave a fold with too few to train on.
 MIN_GROUP = 3
-# Of the greatest variance: keeps a direction that parts the groups and has no scatter within them.
-_RIDGE = 1e-12
+# The leading components hold this share of the variance, with at most one for each few subjects.
+_LEADING_VARIANCE = 0.999
+_SUBJECTS_PER_COMPONENT = 3
+# LDA drops a direction with no scatter within the groups, though it parts them best of all.
+_JITTER = 1e-6
 
 
 @dataclass(frozen=True)
@@ -34,42 +31,48 @@ class Accuracy:
     balanced: float
 
 
+def leading_components(variances: Floats, subjects: int) -> int:
+    """How many of these falling variances a test that inverts their covariance can afford."""
+    enough = int(np.searchsorted(np.cumsum(variances), _LEADING_VARIANCE * variances.sum())) + 1
+    return min(enough, max(subjects // _SUBJECTS_PER_COMPONENT, 1))
+
+
 def lda_accuracy(
-    components: Components, subjects: Sequence[str], design: Design, seed: int = 0
+    components: Components, subjects: Sequence[str], second: Bools, nuisance: Floats, seed: int = 0
 ) -> Accuracy | None:
     """None if a group is too small. Covariates and components are fitted inside each fold."""
-    by_name = np.argsort(subjects)
-    second, nuisance = design.second[by_name], design.nuisance[by_name]
+    from sklearn.model_selection import RepeatedStratifiedKFold
+
     smaller = int(np.bincount(second).min())
     if smaller < MIN_GROUP:
         return None
-    coordinates = components.coordinates[by_name]
-    repeats = max(PREDICTIONS // len(second), 1)
-    folds = list(_held_out(second, min(FOLDS, smaller), repeats, seed))
-    guesses = thread_map(lambda test: _predict(coordinates, nuisance, second, ~test), folds)
-    correct = np.zeros(len(second))
-    correct[by_name] = np.sum(np.array(folds) & (np.array(guesses) == second), axis=0) / repeats
-    balanced = (correct[design.second].mean() + correct[~design.second].mean()) / 2
+    by_name = np.argsort(subjects)
+    coordinates, second, nuisance = (
+        components.coordinates[by_name],
+        second[by_name],
+        nuisance[by_name],
+    )
+    coordinates += np.random.default_rng(0).normal(
+        0, _JITTER * coordinates.std(), coordinates.shape
+    )
+    repeats, correct = max(PREDICTIONS // len(second), 1), np.zeros(len(second))
+    folds = RepeatedStratifiedKFold(
+        n_splits=min(FOLDS, smaller), n_repeats=repeats, random_state=seed % 2**32
+    )
+    for train, test in folds.split(coordinates, second):
+        correct[test] += (_predict(coordinates, nuisance, second, train) == second)[test]
+    correct /= repeats
+    balanced = (correct[second].mean() + correct[~second].mean()) / 2
     return Accuracy(float(correct.mean()), float(balanced))
 
 
-def _held_out(second: Bools, folds: int, repeats: int, seed: int) -> Iterator[Bools]:
-    """Each fold's test subjects, with the groups in proportion."""
-    random, numbers = np.random.RandomState(seed % 2**32), np.empty(len(second), int)
-    leading = second == second[0]
-    dealt = np.split(np.arange(len(second)) % folds, [np.count_nonzero(leading)])
-    for _ in range(repeats):
-        numbers[leading], numbers[~leading] = (random.permutation(np.sort(hand)) for hand in dealt)
-        yield from numbers == np.arange(folds)[:, None]
+def _predict(coordinates: Floats, nuisance: Floats, second: Bools, train: Ints) -> Bools:
+    """Every subject's group, with equal priors, fitted on `train`."""
+    from sklearn.decomposition import PCA
+    from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-
-def _predict(coordinates: Floats, nuisance: Floats, second: Bools, train: Bools) -> Bools:
-    """Every subject's group, by Fisher's rule with equal priors, fitted on `train`."""
     adjusted = coordinates - nuisance @ np.linalg.lstsq(nuisance[train], coordinates[train])[0]
-    variances, axes = np.linalg.eigh(adjusted[train].T @ adjusted[train])
-    features = adjusted @ axes[:, -leading_components(variances[::-1], int(train.sum())) :]
-    means = np.array([features[train & (second == side)].mean(axis=0) for side in (False, True)])
-    within = (features - means[second.astype(int)])[train]
-    scatter = within.T @ within + _RIDGE * variances[-1] * np.eye(features.shape[1])
-    direction = np.linalg.lstsq(scatter, means[1] - means[0])[0]
-    return np.asarray((features - means.mean(axis=0)) @ direction > 0)
+    pca = PCA(svd_solver="full").fit(adjusted[train])
+    features = pca.transform(adjusted)[:, : leading_components(pca.explained_variance_, len(train))]
+    lda = LinearDiscriminantAnalysis(priors=[0.5, 0.5], tol=_JITTER / 1000)
+    return np.asarray(lda.fit(features[train], second[train]).predict(features))

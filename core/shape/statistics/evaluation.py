@@ -9,24 +9,24 @@ from dataclasses import dataclass
 import numpy as np
 
 from anamode.core.arrays import Floats
+from anamode.core.checks import require_count
 from anamode.core.errors import AnamodeError
-from anamode.core.resources import blocks, thread_map
+from anamode.core.resources import blocks
+from anamode.core.shape import settings
 from anamode.core.shape.pca import Components, principal_components
-from anamode.core.shape.population import Aligned
+from anamode.core.shape.population import Aligned, require_aligned
 
-DEFAULT_MODES = 50
-DEFAULT_SAMPLES = 1000
 # A root has settled when it moves by this share of its distance to the nearer pole.
 _SETTLED, _MAX_STEPS = 1e-10, 50
 # Roots keep this share of their interval from its poles, and equal poles are parted by that.
 _MARGIN, _PARTING = 1e-15, 1e-13
 # Keeps every pole of the secular equation alive, as a share of its eigenvalue.
 _LEAST_WEIGHT = 1e-11
-_BLOCK_TERMS, _BLOCK_DISTANCES = 600_000, 100_000
+_BLOCK_TERMS = 300_000  # bounds the memory
 
 
 @dataclass(frozen=True)
-class Quality:
+class Evaluation:
     """Row k - 1 of each array is for a model of k modes.
 
     `compactness` (K,) is the share of variance explained. `generalisation` (K, N) is each
@@ -40,22 +40,37 @@ class Quality:
 
 
 def evaluate(
-    population: Aligned, modes: int | None = None, samples: int = DEFAULT_SAMPLES, seed: int = 0
-) -> Quality:
-    """The three measures for 1 to `modes` modes: by default all that can be tested, up to 50."""
-    count = len(population.subjects)
-    if count < 3:
-        raise AnamodeError(f"Leaving one out needs at least 3 meshes, and {count} were given.")
+    population: Aligned,
+    modes: int | None = None,
+    samples: int = settings.DEFAULT_SAMPLES,
+    seed: int = 0,
+) -> Evaluation:
+    """The three measures for 1 to `modes` modes: by default all that can be tested, up to 50.
+
+    They are taken on the part that all subjects have. A repeated shape counts once: left out, it
+    would still be in the model.
+    """
+    require_aligned(population)
+    require_count("modes", 1 if modes is None else modes)
+    require_count("samples", samples, 2, settings.MAX_SAMPLES)
+    require_count("seed", seed, 0)
+    population = population.shared()
     components = principal_components(population)
+    if copies := components.note_copies(population.subjects, "Each is counted once."):
+        distinct = np.delete(np.arange(len(population.subjects)), copies)
+        population = population.resampled(distinct).realigned(population.used)
+        components = principal_components(population)
+    if (count := len(population.subjects)) < 3:
+        raise AnamodeError(f"Leaving one out needs at least 3 shapes, and there are {count}.")
     most = min(components.rank, count - 2)
-    modes = modes or min(most, DEFAULT_MODES)
+    modes = modes or min(most, settings.EVALUATED_MODES)
     if modes > most:
         raise AnamodeError(
-            f"Too many modes: with one of these {count} subjects left out, --modes can be 1 to "
+            f"Too many modes: with one of these {count} subjects left out, modes can be 1 to "
             f"{most}, not {modes}."
         )
-    vertices = len(population.mean)
-    return Quality(
+    vertices = population.used.sum()
+    return Evaluation(
         np.cumsum(components.variances[:modes]) / components.variances.sum(),
         np.sqrt(np.maximum(_left_out_errors(components, modes), 0) / vertices),
         np.sqrt(np.maximum(_nearest_distances(components, modes, samples, seed), 0) / vertices),
@@ -79,7 +94,7 @@ def _left_out_errors(components: Components, modes: int) -> Floats:
         return np.asarray(c**2 * weights.sum(axis=1, keepdims=True) - np.cumsum(scores, axis=1))
 
     parts = blocks(count, max(_BLOCK_TERMS // (modes * len(scatter)), 1))
-    return np.concatenate(thread_map(block, parts)).T
+    return np.concatenate(list(map(block, parts))).T
 
 
 def _slopes_at_roots(poles: Floats, weights: Floats, count: int) -> Floats:
@@ -134,5 +149,5 @@ def _nearest_distances(components: Components, modes: int, samples: int, seed: i
             nearest.append(squared.min(axis=1))
         return np.array(nearest)
 
-    parts = blocks(samples, max(_BLOCK_DISTANCES // len(subjects), 1))
-    return np.concatenate(thread_map(block, parts), axis=1)
+    parts = blocks(samples, max(_BLOCK_TERMS // len(subjects), 1))
+    return np.concatenate(list(map(block, parts)), axis=1)

@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import pytest
+from openpyxl import Workbook
 
 from anamode.core.errors import AnamodeError
 from anamode.core.io.subjects import read_subjects
@@ -68,3 +69,91 @@ def test_a_doubtful_table_is_refused_with_the_cause(tmp_path, text, message):
 def test_another_encoding_is_named(tmp_path, encoding):
     with pytest.raises(AnamodeError, match="UTF-8"):
         read(tmp_path, CLEAN, encoding=encoding)
+
+
+def grouped(tmp_path, text, files, **options):
+    (tmp_path / "t.csv").write_text(text)
+    return "".join(read_subjects(str(tmp_path / "t.csv"), files, "group", **options)["group"])
+
+
+NUMBERED = ["001.vtk", "002.vtk", "003.vtk", "004.vtk"]
+
+
+@pytest.mark.parametrize("title", ["", "X", "Unnamed: 0", "...1", "index"])
+@pytest.mark.parametrize("numbers", ["1234", "0123", "2143"])
+@pytest.mark.parametrize("prefix", ["00", "", "P"])
+def test_row_numbers_are_never_taken_for_ids(tmp_path, title, numbers, prefix):
+    rows = (f"{n},{prefix}{i},{g}\n" for n, i, g in zip(numbers, "1324", "aabb", strict=True))
+    assert grouped(tmp_path, f"{title},id,group\n" + "".join(rows), NUMBERED) == "abab"
+
+
+def test_row_numbers_do_not_stand_in_for_ids_that_fail(tmp_path):
+    with pytest.raises(AnamodeError, match=r"no row for 004\.vtk"):
+        grouped(tmp_path, ",id,group\n1,1,a\n2,3,a\n3,2,b\n4,44,b\n", NUMBERED)
+    with pytest.raises(AnamodeError, match="looks like row numbers"):
+        grouped(tmp_path, ",name,group\n1,Al,a\n2,Bo,a\n3,Cy,b\n4,Di,b\n", NUMBERED)
+    assert grouped(tmp_path, ",group\n001,a\n003,a\n002,b\n004,b\n", NUMBERED) == "abab"
+
+
+def test_two_columns_that_match_differently_need_a_choice(tmp_path):
+    text = "visit,id,group\n1,1,a\n2,3,a\n3,2,b\n4,4,b\n"
+    with pytest.raises(AnamodeError, match=r"by column 'visit', .* by column 'id'.*--id-column"):
+        grouped(tmp_path, text, NUMBERED)
+    assert grouped(tmp_path, text, NUMBERED, id_column="ID") == "abab"
+    assert grouped(tmp_path, text, NUMBERED, id_column="visit") == "aabb"
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "sub-0{}/femur.vtk",
+        "sub-0{}_femur.vtk",
+        "sub-0{0}/anat/sub-0{0}_x.vtk",
+        "L_sub-0{}.mrk.json",
+    ],
+)
+@pytest.mark.parametrize("prefix", ["sub-0", "0", ""])
+def test_an_id_may_be_a_part_of_the_path(tmp_path, pattern, prefix):
+    rows = (f"{n},{prefix}{i},{g}\n" for n, i, g in zip("1234", "1324", "aabb", strict=True))
+    files = [pattern.format(n) for n in range(1, 5)]
+    assert grouped(tmp_path, "no,participant_id,group\n" + "".join(rows), files) == "abab"
+
+
+def test_one_row_never_serves_two_shapes(tmp_path):
+    files = ["s1_left.vtk", "s1_right.vtk", "s2_left.vtk", "s2_right.vtk"]
+    with pytest.raises(AnamodeError, match="no row for s1_left"):
+        grouped(tmp_path, "id,group\ns1,a\ns2,b\n", files)
+
+
+def column(tmp_path, cells):
+    text = "id,v\n" + "".join(f"s{n},{cell}\n" for n, cell in enumerate(cells))
+    (tmp_path / "t.csv").write_text(text)
+    return read_subjects(tmp_path / "t.csv", [f"s{n}.vtk" for n in range(len(cells))])["v"]
+
+
+@pytest.mark.parametrize("levels", ["3T 1.5T", "20-29 30-39 40+", "f m unknown"])
+def test_a_few_levels_are_categories_even_if_they_start_with_digits(tmp_path, levels):
+    assert column(tmp_path, 4 * levels.split()) == 4 * levels.split()
+
+
+@pytest.mark.parametrize("gap", ["unknown", "NA", "", "not recorded", "-999", "#DIV/0!", "inf"])
+def test_the_subjects_without_a_number_are_named_however_many_they_are(tmp_path, gap):
+    with pytest.raises(AnamodeError, match=r"line 2 has .* leave out s0, s1, s3, s4\.$"):
+        column(tmp_path, [gap, gap, "41", gap, gap, "58"])
+
+
+def test_measurements_with_units_are_no_categories(tmp_path):
+    with pytest.raises(AnamodeError, match=r"line 2 has '40y'.*without units"):
+        column(tmp_path, [f"{age}y" for age in range(40, 52)])
+
+
+def test_a_workbook_reads_as_its_csv(tmp_path):
+    book = Workbook()
+    book.active.append(["Notes"])
+    sheet = book.create_sheet()
+    for row in (["Study"], [], ["id", "group", "age"], ["c", "case", 60], [7, "case", 41.5]):
+        sheet.append(row)
+    sheet.append(["Müller", "control", 38])
+    book.save(tmp_path / "t.xlsx")
+    table = read_subjects(tmp_path / "t.xlsx", MESHES, "group")
+    assert (table["group"], table["age"]) == (["case", "control", "case"], [41.5, 38, 60])

@@ -10,7 +10,7 @@ from shapes import population, posed, smooth_field
 from anamode.core.errors import AnamodeError, AnamodeWarning
 from anamode.core.io.population import read_population
 from anamode.core.shape.fitting import fit_pca
-from anamode.core.shape.population import aligned
+from anamode.core.shape.population import Population, aligned
 
 culprits = st.integers(0, 13)
 
@@ -49,11 +49,71 @@ def test_marked_mirror_images_give_the_model_of_the_originals():
         aligned(sides, "none")
 
 
-@given(culprits, st.sampled_from([1e-3, 0.1, 10, 1e3]))
+@given(culprits, st.sampled_from([1e-3, 0.1, 1 / 2.54, 2.54, 10, 1e3]))
 def test_a_subject_in_other_units_is_named(culprit, factor):
     group = population()
     group.shapes[culprit] *= factor
     with pytest.raises(AnamodeError, match=rf"^s{culprit:03}: .* other units"):
+        aligned(group)
+
+
+def sized(*factors):
+    group = population(len(factors))
+    return replace(group, shapes=group.shapes * np.array(factors)[:, None, None])
+
+
+@pytest.mark.parametrize(
+    "factors", [(6, 1, 1.1, 0.9), (6, 1), (2.54, 1, 2.6, 1.1, 2.4, 0.95), (10, 1, 1, 1, 0.1, 1)]
+)
+def test_other_units_are_named_in_small_and_in_evenly_mixed_studies(factors):
+    with pytest.raises(AnamodeError, match=r"^s000: .* other units"):
+        aligned(sized(*factors))
+
+
+@pytest.mark.filterwarnings("ignore:.*unusual in size")
+@pytest.mark.parametrize("factors", [np.geomspace(1, 5, 12), (1, 1.1, 0.9, 3.5, 3.6, 3.9)])
+def test_a_growth_series_and_two_species_pass(factors):
+    sizes = aligned(sized(*factors)).sizes
+    np.testing.assert_allclose(sizes / sizes[0], factors, rtol=0.1)
+
+
+def test_a_model_refuses_a_subject_in_inches():
+    with pytest.raises(AnamodeError, match=r"^s001: .*the model's by a factor of 2.5"):
+        fit_pca(aligned(population())).project(sized(1, 1 / 2.54))
+
+
+def landmarks(dimensions):
+    group = posed(population(vertices=15)) if dimensions == 3 else population(vertices=15)
+    return Population(group.shapes[:, :, :dimensions] + 40, [], group.subjects)
+
+
+@given(culprits, st.integers(0, 14), st.sampled_from([-1, 0, -999, 9999]), st.integers(2, 3))
+def test_a_coded_landmark_is_named(culprit, point, code, dimensions):
+    group = landmarks(dimensions)
+    group.shapes[culprit, point, :dimensions] = code
+    with pytest.raises(AnamodeError, match=rf"^s{culprit:03}: point {point + 1} .* code"):
+        aligned(group, "similarity")
+
+
+def test_a_landmark_that_belongs_at_the_origin_is_no_code():
+    group = landmarks(2)
+    assert aligned(replace(group, shapes=group.shapes - group.shapes[:, :1])).used.all()
+
+
+def test_two_swapped_landmarks_are_named():
+    group = landmarks(3)
+    group.shapes[4, [2, 5]] = group.shapes[4, [5, 2]]
+    with pytest.raises(AnamodeError, match=r"^s004: .* point 3 and 6"):
+        aligned(group)
+
+
+def test_flat_shapes_stay_flat_and_are_never_turned_over():
+    group = landmarks(2)
+    model = fit_pca(aligned(group, "similarity"))
+    assert not model.mean[:, 2].any()
+    assert not model.modes[:, :, 2].any()
+    group.shapes[6] *= [-1, 1, 1]
+    with pytest.raises(AnamodeError, match=r"^s006: it is a mirror image"):
         aligned(group)
 
 

@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 from shapes import population, posed, reordered
 from sklearn.decomposition import PCA
 
-from anamode.core.errors import AnamodeError
+from anamode.core.errors import AnamodeError, AnamodeWarning
 from anamode.core.shape.population import aligned
 from anamode.core.shape.statistics.evaluation import evaluate
 
@@ -27,11 +27,22 @@ def test_generalisation_is_that_of_refitting_without_each_subject(seed, subjects
     assert_brute_force_generalisation(aligned(population(subjects, seed, noise=noise), "none"))
 
 
-def test_generalisation_survives_repeated_subjects_and_one_at_the_mean():
+def test_generalisation_survives_a_subject_at_the_mean():
     group = population(10)
-    group.shapes[1] = group.shapes[0]
     group.shapes[2] = np.delete(group.shapes, 2, axis=0).mean(axis=0)
     assert_brute_force_generalisation(aligned(group, "none"), 7)
+
+
+@pytest.mark.parametrize("align", ["rigid", "similarity"])
+@pytest.mark.parametrize("copies", [[3], [3, 3, 7], range(10)])
+def test_a_repeated_subject_is_named_and_counted_once(align, copies):
+    group = population(10)
+    repeated = posed(reordered(group, [*range(10), *copies]))
+    repeated = replace(repeated, subjects=[f"s{n}" for n in range(len(repeated.shapes))])
+    with pytest.warns(AnamodeWarning, match=f"s10 repeats s{copies[0]}"):
+        found = evaluate(aligned(repeated, align))
+    expected = evaluate(aligned(group, align))
+    np.testing.assert_allclose(found.generalisation, expected.generalisation, rtol=1e-4)
 
 
 @given(st.integers(0, 1000), st.integers(4, 25), st.floats(0, 3))

@@ -13,7 +13,12 @@ GROUPS = np.array(["a", "b"] * 15)
 
 
 def accuracy(together, contrast):
-    return lda_accuracy(principal_components(together), together.subjects, contrast)
+    return lda_accuracy(
+        principal_components(together),
+        together.subjects,
+        contrast.second,
+        contrast.hypothesis.nuisance,
+    )
 
 
 def bump(group):

@@ -1,0 +1,61 @@
+"""A folder of results that a table lists: safe names for them, and no stale ones among them."""
+
+import csv
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from anamode.core.errors import warn
+from anamode.core.io.outputs import remove
+
+_BANNER, _BANNER_WITHIN_BYTES = b"anamode output", 2048
+_WITH_BANNER = (".vtk", ".ply", ".stl", ".obj", ".json")
+_MAX_NAME_BYTES = 200
+
+
+def file_names(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
+    """Distinct stems that are safe on any file system, from names that are users' text."""
+    stems, used = [], set(map(str.casefold, taken))
+    for name in names:
+        safe = re.sub(r'[\x00-\x1f/\\:*?"<>|]', "_", name).lstrip(".") or "_"
+        safe = (
+            safe.encode(errors="surrogateescape")[:_MAX_NAME_BYTES].decode(errors="ignore") or "_"
+        )
+        stem, repeat = safe, 1
+        while stem.casefold() in used:
+            repeat += 1
+            stem = f"{safe}_{repeat}"
+        used.add(stem.casefold())
+        stems.append(stem)
+    return stems
+
+
+def earlier_rows(table: Path, *titles: str) -> list[Mapping[str, str]]:
+    """The rows of the table that an earlier run left, if there is one with these columns."""
+    if not table.is_file():
+        return []
+    with table.open(encoding="utf-8", errors="surrogateescape", newline="") as file:
+        try:
+            reader = csv.DictReader(file, restval="")
+            return list(reader) if set(titles) <= set(reader.fieldnames or ()) else []
+        except csv.Error:
+            return []
+
+
+def remove_earlier(table: Path, stems: Iterable[str], suffixes: Sequence[str]) -> None:
+    """Delete, unless they are written anew, the files beside `table` that came with it.
+
+    Most meshes are known by anamode's banner. A format that has none must be no newer than the
+    table, which is written last.
+    """
+    for stem in file_names(stem.removeprefix("'") for stem in stems):
+        for path in filter(Path.is_file, (table.with_name(stem + end) for end in suffixes)):
+            if path.suffix in _WITH_BANNER:
+                with path.open("rb") as file:
+                    ours = _BANNER in file.read(_BANNER_WITHIN_BYTES)
+            else:
+                ours = path.stat().st_mtime_ns <= table.stat().st_mtime_ns
+            if ours:
+                remove(path)
+            else:
+                warn(f"{path} has the name of an earlier result, and has changed since.")

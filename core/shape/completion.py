@@ -1,0 +1,122 @@
+"""Estimating the vertices that a subject lacks, from those that it has.
+
+The estimate is the posterior mean of a Gaussian shape model, with the subject's pose left free.
+A population's gaps are filled by iterating that, with each subject's model made of the others
+(chained regression; compare Gunz et al. 2009).
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from anamode.core.arrays import Bools, Floats, Ints
+from anamode.core.mesh import centroid
+from anamode.core.shape.alignment import Similarity, align_population, motion_onto
+
+MIN_POINTS = 3
+# A model errs alike at nearby vertices, so a surface counts as this many independent points.
+INDEPENDENT_POINTS = 100
+_SAMPLED_POINTS = 1000
+# The others' model is made of at most this many subjects, the most complete.
+_DONORS = 100
+_ROUNDS, _POSE_STEPS = 10, 4
+_NOISE_SHARES = np.geomspace(1e-12, 1, 400)
+
+
+def completed(shape: Floats, observed: Bools, mean: Floats, modes: Floats, align: str) -> Floats:
+    """`shape` (V, 3) where it lies, filled in from a model's `mean` and `modes` (L, V, 3)."""
+    picks = _sample(observed)
+    scores, motion = _posterior(shape[picks], mean[picks], modes[:, picks], align)
+    estimate = motion.inverse()(mean + np.tensordot(scores, modes, 1))
+    return np.where(observed[:, None], shape, estimate)
+
+
+def fill_gaps(shapes: Floats, observed: Bools, names: Sequence[str], align: str) -> None:
+    """Replace, in place, the vertices of (N, V, 3) that are not `observed` (N, V)."""
+    order = np.lexsort([np.array(names), -observed.sum(axis=1)])
+    donors, partial = order[:_DONORS], np.asarray(~observed.all(axis=1))
+    mean = _available_mean(shapes, observed, order, align)
+    for index in donors[partial[donors]]:
+        shapes[index] = completed(shapes[index], observed[index], mean, 0 * mean[None], align)
+    for subjects in [donors] * _ROUNDS * int(partial[donors].any()) + [order]:
+        examples = shapes[donors]
+        if align != "none":
+            align_population(examples, scaling=align == "similarity")
+        for index in subjects[partial[subjects]]:
+            estimate = _from_others(
+                shapes[index], observed[index], examples, donors != index, align
+            )
+            shapes[index, ~observed[index]] = estimate[~observed[index]]
+
+
+def _available_mean(shapes: Floats, observed: Bools, order: Ints, align: str) -> Floats:
+    """The Procrustes mean, with each vertex averaged over the subjects that have it."""
+    mean, known = shapes[order[0]], observed[order[0]]
+    for _ in range(_POSE_STEPS):
+        total, count = np.zeros_like(mean), np.zeros(len(mean))
+        for shape, seen in zip(shapes, observed, strict=True):
+            if len(both := _sample(seen & known)) >= MIN_POINTS:
+                total[seen] += motion_onto(shape[both], mean[both], align)(shape[seen])
+                count += seen
+        mean, known = total / np.maximum(count, 1)[:, None], count > 0
+    return np.asarray(mean)
+
+
+def _from_others(
+    shape: Floats, observed: Bools, examples: Floats, others: Bools, align: str
+) -> Floats:
+    """The combination of the `others` among `examples` that is likeliest to be this subject."""
+    picks, count = _sample(observed), others.sum()
+    sample = examples[:, picks][others]
+    mean = sample.mean(axis=0)
+    scores, motion = _posterior(shape[picks], mean, (sample - mean) / np.sqrt(count), align)
+    weights = np.zeros(len(examples))
+    weights[others] = 1 / count + (scores - scores.mean()) / np.sqrt(count)
+    return motion.inverse()(np.tensordot(weights, examples, 1))
+
+
+def _sample(observed: Bools) -> Ints:
+    places = np.flatnonzero(observed)
+    return places[:: len(places) // _SAMPLED_POINTS + 1]
+
+
+def _posterior(
+    points: Floats, mean: Floats, modes: Floats, align: str
+) -> tuple[Floats, Similarity]:
+    """The likeliest scores (L,) for `points` (n, 3), and the motion that takes them to the model.
+
+    The noise is the same at every point, and its variance is the likeliest too.
+    """
+    pose = _pose_directions(mean, align)
+    basis = modes.reshape(len(modes), -1)
+    basis = basis - basis @ pose.T @ pose
+    variances, axes = np.linalg.eigh(basis @ basis.T)
+    kept = variances > 1e-12 * max(variances[-1], 1e-8 * np.var(mean, axis=0).sum())
+    variances, axes = variances[kept], axes[:, kept]
+    in_plane = np.tile(mean.any(axis=0), len(mean))
+    spare = round(in_plane.sum() - np.sum(pose[:, in_plane] ** 2)) - len(variances)
+
+    fitted = mean
+    for _ in range(_POSE_STEPS):
+        offset = (motion_onto(points, fitted, align)(points) - mean).ravel()
+        offset -= offset @ pose.T @ pose
+        along = axes.T @ (basis @ offset)
+        squares = along**2 / variances
+        noises = _NOISE_SHARES * (offset @ offset + variances.sum() + 1e-100)
+        totals = variances + noises[:, None]
+        deviance = np.sum(np.log(totals) + squares / totals, axis=1)
+        deviance += spare * np.log(noises) + max(offset @ offset - squares.sum(), 0) / noises
+        noise = noises[deviance.argmin()] * max(len(points) / INDEPENDENT_POINTS, 1)
+        scores = axes @ (along / (variances + noise))
+        fitted = mean + np.tensordot(scores, modes, 1)
+    return scores, motion_onto(points, fitted, align)
+
+
+def _pose_directions(points: Floats, align: str) -> Floats:
+    """(P, 3n), orthonormal: the small displacements of `points` (n, 3) that alignment undoes."""
+    if align == "none":
+        return np.empty((0, points.size))
+    centred = points - centroid(points)
+    fields = [np.broadcast_to(axis, points.shape) for axis in np.eye(3)]
+    fields += [np.cross(axis, centred) for axis in np.eye(3)] + [centred] * (align == "similarity")
+    return np.linalg.qr(np.reshape(fields, (len(fields), -1)).T)[0].T
