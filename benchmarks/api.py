@@ -12,13 +12,16 @@ from peers.plain import ward
 from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA, FactorAnalysis
 
-from anamode.core.io.population import read_population
-from anamode.core.io.volumes import read_volume
-from anamode.core.shape.clustering import hierarchy
-from anamode.core.shape.fitting import fit_pca, fit_pfa
-from anamode.core.shape.population import aligned
-from anamode.core.tissue.classification import classify_tissue
-from anamode.core.tissue.settings import Settings
+from anamode import (
+    Settings,
+    aligned,
+    classify_tissue,
+    fit_pca,
+    fit_pfa,
+    hierarchy,
+    read_population,
+    read_volume,
+)
 
 group = aligned(read_population(sorted(Path(sys.argv[1]).glob("*.ply"))))
 field, scan = fit_pca(group, 5).field(2), read_volume(Path(sys.argv[2]))

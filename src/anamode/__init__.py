@@ -1,3 +1,94 @@
-"""Interpretable shape models and spectral tissue classification."""
+"""Interpretable shape models and spectral tissue classification.
+
+Each name here is loaded when it is first used, so `import anamode` costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 __version__ = "0.1.0"
+
+# For type checkers and editors. `_EXPORTS` below says the same to Python, and a test holds the
+# two together.
+if TYPE_CHECKING:
+    from anamode.core.errors import AnamodeError as AnamodeError
+    from anamode.core.errors import AnamodeWarning as AnamodeWarning
+    from anamode.core.image.volume import Volume as Volume
+    from anamode.core.io.landmarks import read_landmarks as read_landmarks
+    from anamode.core.io.landmarks import read_specimens as read_specimens
+    from anamode.core.io.landmarks import write_landmarks as write_landmarks
+    from anamode.core.io.meshes import read_mesh as read_mesh
+    from anamode.core.io.meshes import read_meshes as read_meshes
+    from anamode.core.io.meshes import write_mesh as write_mesh
+    from anamode.core.io.meshes import write_meshes as write_meshes
+    from anamode.core.io.models import read_field as read_field
+    from anamode.core.io.models import read_model as read_model
+    from anamode.core.io.models import write_field as write_field
+    from anamode.core.io.models import write_model as write_model
+    from anamode.core.io.outputs import together as together
+    from anamode.core.io.population import read_population as read_population
+    from anamode.core.io.subjects import read_subjects as read_subjects
+    from anamode.core.io.volumes import read_volume as read_volume
+    from anamode.core.io.volumes import write_volume as write_volume
+    from anamode.core.io.volumes import write_volumes as write_volumes
+    from anamode.core.mesh import Mesh as Mesh
+    from anamode.core.mesh.isosurface import surface as surface
+    from anamode.core.resources import set_thread_count as set_thread_count
+    from anamode.core.shape.clustering import hierarchy as hierarchy
+    from anamode.core.shape.clustering.field import Field as Field
+    from anamode.core.shape.correspondence import correspond as correspond
+    from anamode.core.shape.fitting import fit_pca as fit_pca
+    from anamode.core.shape.fitting import fit_pfa as fit_pfa
+    from anamode.core.shape.landmarks import Landmarks as Landmarks
+    from anamode.core.shape.model import ShapeModel as ShapeModel
+    from anamode.core.shape.population import Aligned as Aligned
+    from anamode.core.shape.population import Population as Population
+    from anamode.core.shape.population import aligned as aligned
+    from anamode.core.shape.projection import project as project
+    from anamode.core.shape.statistics.evaluation import evaluate as evaluate
+    from anamode.core.shape.statistics.groups import compare_groups as compare_groups
+    from anamode.core.shape.statistics.regression import regress as regress
+    from anamode.core.tissue.classification import classify_tissue as classify_tissue
+    from anamode.core.tissue.overlap import tao as tao
+    from anamode.core.tissue.settings import Settings as Settings
+
+_EXPORTS = {
+    "errors": "AnamodeError AnamodeWarning",
+    "image.volume": "Volume",
+    "io.landmarks": "read_landmarks read_specimens write_landmarks",
+    "io.meshes": "read_mesh read_meshes write_mesh write_meshes",
+    "io.models": "read_field read_model write_field write_model",
+    "io.outputs": "together",
+    "io.population": "read_population",
+    "io.subjects": "read_subjects",
+    "io.volumes": "read_volume write_volume write_volumes",
+    "mesh": "Mesh",
+    "mesh.isosurface": "surface",
+    "resources": "set_thread_count",
+    "shape.clustering": "hierarchy",
+    "shape.clustering.field": "Field",
+    "shape.correspondence": "correspond",
+    "shape.fitting": "fit_pca fit_pfa",
+    "shape.landmarks": "Landmarks",
+    "shape.model": "ShapeModel",
+    "shape.population": "Aligned Population aligned",
+    "shape.projection": "project",
+    "shape.statistics.evaluation": "evaluate",
+    "shape.statistics.groups": "compare_groups",
+    "shape.statistics.regression": "regress",
+    "tissue.classification": "classify_tissue",
+    "tissue.overlap": "tao",
+    "tissue.settings": "Settings",
+}
+_MODULES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
+
+if not TYPE_CHECKING:  # so that a misspelt name is a type error
+    __all__ = sorted(_MODULES)
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'anamode' has no attribute {name!r}")
+        return getattr(import_module(f"anamode.core.{_MODULES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]
