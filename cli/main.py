@@ -17,6 +17,7 @@ SECTIONS = {
     "Shape": {
         "surface": "surface",
         "correspond": "correspond",
+        "align": "align",
         "fit-pca": "fit",
         "fit-pfa": "fit",
         "mode-field": "mode_field",
@@ -26,6 +27,7 @@ SECTIONS = {
         "synthesize": "synthesize",
         "evaluate": "evaluate",
         "compare-groups": "compare_groups",
+        "regress": "regress",
     },
     "Tissue": {
         "spectral-ss": "spectral",

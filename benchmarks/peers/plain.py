@@ -156,6 +156,28 @@ def compare_groups(out, *paths):
     np.savetxt(out, (greatest[:, None] >= statistic(second)).mean(axis=0))
 
 
+def regress(out, *paths):
+    """Two terms, with the residuals of the reduced model permuted for F and its map."""
+    rows, index = matrix(paths), np.arange(len(paths))
+    design = np.column_stack([index * 0 + 1, index * 7 % 31, index % 2])
+    random, maps = np.random.default_rng(0), []
+    for size in (2, 3):
+        reduced, fuller, whole = (np.linalg.qr(design[:, :n])[0] for n in (size - 1, size, 3))
+        residuals = rows - reduced @ (reduced.T @ rows)
+        total, overall, greatest = np.sum(residuals**2, axis=0), [], []
+        for order in [index, *(random.permutation(index) for _ in range(1999))]:
+            effect = (fuller[order, -1] @ residuals) ** 2
+            error = total - np.sum((whole[order].T @ residuals) ** 2, axis=0)
+            local = effect.reshape(-1, 3).sum(axis=1) / error.reshape(-1, 3).sum(axis=1)
+            if not overall:
+                observed = local
+            overall.append(effect.sum() / error.sum())
+            greatest.append(local.max())
+        print(np.mean(np.array(overall) >= overall[0]))
+        maps.append((np.array(greatest)[:, None] >= observed).mean(axis=0))
+    np.savetxt(out, np.transpose(maps))
+
+
 def tao(_, *paths):
     import SimpleITK
 

@@ -1,0 +1,167 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import binom
+from shapes import population, posed, reordered, smooth_field
+
+import anamode
+from anamode import AnamodeError, aligned, compare_groups, regress
+
+RANDOM = np.random.default_rng(0)
+SITE, SEX = np.array(list("pqr") * 10), np.array(list("ffmfm") * 6)
+AGE = RANDOM.uniform(20, 80, 30) + 10 * (SEX == "m")
+TABLE = {"age": AGE, "sex": SEX, "site": SITE}
+ONE, MALE, SITES = np.ones((30, 1)), (SEX == "m")[:, None], SITE[:, None] == ["q", "r"]
+
+
+def errors(rows, *columns):
+    design = np.hstack([ONE, *columns])
+    return rows - design @ np.linalg.lstsq(design, rows)[0]
+
+
+def test_the_table_is_that_of_nested_least_squares_fits_and_a_plain_permutation_loop():
+    together = aligned(population(30, vertices=30))
+    found = regress(together, TABLE, "sex * site + log(age)", 4999)
+    assert list(found.terms) == ["sex", "site", "log(age)", "sex:site"]
+    columns, rows = [MALE, SITES, np.log(AGE)[:, None], MALE * SITES], together.deviations
+
+    def sums(rows, place):
+        before, after, left = (
+            np.sum(errors(rows, *columns[:n]) ** 2) for n in (place, place + 1, 4)
+        )
+        return before - after, (before - after) / columns[place].shape[1] / (left / 23)
+
+    for place, term in enumerate(found.terms.values()):
+        ss, f = sums(rows, place)
+        assert (term.df, term.ss, term.f) == pytest.approx((columns[place].shape[1], ss, f))
+        assert term.r_squared == pytest.approx(ss / np.sum(rows**2))
+        left = errors(rows, *columns[:place])
+        null = [sums(rows - left + RANDOM.permutation(left), place)[1] for _ in range(600)]
+        assert term.p == pytest.approx(np.mean(np.array(null) >= f), abs=0.07)
+    assert found.residual_df == 23
+
+
+def test_a_map_has_pillais_trace_and_the_slopes_of_the_whole_model():
+    group = population(30)
+    found = regress(aligned(group, "none"), TABLE, "site + age + sex", 99).terms
+    design = np.hstack([ONE, SITES, AGE[:, None], MALE])
+    for vertex in range(0, 200, 40):
+        rows = group.shapes[:, vertex]
+        reduced, whole = errors(rows, design[:, 3:]), errors(rows, design)
+        pillai = 3 - np.trace(np.linalg.solve(reduced.T @ reduced, whole.T @ whole))
+        assert found["site"].pillai[vertex] == pytest.approx(pillai, rel=1e-4)
+        slopes = [slope[vertex] for term in found.values() for slope in term.slopes.values()]
+        np.testing.assert_allclose(slopes, np.linalg.lstsq(design, rows)[0][1:], atol=1e-9)
+
+
+def test_a_factors_field_runs_between_the_levels_that_differ_most():
+    group = population(30, modes=0)
+    planted = smooth_field(group.shapes[0], RANDOM)
+    group.shapes[:] += (SITES @ [-1, 2])[:, None, None] * planted
+    term = regress(aligned(group, "none"), TABLE, "site").terms["site"]
+    np.testing.assert_allclose(term.field.vectors, 3 * planted, atol=0.15)
+    assert term.p == 1 / 2000
+
+
+def test_two_groups_have_the_map_of_compare_groups():
+    together = aligned(posed(population(30)))
+    term = regress(together, TABLE, "sex + age").terms["sex"]
+    difference = compare_groups(together, TABLE, "sex", ["age"])
+    np.testing.assert_allclose(term.field.vectors, difference.field.vectors, atol=1e-10)
+    np.testing.assert_allclose(term.corrected_p, difference.corrected_p, atol=1e-3)
+
+
+def test_false_positives_hold_their_rate_beside_a_correlated_covariate():
+    """Shape follows age. Weight and site follow age too, and have no effect of their own."""
+    trials, rejected = 300, []
+    for seed in range(trials):
+        group, random = population(24, seed, vertices=30), np.random.default_rng([seed, 1])
+        age, *others = random.normal(size=(3, 24))
+        site = np.argsort(np.argsort(age + others[1])) // 8
+        group.shapes[:] += 0.5 * age[:, None, None] * smooth_field(group.shapes[0], random)
+        table = {"age": age, "weight": age + 0.7 * others[0], "site": site}
+        terms = regress(aligned(group), table, "age + weight + C(site)", 199, seed).terms
+        tests = [(t.p, t.p_type_2, t.corrected_p.min()) for t in list(terms.values())[1:]]
+        rejected.append(np.ravel(tests) <= 0.05)
+    low, high = binom.interval(0.999, trials, 0.05)
+    assert all(low <= count <= high for count in np.sum(rejected, axis=0))
+
+
+def test_pose_order_and_units_change_nothing():
+    group, order = population(30), RANDOM.permutation(30)
+    other = reordered(posed(replace(group, shapes=group.shapes * 1000)), order)
+    frame = pd.DataFrame(TABLE | {"age": AGE * 1e9 + 1e12}).iloc[order]
+    first, second = (
+        regress(aligned(g, "similarity"), table, "log(size) + age * site", 199).terms
+        for g, table in ((group, TABLE), (other, frame))
+    )
+    for name, term in first.items():
+        assert (term.f, term.p) == pytest.approx((second[name].f, second[name].p), rel=1e-4)
+        np.testing.assert_allclose(term.corrected_p, second[name].corrected_p, atol=0.011)
+
+
+@pytest.mark.parametrize(
+    ("formula", "degrees"),
+    [
+        ("shape ~ age + I(age^2)", [1, 1]),
+        ("poly(age, 3) + sqrt(size)", [3, 1]),
+        ("bs(age, df=4)", [4]),
+        ("factor(center) + `body mass` + log(body.mass)", [2, 1, 1]),
+        ("C(site, contr.sum) + np.log(age)", [2, 1]),
+        ("sex / site", [1, 4]),
+        ("(age + sex + site)^2", [1, 1, 2, 1, 2, 2]),
+        ("sex + family", [1, 4]),
+    ],
+)
+def test_formulas_read_as_in_r(formula, degrees):
+    table = TABLE | {"center": SITES @ [1, 2], "family": np.char.add(SEX, SITE)}
+    table |= {"body mass": RANDOM.random(30), "body.mass": RANDOM.random(30)}
+    found = regress(aligned(population(30, vertices=30)), table, formula, 19)
+    assert [term.df for term in found.terms.values()] == degrees
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        ("age +", "can't be used"),
+        ("lg(age)", "can't be used"),
+        ("", "needs a term"),
+        ("age - 1", "keep its intercept"),
+        ("age ~ sex", "response is always shape"),
+        ("age + age^2", r"write I\(age\*\*2\)"),
+        ("age + (1|site)", "Random effects"),
+        ("height", "no column named 'height'"),
+        ("log(age - 30)", "no finite value for s0"),
+        ("age + I(2 * age)", "determined by the terms before"),
+        ("same", "constant"),
+        ("C(age)", "too few"),
+        ("gap", "missing .* s003"),
+    ],
+)
+def test_a_formula_that_cannot_be_tested_is_refused(formula, message):
+    table = TABLE | {"same": ["a"] * 30, "gap": np.where(np.arange(30) == 3, np.nan, AGE)}
+    with pytest.raises(AnamodeError, match=message):
+        regress(aligned(population(30, vertices=30)), table, formula)
+
+
+def test_size_in_other_units_is_refused_even_when_alignment_removes_it():
+    group = population(30)
+    group.shapes[4] /= 2.54
+    with pytest.raises(AnamodeError, match=r"^s004: .*other units"):
+        regress(aligned(group, "similarity"), {}, "log(size)")
+
+
+def test_the_salamanders_give_the_independently_calculated_table(data):
+    jaws = anamode.read_population(data / "landmarks/plethodon.tps")
+    table = anamode.read_subjects(data / "landmarks/plethodon.csv", jaws)
+    together = aligned(jaws, "similarity")
+    terms = {
+        name: (term.r_squared, term.f)
+        for formula in ("species * site", "log(size)")
+        for name, term in regress(together, table, formula).terms.items()
+    }
+    expected = [(0.1486, 14.54), (0.3269, 32.00), (0.1568, 15.35), (0.0452, 1.80)]
+    np.testing.assert_allclose(list(terms.values()), expected, rtol=0.002)
+    np.testing.assert_allclose(anamode.fit_pca(together, 2).explained, [0.3674, 0.3102], rtol=0.005)
