@@ -17,9 +17,9 @@ MIN_POINTS = 3
 # A model errs alike at nearby vertices, so a surface counts as this many independent points.
 INDEPENDENT_POINTS = 100
 _SAMPLED_POINTS = 1000
-# The others' model is made of at most this many subjects, the most complete.
-_DONORS = 100
-_ROUNDS, _POSE_STEPS = 10, 4
+# Of this many subjects, the most complete, those that have this share of a gap are its examples.
+_DONORS, _LEAST_SHARE = 100, 0.5
+_ROUNDS, _POSE_STEPS = 4, 4
 _NOISE_SHARES = np.geomspace(1e-12, 1, 400)
 
 
@@ -35,7 +35,7 @@ def fill_gaps(shapes: Floats, observed: Bools, names: Sequence[str], align: str)
     """Replace, in place, the vertices of (N, V, 3) that are not `observed` (N, V)."""
     order = np.lexsort([np.array(names), -observed.sum(axis=1)])
     donors, partial = order[:_DONORS], np.asarray(~observed.all(axis=1))
-    mean = _available_mean(shapes, observed, order, align)
+    mean, seen_by_donors = _available_mean(shapes, observed, order, align), observed[donors]
     for index in donors[partial[donors]]:
         shapes[index] = completed(shapes[index], observed[index], mean, 0 * mean[None], align)
     for subjects in [donors] * _ROUNDS * int(partial[donors].any()) + [order]:
@@ -43,10 +43,11 @@ def fill_gaps(shapes: Floats, observed: Bools, names: Sequence[str], align: str)
         if align != "none":
             align_population(examples, scaling=align == "similarity")
         for index in subjects[partial[subjects]]:
-            estimate = _from_others(
-                shapes[index], observed[index], examples, donors != index, align
-            )
-            shapes[index, ~observed[index]] = estimate[~observed[index]]
+            # Subjects with the same gap would feed each other's estimates, which then diverge.
+            gap = ~observed[index]
+            shares = seen_by_donors[:, gap].mean(axis=1)
+            others = shares >= min(_LEAST_SHARE, shares.max())
+            shapes[index, gap] = _from_others(shapes[index], ~gap, examples, others, align)[gap]
 
 
 def _available_mean(shapes: Floats, observed: Bools, order: Ints, align: str) -> Floats:

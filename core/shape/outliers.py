@@ -11,8 +11,8 @@ from anamode.core.errors import AnamodeError, listed, warn
 MIN_SUBJECTS = 5
 UNUSUAL_SIZE_RATIO = 1.6
 # Sizes stand apart if they differ by this factor, and by this many standard deviations. The two
-# halves of an evenly sampled growth series differ by 3.5.
-APART_RATIO, APART_DEVIATIONS = 2.0, 5.0
+# halves of an evenly sampled growth series differ by under 3.5.
+APART_RATIO, APART_DEVIATIONS = 2.0, 4.0
 # Two large groups may be two species, unless one is in inches or in another metric unit.
 _LARGE_GROUP, _INCH, _INCH_MARGIN = 0.25, 2.54, 1.15
 # Newborn to adult is a factor of five; centimetres to millimetres is ten.

@@ -108,3 +108,9 @@ def test_real_femurs_keep_their_model_when_a_third_are_cut(data):
     whole, model = (fit_pca(aligned(g), 3) for g in (group, cut(group, [1, 0.7, 1] * 8)))
     np.testing.assert_allclose(model.variances[0], whole.variances[0], rtol=0.1)
     assert np.corrcoef(model.scores[:, 0], whole.scores[:, 0])[0, 1] > 0.98
+
+
+def test_estimates_do_not_feed_each_other_when_half_have_the_same_gap(data):
+    group = read_population(sorted((data / "shapes/spharm").glob("*.vtk")))
+    whole, model = (fit_pca(aligned(g), 3) for g in (group, cut(group, [1, 0.5] * 17)))
+    np.testing.assert_allclose(model.variances, whole.variances, rtol=0.15)
