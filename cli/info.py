@@ -12,7 +12,7 @@ from anamode.cli.summary import Answer, summary_text
 @click.command(cls=Command)
 @click.argument("path", metavar="FILE", type=options.InputFile())
 def info(path: Path) -> Answer:
-    """Describe a mesh, a volume or an NPZ.
+    """Describe a mesh, landmarks, a volume or an NPZ.
 
     The whole file is read and checked, so this also tells whether it is damaged.
 

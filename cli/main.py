@@ -35,7 +35,7 @@ SECTIONS = {
         "spectral-exact": "spectral",
         "tao": "tao",
     },
-    "Files": {"info": "info", "phantom": "phantom"},
+    "Files": {"show": "show", "info": "info", "phantom": "phantom"},
 }
 MODULES = {name: module for section in SECTIONS.values() for name, module in section.items()}
 

@@ -19,7 +19,30 @@ def describe(path: names.PathLike) -> dict[str, Any]:
     suffix = names.suffix(path)
     if suffix == ".npz":
         return _archive(path)
-    return _volume(path) if suffix in names.VOLUME_INPUTS else _mesh(path)
+    if suffix in names.VOLUME_INPUTS:
+        return _volume(path)
+    from anamode.core.io.landmarks import is_landmark_file
+
+    return _landmarks(path) if is_landmark_file(path) else _mesh(path)
+
+
+def _landmarks(path: Path) -> dict[str, Any]:
+    from anamode.core.io.landmarks import read_specimens
+
+    specimens = read_specimens(path)
+    points = np.concatenate([specimen.points[specimen.observed] for specimen in specimens])
+    counts = sorted({len(specimen.points) for specimen in specimens})
+    return {
+        "kind": "landmarks",
+        "specimens": len(specimens),
+        "landmarks": counts if counts[1:] else counts[0],
+        "missing": sum(np.count_nonzero(~specimen.observed) for specimen in specimens),
+        "dimensions": 2 + points[:, 2].any(),
+        "lower_corner": points.min(axis=0),
+        "upper_corner": points.max(axis=0),
+        "space": specimens[0].space or None,
+        "labels": specimens[0].labels,
+    }
 
 
 def _mesh(path: Path) -> dict[str, Any]:

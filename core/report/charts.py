@@ -8,20 +8,21 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 
-# Okabe and Ito's colours, which readers with any colour vision can tell apart.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+from anamode.core.report.colours import CATEGORIES
+
+COLOURS = CATEGORIES
 MARKERS = "os^Dv<>P"
 DPI = 200
 
 
 @contextmanager
-def style() -> Iterator[None]:
+def style(font_size: int = 9) -> Iterator[None]:
     """Draw inside this, so that a user's matplotlibrc changes nothing and names stay text."""
     with matplotlib.rc_context():
         matplotlib.rcdefaults()
         matplotlib.rcParams.update(
             {
-                "font.size": 9,
+                "font.size": font_size,
                 "axes.titlesize": 10,
                 "axes.spines.top": False,
                 "axes.spines.right": False,

@@ -41,8 +41,8 @@ _FIGURES = {
     "gamma": "Clusters against γ, the price of a cluster. A lower curve is a plainer mode.",
     "spread": "Mean spread at equal numbers of clusters. Lower is more homogeneous.",
     "magnitude": (
-        "Each mode's deformation field from −3 to +3 standard deviations, on the front and back "
-        "of the mean surface. Each stroke leaves its dot in the field's direction."
+        "Each mode's deformation field from −3 to +3 standard deviations, on the mean surface. "
+        "Arrows show its direction."
     ),
     "clusters": "Each mode's clusters, in arbitrary colours. Grey moves too little to be assigned.",
 }

@@ -1,94 +1,79 @@
 """Each mode of each model on the mean surface: the shape paper's figures 1 and 3."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
-import numpy as np
-from matplotlib import colormaps
-from matplotlib.cm import ScalarMappable
-from matplotlib.figure import Figure
+from PIL import Image
 
-from anamode.core.arrays import Array
 from anamode.core.mesh import lengths
-from anamode.core.report import charts
-from anamode.core.report.rendering import View, finished
+from anamode.core.report.canvas import Canvas
+from anamode.core.report.colours import RISING, Scale
+from anamode.core.report.rendering import View, cameras
+from anamode.core.report.scenes import Scene
+from anamode.core.report.tiles import fitted, tile
 from anamode.core.shape.alignment import superimpose
 from anamode.core.shape.clustering.study import ModelStudy, ModeStudy
 
-_TILE_PIXELS = 620
-_STROKE_PIXELS = 17
-_MAGNITUDE_COLOURS = "YlOrRd"
-_GREY = (0.8, 0.8, 0.8)
-# Margins in pixels: for the modes' names, the models' names, each tile's note, the colour bar.
-_LEFT, _TOP, _NOTE, _BAR = 70, 60, 44, 130
-_GUTTER = 40
+_LENGTH = Scale("Length, over the longest", 0, 1, RISING)
+_INCHES_PER_MODEL = 3.5
 
 
 def magnitude_picture(studies: Mapping[str, ModelStudy]) -> bytes:
-    """The paper's figure 1: colour for the vectors' length, strokes for their direction."""
-    surface = next(iter(studies.values())).model.mean
+    """The paper's figure 1: colour for the vectors' length, arrows for their direction."""
 
-    def draw(mode: ModeStudy, view: View) -> tuple[Array, str]:
-        field = mode.field
-        longest = lengths(field.vectors).max()
-        vectors = field.vectors[field.faces].mean(axis=1) / longest
-        picture = view.painted(colormaps[_MAGNITUDE_COLOURS](lengths(vectors))[:, :3])
-        vectors = vectors @ superimpose(field.points, surface).rotation
-        # The square root keeps short vectors visible.
-        strokes = vectors * ((mode.shown.labels > 0) / np.sqrt(lengths(vectors) + 1e-12))[:, None]
-        view.add_strokes(picture, strokes, _STROKE_PIXELS)
-        return finished(picture), f"longest vector {longest:.3g}"
+    def dressed(mode: ModeStudy, scene: Scene) -> Scene:
+        length = lengths(mode.field.vectors)
+        vectors = mode.field.vectors @ superimpose(mode.field.points, scene.points).rotation
+        scene = replace(scene, values=length / length.max(), scale=_LENGTH, vectors=vectors)
+        return scene.noted(f"longest vector {length.max():.3g}")
 
-    return _grid(studies, draw, bar=True)
+    return _grid(studies, dressed, "Deformation fields", _LENGTH)
 
 
 def cluster_picture(studies: Mapping[str, ModelStudy]) -> bytes:
     """The paper's figure 3: a colour for each cluster, and grey where there is none."""
-    palette = np.vstack([colormaps[name](range(20))[:, :3] for name in ("tab20", "tab20b")])
-    palette = palette[np.ptp(palette, axis=1) > 0]
 
-    def draw(mode: ModeStudy, view: View) -> tuple[Array, str]:
-        labels, count = mode.shown.labels, len(mode.shown.areas)
-        colours = np.vstack([_GREY, palette[np.arange(count) % len(palette)]])[labels]
-        note = f"{count} clusters, spread {mode.shown.mean_spread:.2f} rad"
-        return finished(view.painted(colours, labels)), note
+    def dressed(mode: ModeStudy, scene: Scene) -> Scene:
+        note = f"{len(mode.shown.areas)} clusters, spread {mode.shown.mean_spread:.2f} rad"
+        return replace(scene, clusters=mode.shown.labels, note=note)
 
-    return _grid(studies, draw)
+    return _grid(studies, dressed, "Clusters")
 
 
 def _grid(
     studies: Mapping[str, ModelStudy],
-    draw: Callable[[ModeStudy, View], tuple[Array, str]],
-    bar: bool = False,
+    dressed: Callable[[ModeStudy, Scene], Scene],
+    title: str,
+    scale: Scale | None = None,
 ) -> bytes:
-    """A row for each mode and a column for each model, all on the first model's mean."""
+    """Rows for each mode and a column for each model, all on the first model's mean."""
     surface = next(iter(studies.values())).model.mean
-    views, columns = {}, []
-    for found in studies.values():  # models of one population differ at most in their faces' order
-        if (key := found.model.faces.tobytes()) not in views:
-            views[key] = View.of(surface, found.model.faces, _TILE_PIXELS)
-        columns.append([draw(mode, views[key]) for mode in found.modes])
-    tall, wide = columns[0][0][0].shape[:2]
-    width = _LEFT + (wide + _GUTTER) * len(columns)
-    height = _TOP + (tall + _NOTE) * len(columns[0]) + _BAR * bar
-    with charts.style():
-        figure = Figure(figsize=(width / charts.DPI, height / charts.DPI), dpi=charts.DPI)
-
-        def write(x: float, y: float, text: str, size: int, rotation: int = 0) -> None:
-            figure.text(
-                x / width, y / height, text, size=size, rotation=rotation, ha="center", va="center"
-            )
-
-        for column, (name, tiles) in enumerate(zip(studies, columns, strict=True)):
-            left = _LEFT + (wide + _GUTTER) * column
-            write(left + wide / 2, height - _TOP / 2, name, 11)
-            for row, (pixels, note) in enumerate(tiles):
-                bottom = height - _TOP - (tall + _NOTE) * row - tall
-                figure.figimage(pixels, left, bottom, zorder=-1)
-                write(left + wide / 2, bottom - _NOTE / 4, note, 7)
-                if column == 0:
-                    write(_LEFT / 2, bottom + tall / 2, f"Mode {row + 1}", 10, rotation=90)
-        if bar:
-            axes = figure.add_axes((0.55 - 250 / width, 90 / height, 500 / width, 20 / height))
-            scale = ScalarMappable(cmap=_MAGNITUDE_COLOURS)
-            figure.colorbar(scale, axes, orientation="horizontal", label="Length, over the longest")
-        return charts.encoded(figure)
+    canvas = Canvas(inches=_INCHES_PER_MODEL * max(len(studies), 2))
+    sides = cameras(surface)
+    # A long bone from the front and the back; anything else from every side.
+    sides, across = (sides[::2], 1) if len(sides) == 4 else (sides, min(len(sides), 3))
+    sides = fitted(
+        [s for n in range(0, len(sides), across) for s in sides[n : n + across] * len(studies)],
+        across * len(studies),
+        canvas,
+        2,
+    )
+    canvas.heading(title, scale=scale)
+    views: dict[tuple[int, int], View] = {}
+    for number, modes in enumerate(
+        zip(*(found.modes for found in studies.values()), strict=True), 1
+    ):
+        scenes = [dressed(mode, Scene(surface, mode.field.faces)) for mode in modes]
+        captions = [
+            f"{name}, mode {number}: {s.note}" for name, s in zip(studies, scenes, strict=True)
+        ]
+        row: list[Image.Image] = []
+        for place, camera in enumerate(sides):
+            scene = scenes[place // across % len(scenes)]
+            if (key := (place, hash(scene.faces.tobytes()))) not in views:
+                views[key] = View.of(surface, scene.faces, camera)
+            row.append(tile(scene, camera, canvas.point, views[key]))
+            if len(row) == across * len(scenes):
+                canvas.row(row, captions if place == len(sides) - 1 else ())
+                row = []
+    return canvas.png()

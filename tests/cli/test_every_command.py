@@ -66,7 +66,9 @@ def layering_faults(package, source):
                     yield name
         if isinstance(node, ast.Call):
             called = ast.unparse(node.func).rpartition(".")[2]
-            in_memory = package == "report" and called == "save"
+            in_memory = package == "report" and (
+                called == "save" or "BytesIO(" in ast.unparse(node)
+            )
             touches_files = called in FILE_CALLS and package not in ("io", "") and not in_memory
             if touches_files or called in ("print", "exit", "fork", "register_at_fork"):
                 yield called

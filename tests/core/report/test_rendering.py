@@ -1,32 +1,54 @@
 import numpy as np
 import pytest
 from scipy.spatial import ConvexHull
+from scipy.spatial.transform import Rotation
 from shapes import egg
 
 from anamode.core.mesh import area_vectors
-from anamode.core.report.rendering import View, finished
+from anamode.core.report.rendering import Camera, View, cameras
 
 
-@pytest.mark.parametrize("stretch", [0.6, 3])
-def test_each_view_shows_the_side_that_faces_it_and_is_not_mirrored(stretch):
-    points, _ = egg()
-    points = points[ConvexHull(points).vertices] * [stretch, 1, 1]
-    hull = ConvexHull(points)
-    view = View.of(points, hull.simplices, 300)
-    for side, turn in enumerate(view.turns):
-        seen = view.triangles[(view.sides == side) & (view.triangles >= 0)]
-        assert np.mean(hull.equations[seen, :3] @ turn[:, 2] > 0) > 0.98
-        assert np.linalg.det(turn) == pytest.approx(-1)  # pixel rows run downwards
-    areas = np.abs(area_vectors(points, hull.simplices) @ view.turns[0][:, 2])
-    pixels = np.bincount(view.triangles[view.triangles >= 0], minlength=len(areas))
-    assert np.corrcoef(areas, pixels)[0, 1] > 0.95
+def hull(stretch):
+    points = egg()[0]
+    points = points[ConvexHull(points).vertices]
+    points = points / np.ptp(points, axis=0) * stretch
+    points = points @ Rotation.random(random_state=1).as_matrix()
+    return points, ConvexHull(points)
 
 
-def test_a_painted_surface_has_its_colour_on_white():
-    points, faces = egg()
-    pixels = finished(View.of(points, faces, 200).painted(np.tile([1.0, 0, 0], (len(faces), 1))))
-    assert pixels.shape[1] == 200
-    assert tuple(pixels[0, 0]) == (255, 255, 255)
-    red, green, blue = pixels[len(pixels) // 2, 50]
-    assert red > 100
-    assert green == blue == 0
+@pytest.mark.parametrize(("stretch", "count"), [((1.4, 1.2, 1), 6), ((6, 1.2, 1), 4)])
+def test_the_views_show_the_near_side_unmirrored_and_between_them_all_sides(stretch, count):
+    points, outer = hull(stretch)
+    views, seen = cameras(points), set()
+    assert len(views) == count
+    for camera in views:
+        camera = Camera(camera.turn, camera.middle, camera.extent, 200)
+        view = View.of(points, outer.simplices, camera)
+        assert (outer.equations[view.triangles, :3] @ camera.turn[:, 2] > 0).mean() > 0.999
+        assert np.linalg.det(camera.turn) == pytest.approx(-1)  # pixel rows run downwards
+        outline = np.abs(area_vectors(points, outer.simplices) @ camera.turn[:, 2]).sum() / 2
+        assert len(view.pixels) == pytest.approx(outline * 200**2, rel=0.005)  # no gaps
+        seen |= set(view.triangles)
+    assert len(seen) > 0.98 * len(outer.simplices)
+
+
+def test_values_are_blended_to_the_pixels_centres():
+    points, outer = hull((1.4, 1.2, 1))
+    camera = cameras(points)[2]
+    camera = Camera(camera.turn, camera.middle, camera.extent, 100)
+    view, places = View.of(points, outer.simplices, camera), camera.pixels(points)
+    rows, columns = np.divmod(view.pixels, camera.size[0])
+    np.testing.assert_allclose(view.blended(places[:, 0]), columns + 0.5, atol=0.02)
+    np.testing.assert_allclose(view.blended(places[:, 1]), rows + 0.5, atol=0.02)
+
+
+def test_of_two_triangles_that_cross_each_pixel_has_the_nearer():
+    points = np.array([[0, 0, -1], [8, 0, 1], [0, 8, -1], [0, 0, 0], [8, 0, 0], [0, 8, 0.0]])
+    camera = Camera(np.eye(3), np.array([4.0, 4, 0]), np.array([8.0, 8]), 10)
+    view = View.of(points, np.arange(6).reshape(2, 3), camera)
+    assert np.array_equal(view.triangles == 0, view.pixels % 80 >= 40)
+
+
+def test_flat_landmarks_are_seen_as_they_were_digitised():
+    (camera,) = cameras(np.array([[0, 0, 0], [1, 5, 0], [2, 0, 0.0]]))
+    assert np.array_equal(camera.turn, np.diag([1, -1, 1]))

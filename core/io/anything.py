@@ -1,0 +1,107 @@
+"""Reading files of any kind that anamode writes, each as the object that it holds."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from anamode.core.errors import AnamodeError
+from anamode.core.image.volume import Volume
+from anamode.core.io import names
+from anamode.core.io.archives import read_archive
+from anamode.core.io.landmarks import is_landmark_file, read_specimens
+from anamode.core.io.meshes import read_meshes
+from anamode.core.io.models import read_model
+from anamode.core.io.reading import reading
+from anamode.core.mesh import Mesh
+from anamode.core.shape.landmarks import Landmarks
+from anamode.core.shape.model import ShapeModel
+
+Content = ShapeModel | Mesh | Landmarks | Volume | dict[str, list[float]]
+
+
+def read_anything(files: Sequence[names.PathLike]) -> dict[str, Content]:
+    """Each file's content under its subject's name, and each specimen of a file of several.
+
+    A field or clusters come as a mesh with their data, and a table of scores as rows by subject.
+    """
+    paths = list(map(Path, files))
+    others = {path: _read_other(path) for path in paths}
+    meshes, faces = read_meshes([path for path in paths if not others[path]], raw=True), None
+    found: list[tuple[str, Content]] = []
+    marked = {path for path in paths if others[path] and isinstance(others[path][0], Landmarks)}
+    for path, name in zip(paths, _names(paths, marked), strict=True):
+        if not (contents := others[path]):
+            mesh = next(meshes)
+            if faces is None or not np.array_equal(faces, mesh.faces):
+                faces = mesh.faces
+            contents = [replace(mesh, faces=faces)]  # a cohort's faces are held once
+        if len(contents) == 1:
+            found.append((name, contents[0]))
+        else:
+            found += [(each.name, each) for each in contents if isinstance(each, Landmarks)]
+    name, count = Counter(name for name, _ in found).most_common(1)[0]
+    if count > 1:
+        raise AnamodeError(f"{count} specimens are named '{name}'. Give each a name of its own.")
+    return dict(found)
+
+
+def _names(paths: list[Path], marked: set[Path]) -> list[str]:
+    """Landmark files are named apart from the rest, so that they pair with meshes in any folder."""
+    groups = [[path for path in paths if (path in marked) == kind] for kind in (False, True)]
+    plain, marks = (dict(zip(group, names.subject_names(group), strict=True)) for group in groups)
+    suffix = "" if {*plain.values()}.isdisjoint(marks.values()) else ".mrk.json"
+    return [plain[path] if path in plain else marks[path] + suffix for path in paths]
+
+
+def _read_other(path: Path) -> list[Content]:
+    """Nothing, if it is a mesh."""
+    suffix = names.suffix(path)
+    if suffix == ".npz":
+        return [_archived(path)]
+    if suffix in names.VOLUME_INPUTS:
+        from anamode.core.io.volumes import read_volume
+
+        return [read_volume(path)]
+    if suffix == ".csv" and (scores := _scores(path)):
+        return [scores]
+    return [*read_specimens(path)] if is_landmark_file(path) else []
+
+
+def _archived(path: Path) -> Content:
+    arrays = read_archive(path, "model", "field", "clusters")
+    if arrays["kind"] == "model":
+        return read_model(path)
+    points, faces = arrays["points"].astype(float), arrays["faces"].astype(np.int64)
+    own = {
+        name: a
+        for name, a in arrays.items()
+        if name not in ("points", "faces", "labels", "directions")
+    }
+    at_points = {name: array for name, array in own.items() if array.shape[:1] == points.shape[:1]}
+    at_faces = {"labels": arrays["labels"]} if arrays["kind"] == "clusters" else {}
+    return Mesh(points, faces, str(arrays.get("space", "")), False, at_points, at_faces)
+
+
+def _scores(path: Path) -> dict[str, list[float]]:
+    """From a table as `project` writes it; empty for any other. Failed subjects have none."""
+    with (
+        reading(path, "a table of scores"),
+        path.open(encoding="utf-8-sig", errors="surrogateescape", newline="") as file,
+    ):
+        table = csv.DictReader(file)
+        modes = [title for title in table.fieldnames or () if re.fullmatch(r"mode_\d+", title)]
+        if not modes or "subject" not in (table.fieldnames or ()):
+            return {}
+        scores = {
+            row["subject"].removeprefix("'"): [float(row[n]) for n in modes]
+            for row in table
+            if row[modes[0]]
+        }
+        if not scores or not np.isfinite(list(scores.values())).all():
+            raise AnamodeError("it has no scores, or some that are not finite.")
+        return scores

@@ -1,0 +1,208 @@
+"""Many subjects at once: a contact sheet of meshes, or landmarks round their mean."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from anamode.core.arrays import Bools, Floats
+from anamode.core.errors import AnamodeError
+from anamode.core.mesh import Mesh, centroid, lengths, vertex_normals
+from anamode.core.report import colours
+from anamode.core.report.canvas import Canvas, number_text
+from anamode.core.report.rendering import View, cameras
+from anamode.core.report.scenes import Scene, mesh_scene
+from anamode.core.report.tiles import fitted, tile
+from anamode.core.shape.alignment import principal_axes, superimpose
+from anamode.core.shape.landmarks import Landmarks
+
+MOST_SUBJECTS = 48
+# A subject is marked if it slips this many times as far as the median one.
+UNUSUAL_SLIP = 2.0
+_SCALE_END = 4.0  # times the median slip
+_BANDS = 6
+_ROUNDS = 2
+_NO_FACES = np.empty((0, 3), np.int64)
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A few scenes of one surface for each subject, titled with its caption."""
+
+    title: str
+    note: str
+    subjects: list[list[Scene]]
+    unusual: list[bool]
+    aligned: bool
+
+
+def superimposed(shapes: Floats, observed: Bools) -> Floats:
+    """Give (N, V, 3) one pose and size, in place, by their `observed` (N, V); returns the mean.
+
+    Unlike `aligned`, it refuses nobody: the point of a picture is to see who is wrong.
+    """
+    mean = shapes[observed.sum(axis=1).argmax()].copy()
+    known = observed[observed.sum(axis=1).argmax()]
+    for _ in range(_ROUNDS):
+        for shape, own in zip(shapes, observed & known, strict=True):
+            if np.count_nonzero(own) > 1 and np.ptp(shape[own], axis=0).any():
+                shape[:] = superimpose(shape[own], mean[own], scaling=True)(shape)
+        known = observed.any(axis=0)
+        weights = (observed | ~known) / (observed | ~known).sum(axis=0)
+        mean = np.einsum("nv,nvi->vi", weights, np.nan_to_num(shapes))
+    return np.asarray(mean)
+
+
+def landmark_scene(specimens: Mapping[str, Landmarks], colouring: colours.Colouring) -> Scene:
+    """One specimen as it lies, or several at one pose and size round their mean."""
+    (name, first), *others = specimens.items()
+    if not others:
+        known = first.observed
+        labels = np.array(first.labels or [str(n) for n in range(1, len(known) + 1)])[known]
+        note = f"{known.sum()} landmarks." + f" {(~known).sum()} more are missing." * (
+            not known.all()
+        )
+        return Scene(first.points[known], _NO_FACES, name, note, labels=tuple(labels.tolist()))
+    for other, marks in others:
+        if len(marks.points) != len(first.points):
+            raise AnamodeError(
+                f"{name} has {len(first.points)} landmarks, and {other} has {len(marks.points)}, "
+                "so they can't be superimposed."
+            )
+    shapes = np.array([marks.points for marks in specimens.values()], float)
+    observed = np.isfinite(shapes[..., 0])
+    mean, known = superimposed(shapes, observed), observed.any(axis=0)
+    distances = np.nanmean(lengths(shapes - mean) ** 2, axis=1)
+    farthest = ", ".join(list(specimens)[n] for n in np.argsort(-distances, kind="stable")[:3])
+    note = f"At one pose and size, round their mean in black. Farthest from it: {farthest}."
+    labels = np.array(first.labels or [str(n) for n in range(1, len(known) + 1)])[known]
+    scene = Scene(mean[known], _NO_FACES, f"{len(shapes)} specimens", note, scale=colouring.scale)
+    return replace(
+        scene,
+        labels=tuple(labels.tolist()),
+        cloud=shapes[:, known],
+        specimens=tuple(specimens),
+        colouring=colouring,
+    )
+
+
+def contact_sheet(meshes: Mapping[str, Mesh], array: str | None = None) -> Sheet:
+    """Meshes in correspondence get one pattern and a map of their slip; others are only drawn."""
+    if not meshes:
+        raise AnamodeError("there are no meshes to draw.")
+    first = next(iter(meshes.values()))
+    alike = (
+        m.faces is first.faces or np.array_equal(m.faces, first.faces) for m in meshes.values()
+    )
+    one_count = len({len(mesh.points) for mesh in meshes.values()}) == 1
+    carries_results = array is not None or "sd" in first.point_data
+    if one_count and all(alike) and not carries_results:
+        return _corresponded(meshes)
+    scenes = [mesh_scene(meshes[name], name, array) for name in list(meshes)[:MOST_SUBJECTS]]
+    return plain_sheet(scenes, len(meshes))
+
+
+def plain_sheet(scenes: Sequence[Scene], count: int) -> Sheet:
+    """On one colour scale. Scenes with the same landmarks are posed by them."""
+    scales = [scene.scale for scene in scenes if scene.scale]
+    scale = max(scales, key=lambda each: (each.low < 0, each.high), default=None)
+    scenes = [replace(scene, scale=scene.scale and scale) for scene in scenes]
+    posed = [_posed_like(scene, scenes[0]) for scene in scenes]
+    subjects = [[scene] for scene in posed if scene]
+    note = "All are at one pose and size, by their landmarks."
+    if not (aligned := len(subjects) == len(scenes)):
+        subjects, note = [[s] for s in scenes], "Each is seen along its own axes, at its own scale."
+    note = " ".join([note, *dict.fromkeys(s.note for s in scenes if s.note)])
+    return Sheet(
+        f"{count} meshes",
+        note + _first_only(count, "first"),
+        subjects,
+        [False] * len(scenes),
+        aligned,
+    )
+
+
+def _posed_like(scene: Scene, first: Scene) -> Scene | None:
+    own, theirs = scene.marks, first.marks
+    if not (own and theirs and len(own.points) == len(theirs.points)):
+        return None
+    if np.count_nonzero(both := own.observed & theirs.observed) < 3:
+        return None
+    move = superimpose(own.points[both], theirs.points[both], scaling=True)
+    return replace(scene, points=move(scene.points), marks=replace(own, points=move(own.points)))
+
+
+def _corresponded(meshes: Mapping[str, Mesh]) -> Sheet:
+    names, faces = list(meshes), next(iter(meshes.values())).faces
+    shapes = np.array([m.points * (-1 if m.mirrored else 1, 1, 1) for m in meshes.values()])
+    everywhere = np.ones(shapes.shape[1])
+    observed = np.array(
+        [m.point_data.get("observed", everywhere).ravel() > 0 for m in meshes.values()]
+    )
+    mean = superimposed(shapes, observed)
+    centred = mean - centroid(mean)
+    along = centred @ principal_axes(centred)
+    normals, length = vertex_normals(mean, faces), np.ptp(along[:, 0]) or 1.0
+
+    def slip(index: int) -> Floats:
+        moves = shapes[index] - mean
+        return 100 / length * lengths(moves - normals * (moves * normals).sum(axis=1)[:, None])
+
+    slips = np.array(
+        [np.sqrt((slip(n)[own] ** 2).sum() / max(own.sum(), 1)) for n, own in enumerate(observed)]
+    )
+    usual = max(float(np.median(slips)), 0.01)
+    scale = colours.Scale("Slip, % of the length", 0, _SCALE_END * usual, colours.RISING)
+    pattern, subjects = _pattern(along), []
+    order = np.argsort(-slips, kind="stable")[:MOST_SUBJECTS]
+    for index in order:
+        caption = names[index] + " (mirrored)" * meshes[names[index]].mirrored
+        caption += f": {slips[index]:.1f}%"
+        scene = Scene(shapes[index].copy(), faces, caption, observed=observed[index])
+        subjects.append(
+            [replace(scene, colours=pattern), replace(scene, values=slip(index), scale=scale)]
+        )
+    note = (
+        "Each subject is at one pose and size. One pattern is fixed to the vertices, so it should "
+        "lie on the same anatomy in all. Slip is how far the vertices lie from the mean's along "
+        f"the surface; its RMS follows each name, in red if over {UNUSUAL_SLIP:g} times the median "
+        f"of {number_text(usual)}%."
+    )
+    note += " Slate blue was not observed." * (not observed.all()) + _first_only(
+        len(names), "worst"
+    )
+    unusual = (slips[order] > UNUSUAL_SLIP * usual).tolist()
+    return Sheet(f"{len(names)} corresponded meshes", note, subjects, unusual, aligned=True)
+
+
+def _first_only(count: int, which: str) -> str:
+    return f" The {which} {MOST_SUBJECTS} are shown." * (count > MOST_SUBJECTS)
+
+
+def _pattern(along: Floats) -> Floats:
+    """(V, 3): hue goes round the long axis, which shows a twist; squares show a slip."""
+    x, y, z = (along / np.maximum(along.std(axis=0), 1e-30)).T
+    angles = np.arctan2(z, y)
+    squares = np.sin(2 * np.pi * _BANDS * (x - x.min()) / (np.ptp(x) or 1)) * np.sin(3 * angles)
+    darkness = 0.85 + 0.15 * np.clip(5 * squares, -1, 1)
+    return np.asarray(colours.wheel(angles / (2 * np.pi)) * darkness[:, None])
+
+
+def draw_sheet(canvas: Canvas, sheet: Sheet) -> None:
+    firsts = [scenes[0] for scenes in sheet.subjects]
+    canvas.heading(sheet.title, sheet.note, sheet.subjects[0][-1].scale)
+    count = 2 // len(sheet.subjects[0])  # a subject has two tiles: two scenes, or two views
+    if sheet.aligned:
+        reach = [part for scene in firsts for part in (scene.points, *scene.reach)]
+        views = [cameras(firsts[-1].points, *reach)[:count]] * len(firsts)
+    else:
+        views = [cameras(scene.points, *scene.reach)[:count] for scene in firsts]
+    wide, tall = views[0][0].extent
+    across = min(2 if wide > 2.6 * tall or firsts[0].marks else 3, len(firsts))
+    for start in range(0, len(firsts), across):
+        tiles, part = [], slice(start, start + across)
+        for scenes, own in zip(sheet.subjects[part], views[part], strict=True):
+            for camera in fitted(own * len(scenes) * across, 2 * across, canvas, 2)[: len(own)]:
+                view = View.of(scenes[0].points, scenes[0].faces, camera)
+                tiles += [tile(scene, camera, canvas.point, view) for scene in scenes]
+        canvas.row(tiles, [scene.title for scene in firsts[part]], sheet.unusual[part])

@@ -1,0 +1,108 @@
+"""Colours, as (..., 3) from 0 to 255. Readers with any colour vision can tell the scales' ends."""
+
+import colorsys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from anamode.core.arrays import Floats
+from anamode.core.errors import AnamodeError
+
+# Okabe and Ito's, for categories.
+CATEGORIES = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+# From ColorBrewer's RdBu and YlOrRd.
+SIGNED = ("#2166ac", "#67a9cf", "#d1e5f0", "#f7f7f7", "#fddbc7", "#ef8a62", "#b2182b")
+RISING = ("#ffffcc", "#fed976", "#feb24c", "#fd8d3c", "#f03b20", "#bd0026")
+_VIRIDIS = ("#440154", "#3b528b", "#21918c", "#5ec962", "#fde725")
+ALERT = "#b2182b"
+BONE, INK = "#efe6d2", "#191919"
+UNASSIGNED, GREYED, UNOBSERVED = "#d9d9d9", "#9c9c9c", "#5d6680"
+MOST_CATEGORIES = 30
+_FEW_NUMBERS = 4
+
+
+def rgb(*codes: str) -> Floats:
+    """(n, 3) from codes such as "#0072B2"."""
+    return np.array([list(bytes.fromhex(code[1:])) for code in codes], np.float32)
+
+
+@dataclass(frozen=True)
+class Scale:
+    """`colours` spread evenly from `low` to `high`."""
+
+    label: str
+    low: float
+    high: float
+    colours: tuple[str, ...]
+
+    @classmethod
+    def of(cls, label: str, values: Floats) -> "Scale":
+        """It starts at zero, or has zero in its middle."""
+        finite = values[np.isfinite(values)]
+        high = float(np.abs(finite).max(initial=0)) or 1.0
+        return (
+            cls(label, -high, high, SIGNED) if (finite < 0).any() else cls(label, 0, high, RISING)
+        )
+
+    def __call__(self, values: Floats) -> Floats:
+        stops, anchors = np.linspace(0, 255, len(self.colours)), rgb(*self.colours)
+        table = np.stack([np.interp(range(256), stops, part) for part in anchors.T], axis=1)
+        steps = np.nan_to_num((values - self.low) * (255 / (self.high - self.low))).clip(0, 255)
+        return np.asarray(table.astype(np.float32).take(steps.astype(np.uint8), axis=0))
+
+
+def cluster_colours(count: int) -> Floats:
+    """(count + 1, 3): grey for 0, then hues a golden angle apart."""
+    colours = [
+        colorsys.hsv_to_rgb(
+            (0.58 + 0.618034 * n) % 1, (0.7, 0.4, 0.55)[n % 3], (0.9, 1, 0.75)[n % 3]
+        )
+        for n in range(count)
+    ]
+    return np.vstack([rgb(UNASSIGNED), 255 * np.reshape(colours, (-1, 3))]).astype(np.float32)
+
+
+def wheel(turns: Floats) -> Floats:
+    """(n, 3): a hue for each fraction of a turn."""
+    return np.asarray(170 + 80 * np.cos(2 * np.pi * (turns[:, None] - [0, 1 / 3, 2 / 3])))
+
+
+def codes(colours: Floats) -> tuple[str, ...]:
+    """The inverse of `rgb`."""
+    return tuple(f"#{bytes(colour).hex()}" for colour in colours.astype(np.uint8))
+
+
+@dataclass(frozen=True)
+class Colouring:
+    """A colour for each subject, by a column: the members of its `groups`, or on a `scale`."""
+
+    title: str
+    colours: tuple[str, ...]
+    groups: dict[str, list[int]]
+    scale: Scale | None = None
+
+    @classmethod
+    def of(cls, title: str, values: Sequence[Any]) -> "Colouring":
+        """Numbers that take only a few values are categories."""
+        levels = sorted(set(values))
+        if len(levels) > _FEW_NUMBERS and not isinstance(levels[0], str):
+            scale = Scale(title, float(levels[0]), float(levels[-1]), _VIRIDIS)
+            return cls(title, codes(scale(np.array(values))), {"": [*range(len(values))]}, scale)
+        if len(levels) > MOST_CATEGORIES:
+            raise AnamodeError(
+                f"'{title}' has {len(levels)} categories; the limit is {MOST_CATEGORIES}."
+            )
+        palette = (
+            CATEGORIES
+            if len(levels) <= len(CATEGORIES)
+            else codes(cluster_colours(len(levels))[1:])
+        )
+        groups = {
+            level if isinstance(level, str) else f"{level:g}": [
+                n for n, v in enumerate(values) if v == level
+            ]
+            for level in levels
+        }
+        return cls(title, tuple(palette[levels.index(value)] for value in values), groups)
