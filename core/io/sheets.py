@@ -63,12 +63,16 @@ def find_sheet(path: Path, is_header: Callable[[list[str]], bool]) -> Sheet | No
 def splittings(path: Path) -> Iterator[list[Row]]:
     """The rows, for each sheet of a workbook or each delimiter of a text.
 
-    Blank lines are left out, and so are rows of empty cells at either end.
+    Blank lines are left out, and so are rows of empty cells or totals at either end.
     """
     for rows in _worksheets(path) if _is_workbook(path) else _delimited(path):
         stripped = [(line, [cell.strip() for cell in row]) for line, row in rows]
-        filled = [place for place, (_, row) in enumerate(stripped) if any(row)] or [0, -1]
+        filled = [place for place, (_, row) in enumerate(stripped) if _is_data(row)] or [0, -1]
         yield [(n, row) for n, row in stripped[filled[0] : filled[-1] + 1] if row[1:] or any(row)]
+
+
+def _is_data(row: list[str]) -> bool:
+    return any(row) and folded(row[0]) not in ("total", "totals", "sum")
 
 
 def _is_workbook(path: Path) -> bool:

@@ -50,9 +50,14 @@ def _about_z(angles: Floats) -> Floats:
     return entries.reshape(*np.shape(angles), 3, 3)
 
 
+def centred(points: Floats) -> Floats:
+    """(V, 3) about their centroid. `mean` would add a second to a study of 1,000 bones."""
+    return points - np.ones(len(points)) @ points / len(points)
+
+
 def centroid_size(points: Floats) -> float:
     """The root of the summed squared distances of (V, 3) from their centroid."""
-    return float(np.linalg.norm(points - centroid(points)))
+    return float(np.linalg.norm(centred(points)))
 
 
 def superimpose(source: Floats, target: Floats, scaling: bool = False) -> Similarity:
@@ -75,7 +80,8 @@ def align_population(shapes: Floats, scaling: bool = False) -> Floats:
     The shapes end up centred on the origin, in the principal axes of their mean. With
     `scaling`, each is brought to the population's mean centroid size.
     """
-    shapes -= centroid(shapes)[:, None]
+    for shape in shapes:
+        shape[:] = centred(shape)
     if scaling:
         sizes = np.array([np.linalg.norm(shape) for shape in shapes])
         shapes *= (sizes.mean() / sizes)[:, None, None]
@@ -92,16 +98,16 @@ def align_population(shapes: Floats, scaling: bool = False) -> Floats:
     return np.asarray(mean @ axes)
 
 
-def principal_axes(centred: Floats) -> Floats:
-    """A proper rotation whose columns are the axes of (V, 3), longest first.
+def principal_axes(points: Floats) -> Floats:
+    """A proper rotation whose columns are the axes of centred (V, 3), longest first.
 
     The first two point towards the vertex that lies farthest along them, so that the axes turn
     with the shape.
     """
-    axes: Floats = np.linalg.eigh(centred.T @ centred)[1][:, ::-1]
-    along = centred @ axes
+    axes: Floats = np.linalg.eigh(points.T @ points)[1][:, ::-1]
+    along = points @ axes
     axes = axes * np.where(along.max(axis=0) >= -along.min(axis=0), 1, -1)
-    if not centred[:, 2].any():
+    if not points[:, 2].any():
         return _about_z(-np.arctan2(axes[1, 0], axes[0, 0]))
     axes[:, 2] = np.cross(axes[:, 0], axes[:, 1])
     return axes

@@ -15,6 +15,8 @@ MIN_SHARED = 0.5
 
 def modelled_part(observed: Bools, names: Sequence[str]) -> Bools:
     """(V,): the vertices that at least half the subjects have, and at least two."""
+    if observed.all():
+        return np.array(observed[0])
     used = _common(observed)
     too_few = (observed & used).sum(axis=1) < MIN_POINTS
     refuse(too_few, names, f"it has under {MIN_POINTS} of the points that most subjects have.")
@@ -37,9 +39,10 @@ def modelled_part(observed: Bools, names: Sequence[str]) -> Bools:
 
 def shared_part(observed: Bools, names: Sequence[str]) -> Bools:
     """(V,): the vertices that every subject has."""
-    used, common = np.asarray(observed.all(axis=0)), _common(observed)
+    used = np.asarray(observed.all(axis=0))
     if used.all():
         return used
+    common = _common(observed)
     lacking = (~observed & (common if (common != used).any() else True)).sum(axis=1)
     worst = [
         f"{names[i]} ({lacking[i]:,})" for i in np.argsort(-lacking, kind="stable") if lacking[i]

@@ -204,8 +204,8 @@ def _superimposed(population: Population, align: str, used: Bools) -> Aligned:
     """The population's array becomes the deviations."""
     shapes, observed = population.shapes, population.is_data
     part = shapes if used.all() else shapes.compress(used, axis=1)
-    if not (seen := observed[:, used]).all():
-        fill_gaps(part, seen, population.subjects, align)
+    if (used & ~observed.all(axis=0)).any():
+        fill_gaps(part, observed[:, used], population.subjects, align)
     sizes = np.array(list(map(centroid_size, part)))
     if align == "none":
         mean, placement = part.mean(axis=0), IDENTITY

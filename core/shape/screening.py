@@ -11,7 +11,13 @@ import numpy as np
 from anamode.core.arrays import Bools, Floats, Ints
 from anamode.core.errors import AnamodeError
 from anamode.core.mesh import centroid, lengths
-from anamode.core.shape.alignment import REFLECTION, best_rotations, centroid_size, superimpose
+from anamode.core.shape.alignment import (
+    REFLECTION,
+    best_rotations,
+    centred,
+    centroid_size,
+    superimpose,
+)
 from anamode.core.shape.completion import MIN_POINTS
 from anamode.core.shape.outliers import MIN_SUBJECTS, lower_median, refuse, warn_unusual
 
@@ -134,7 +140,7 @@ def _compare(shapes: Sequence[Shape], other: Shape) -> Floats:
     for index, shape in enumerate(shapes):
         own, target = shape.beside(other)
         if len(own) >= MIN_POINTS:
-            own = own - centroid(own)
+            own = centred(own)
             size = np.linalg.norm(own)
             target_size = whole_size if target is other.points else centroid_size(target)
             if size * target_size > 0:

@@ -14,10 +14,9 @@ from anamode.core.shape.landmarks import Landmarks
 
 # 3D Slicer's tables name their axes after their space.
 _AXES = {"": "xyz", "LPS": "lps", "RAS": "ras"}
-_SPECIMEN_TITLES = (
-    *("specimen", "specimen_id", "subject", "subject_id", "individual"),
-    *("id", "name", "sample", "file", "image"),
-)
+_SPECIMEN_TITLES = ("specimen", "specimen_id", "subject", "subject_id", "individual")
+# These may name a specimen or a point.
+_NAME_TITLES = ("id", "name", "sample", "file", "image")
 _LABEL_TITLES = ("landmark", "label", "lm", "point", "name", "id")
 _UNITS = r"(?:[\s_]*[(\[]\w+[)\]]|_[cum]m)?"
 _NUMBERED = re.compile(r"([xyz])[\s_.-]?(\d+)")
@@ -62,7 +61,8 @@ def _wide_columns(header: list[str]) -> dict[str, list[int]]:
     for label, axes in columns.items():
         if len(axes) < len(needed):
             raise AnamodeError(f"landmark {label} lacks a column for one of {', '.join(needed)}.")
-    return {label: [axes[axis] for axis in needed] for label, axes in columns.items()}
+    labels = sorted(columns, key=int) if all(map(str.isdecimal, columns)) else columns
+    return {label: [columns[label][axis] for axis in needed] for label in labels}
 
 
 def _first_of(sheet: Sheet, titles: tuple[str, ...]) -> list[int]:
@@ -72,7 +72,7 @@ def _first_of(sheet: Sheet, titles: tuple[str, ...]) -> list[int]:
 
 def _wide(sheet: Sheet, columns: dict[str, list[int]]) -> list[Landmarks]:
     first = [0] * all(0 not in places for places in columns.values())
-    naming = (_first_of(sheet, _SPECIMEN_TITLES) + first)[:1]
+    naming = (_first_of(sheet, _SPECIMEN_TITLES + _NAME_TITLES) + first)[:1]
     return [
         Landmarks(
             np.array([point([row[p] for p in places], line) for places in columns.values()]),
@@ -89,14 +89,16 @@ def _long(sheet: Sheet, places: list[int], space: str) -> list[Landmarks]:
         cells = [row[place] for _, row in sheet.rows]
         return any(cells) and 2 * len(set(cells)) <= len(cells)
 
-    naming = list(filter(repeats, _first_of(sheet, _SPECIMEN_TITLES)))[:1]
+    repeating = filter(repeats, _first_of(sheet, _NAME_TITLES))
+    naming = [*_first_of(sheet, _SPECIMEN_TITLES), *repeating][:1]
     labelling = [place for place in _first_of(sheet, _LABEL_TITLES) if place not in naming][:1]
     if not naming and any(map(repeats, labelling)):
         raise AnamodeError("its landmarks repeat. Name each row's specimen in a column `specimen`.")
     placed = sheet.places("defined")
     specimens: dict[str, list[tuple[str, list[float]]]] = {}
     # With nothing to name it, a missing point is a row of empty cells.
-    filled = [(line, row) for line, row in sheet.rows if any(row) or not naming + labelling]
+    named = naming + labelling
+    filled = [(n, row) for n, row in sheet.rows if not (named and all(map(is_missing, row)))]
     for line, row in filled:
         name, label = ("".join(row[place] for place in found) for found in (naming, labelling))
         if naming and not name:
@@ -137,18 +139,24 @@ def _bare(path: Path) -> Landmarks:
         rows = rows[1:]  # pandas' header
     first = [cells[0] for _, cells in rows]
     counts = [[str(n + start) for n in range(len(rows))] for start in (0, 1)]
-    labelled = len(rows[0][1]) == 4 or first in counts or not all(map(_is_coordinate, first))
+    labelled = len(rows[0][1]) == 4 or first in counts or not any(map(_is_coordinate, first))
     points = [point(cells[labelled:], line) for line, cells in rows]
     return Landmarks(np.array(points), tuple(first) if labelled else ())
 
 
 def _numeric_rows(rows: list[Row]) -> list[Row]:
-    """The rows from the first that ends in two numbers, if they all do and are of one width."""
-    numeric = [len(cells) > 1 and all(map(_is_coordinate, cells[-2:])) for _, cells in rows]
-    starts = (n for n, (_, cells) in enumerate(rows) if numeric[n] and any(cells[1:]))
-    start = next(starts, len(rows))
+    """The rows from the first with a number, if all end in two numbers and are of one width."""
+    if all(not cells[-1] for _, cells in rows):  # a delimiter ends each line
+        rows = [(line, cells[:-1]) for line, cells in rows]
+    ends = [cells[-2:] for _, cells in rows]
+    start = next((n for n, end in enumerate(ends) if end and any(map(_is_filled, end))), len(rows))
     even = {len(cells) for _, cells in rows[start:]} in ({2}, {3}, {4})
-    return rows[start:] if even and all(numeric[start:]) else []
+    numeric = all(_is_coordinate(cell) for end in ends[start:] for cell in end)
+    return rows[start:] if even and numeric else []
+
+
+def _is_filled(cell: str) -> bool:
+    return bool(cell) and _is_coordinate(cell)
 
 
 def _is_coordinate(cell: str) -> bool:

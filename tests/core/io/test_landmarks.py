@@ -41,6 +41,7 @@ SOLID = {
     "a.TPS": ("lm3=4\n3 4 -6\n-1 -1 -1\n14 16,5 18\n8\t0\t12\nID=0\nSCALE=0,5\n", ""),
     "a.pts": ("Version 1.0\n4\nS0 1.5 2 -3\nS1 9999 9999 9999\nS2 7 8.25 9\nS3 4 0 6\n", ""),
     "bare.csv": ("1.5,2,-3\nNA,NA,NA\n7,8.25,9\n4,0,6\n", ""),
+    "ends.csv": ("1.5,2,-3,\nNA,NA,NA,\n7,8.25,9,\n4,0,6,\nTotal,1,2,\n", ""),
     "gap.csv": ("x,y,z\n1.5,2,-3\n,,\n7,8.25,9\n4,0,6\n\n,,\n", ""),
     "r.csv": ('"","V1","V2","V3"\n"1",1.5,2,-3\n"2",NA,NA,NA\n"3",7,8.25,9\n"4",4,0,6\n', ""),
     "pandas.csv": (",0,1,2\n0,1.5,2,-3\n1,,,\n2,7,8.25,9\n3,4,0,6\n", ""),
@@ -53,6 +54,7 @@ SEVERAL = {
     "joined.tps": "LM=4\n1.5 2\n-1 -1\n7 8.25\n4 0\nIMAGE=C:\\a\\p.jpg\nID=0\n"
     "LM=4\n3 4\n-1 -1\n14 16.5\n8 0\nIMAGE=q.jpg\nID=0\n",
     "wide.csv": "sex,ID,x1,y1,x2,y2,x3,y3,x4,y4\nf,p,1.5,2,,,7,8.25,4,0\nm,q,3,4,,,14,16.5,8,0\n",
+    "sorted.csv": "id,x1,x10,x2,x3,y1,y10,y2,y3\np,1.5,4,,7,2,0,,8.25\nq,3,8,,14,4,0,,16.5",
     "geomorph.csv": ",1.X,1.Y,2.X,2.Y,3.X,3.Y,4.X,4.Y\np,1.5,2,,,7,8.25,4,0\nq,3,4,,,14,16.5,8,0",
     "long.csv": "id,landmark,x,y\np,a,1.5,2\np,b,NA,NA\nq,a,3,4\np,c,7,8.25\nq,d,8,0\n"
     "p,d,4,0\nq,c,14,16.5\n",
@@ -117,6 +119,7 @@ def test_what_is_written_reads_back(tmp_path):
         ("a.mrk.json", markups(coordinateUnits="px"), "coordinateUnits are 'px'"),
         ("a.mrk.json", '{"markups": []}', "no landmarks"),
         ("a.csv", "id,group\na,b\nc,d\n", "goes with --table"),
+        ("a.csv", "about 1,2,3\n4,5,6\n7,8,9\n", "line 1 has 'about 1'"),
         ("a.csv", "x,y,z\n1,5,2,3\n", "line 2 has more cells"),
         ("a.csv", "who,label,x,y\n" + "p,a,1,2\np,b,3,4\n" * 2, "its landmarks repeat"),
     ],
