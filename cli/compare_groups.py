@@ -8,7 +8,7 @@ from anamode.cli import options, shape_options
 from anamode.cli.running import Command, provenance
 from anamode.cli.summary import Summary
 
-FILES = ("difference.npz", "difference.vtk", "vertices.csv", "summary.csv")
+FILES = ("difference.npz", "difference.vtk", "vertices.csv", "summary.csv", "difference.png")
 
 
 @click.command(cls=Command)
@@ -54,14 +54,15 @@ def compare_groups(
         --by group --covariates age,sex,size -o groups
     """
     from anamode.core.io.effects import write_effect
-    from anamode.core.io.outputs import check_outputs
+    from anamode.core.io.outputs import check_outputs, write_bytes
     from anamode.core.io.subjects import read_subjects
     from anamode.core.io.tables import write_table
     from anamode.core.mesh import lengths
+    from anamode.core.report.pictures import effect_picture
     from anamode.core.shape.population import aligned
     from anamode.core.shape.statistics import groups
 
-    archive, mesh, vertices, overall = files = [output / name for name in FILES]
+    archive, mesh, vertices, overall, picture = files = [output / name for name in FILES]
     check_outputs(files)
     population = shape_options.read_population(meshes, faces)
     subjects = read_subjects(table, population, by, id_column=id_column).with_categories(by)
@@ -89,5 +90,7 @@ def compare_groups(
     }
     statistic = {"t_squared": found.t_squared}
     write_effect(archive, mesh, vertices, found, "difference", statistic, provenance())
+    title = f"{by}: {design.groups[1]} minus {design.groups[0]}"
+    write_bytes(picture, effect_picture(found.field, found.corrected_p, title, found.tested))
     write_table(overall, [summary])
     return {**summary, "output": output}

@@ -13,14 +13,14 @@ from anamode.cli.summary import Answer, Summary, summary_text
 if TYPE_CHECKING:
     from anamode.core.shape.statistics.regression import TermEffect
 
-TERM_FILES = (".npz", ".vtk", ".csv")
+TERM_FILES = (".npz", ".vtk", ".csv", ".png")
 # Each column of the printed table, and its format.
 PRINTED = {"df": "d", "ss": ".5g", "r_squared": ".4f", "f": ".2f", "p": ".4g", "p_type_2": ".4g"}
 
 
 @click.command(cls=Command)
 @shape_options.meshes
-@options.output("Folder for anova.csv, and each term's field", folder=True)
+@options.output("Folder for anova.csv, and each term's field and picture", folder=True)
 @click.option(
     "--table",
     type=options.InputFile(),
@@ -81,7 +81,7 @@ def regress(
     stems = folders.file_names(map(_plain_name, found.terms), taken=(anova.stem, overall.stem))
     rows = []
     for stem, (term, effect) in zip(stems, found.terms.items(), strict=True):
-        _write_term(output, stem, effect)
+        _write_term(output, stem, term, effect)
         rows.append(
             {
                 "term": term,
@@ -89,6 +89,7 @@ def regress(
                 "least_corrected_p": effect.corrected_p.min(),
                 "significant_vertices": int(effect.significant.sum()),
                 "field": stem,
+                "contrast": effect.contrast,
             }
         )
     summary = {
@@ -115,16 +116,20 @@ def _plain_name(term: str) -> str:
     return re.sub(r"\W+", "_", term.replace(":", " by ")).strip("_")
 
 
-def _write_term(folder: Path, stem: str, effect: "TermEffect") -> None:
+def _write_term(folder: Path, stem: str, term: str, effect: "TermEffect") -> None:
     from anamode.core.io.effects import write_effect
     from anamode.core.io.folders import file_names
+    from anamode.core.io.outputs import write_bytes
+    from anamode.core.report.pictures import effect_picture
 
     arrays = {"pillai": effect.pillai}
     if len(effect.slopes) > 1:
         titles = file_names(_plain_name(title.replace("[T.", "[")) for title in effect.slopes)
         arrays |= {f"slope_{t}": s for t, s in zip(titles, effect.slopes.values(), strict=True)}
-    archive, mesh, table = (folder / f"{stem}{suffix}" for suffix in TERM_FILES)
+    archive, mesh, table, picture = (folder / f"{stem}{suffix}" for suffix in TERM_FILES)
     write_effect(archive, mesh, table, effect, "effect", arrays, provenance())
+    title = f"{term}: {effect.contrast}"
+    write_bytes(picture, effect_picture(effect.field, effect.corrected_p, title, effect.tested))
 
 
 def _printed(terms: "dict[str, TermEffect]") -> str:

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from anamode.core.io.volumes import write_volumes as write_volumes
     from anamode.core.mesh import Mesh as Mesh
     from anamode.core.mesh.isosurface import surface as surface
+    from anamode.core.report.figures import show as show
     from anamode.core.resources import set_thread_count as set_thread_count
     from anamode.core.shape.clustering import hierarchy as hierarchy
     from anamode.core.shape.clustering.field import Field as Field
@@ -64,6 +65,7 @@ _EXPORTS = {
     "io.volumes": "read_volume write_volume write_volumes",
     "mesh": "Mesh",
     "mesh.isosurface": "surface",
+    "report.figures": "show",
     "resources": "set_thread_count",
     "shape.clustering": "hierarchy",
     "shape.clustering.field": "Field",

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from anamode.core.arrays import Floats
+from anamode.core.arrays import Array, Floats
 from anamode.core.errors import AnamodeError, listed
 from anamode.core.shape.population import Aligned
 from anamode.core.shape.statistics import variables
@@ -21,12 +21,16 @@ _WORDS = re.compile(
 
 @dataclass(frozen=True)
 class Term:
-    """The product of some `factors`, as `columns` (N, k) with their `titles`."""
+    """The product of some `factors`, as `columns` (N, k) with their `titles`.
+
+    `levels` (N,) has each subject's level, if the term is a single categorical column.
+    """
 
     name: str
     factors: frozenset[str]
     columns: Floats
     titles: tuple[str, ...]
+    levels: Array | None
 
 
 def terms(formula: str, table: variables.Table, population: Aligned) -> list[Term]:
@@ -56,7 +60,13 @@ def terms(formula: str, table: variables.Table, population: Aligned) -> list[Ter
     except Exception as error:
         raise _unreadable(formula, error) from error
     found = [
-        Term(str(term), frozenset(map(str, term.factors)), columns[:, part], tuple(titles[part]))
+        Term(
+            str(term),
+            frozenset(map(str, term.factors)),
+            columns[:, part],
+            tuple(titles[part]),
+            _levels(str(term), values),
+        )
         for term, part in matrix.model_spec.term_slices.items()
         if str(term) != "1"
     ]
@@ -65,6 +75,13 @@ def terms(formula: str, table: variables.Table, population: Aligned) -> list[Ter
             lacking = listed([population.subjects[index] for index in bad])
             raise AnamodeError(f"The term {term.name} has no finite value for {lacking}.")
     return found
+
+
+def _levels(term: str, values: dict[str, Array]) -> Array | None:
+    if term in values:
+        return values[term] if values[term].dtype.kind == "U" else None
+    factor = re.fullmatch(r"C\(`?([^,()`]+)`?(,[^:]*)?\)", term)
+    return values.get(factor[1]) if factor else None
 
 
 def column_names(formula: str) -> list[str]:

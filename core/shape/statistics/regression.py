@@ -5,6 +5,7 @@ The table has sequential sums of squares, tested by permuting the residuals of t
 term that doesn't contain it, so that they don't depend on the order of the formula.
 """
 
+import re
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -31,7 +32,7 @@ class TermEffect(linear.Effect):
     `df`, `ss`, `r_squared`, `f` and `p` are for what it adds to the terms before it; `p_type_2`
     is with the others held fixed. `slopes` has the displacement (V, 3) for one unit of each of
     its columns. `field` is that slope or, if there are several, the greatest difference between
-    two of its levels.
+    two of its levels; `contrast` says which.
     """
 
     df: int
@@ -41,6 +42,7 @@ class TermEffect(linear.Effect):
     p: float
     p_type_2: float
     slopes: dict[str, Floats]
+    contrast: str
 
 
 @dataclass(frozen=True)
@@ -91,9 +93,8 @@ def regress(
         ss, f, p = _anova(coordinates, first, whole, orders)
         same = held.nuisance.shape == first.nuisance.shape
         slopes = linear.slopes(population, term.columns, held)
-        effect, _ = linear.vertex_effect(
-            population, _greatest_contrast(term.columns, slopes), held, held.contrasts(orders)
-        )
+        vectors, contrast = _greatest_contrast(term, slopes)
+        effect, _ = linear.vertex_effect(population, vectors, held, held.contrasts(orders))
         effects[term.name] = TermEffect(
             **vars(effect),
             df=first.df,
@@ -103,6 +104,7 @@ def regress(
             p=p,
             p_type_2=p if same else _anova(coordinates, held, whole, orders)[2],
             slopes=dict(zip(term.titles, slopes, strict=True)),
+            contrast=contrast,
         )
     residual = float(np.sum((coordinates - whole @ (whole.T @ coordinates)) ** 2))
     return Regression(effects, last.error_df, residual, total)
@@ -143,12 +145,18 @@ def _anova(
     return float(ss[0]), float(f[0]), float(linear.tail(f, f[:1])[0])
 
 
-def _greatest_contrast(columns: Floats, slopes: Floats) -> Floats:
-    """(V, 3): the one slope, or the later minus the earlier of the levels that differ most."""
-    if len(slopes) == 1:
-        return np.asarray(slopes[0])
-    levels = np.unique(columns[:, ::-1], axis=0)[:, ::-1]
-    gram = levels @ np.tensordot(slopes, slopes, ((1, 2), (1, 2))) @ levels.T
+def _greatest_contrast(term: Term, slopes: Floats) -> tuple[Floats, str]:
+    """The one slope (V, 3), or the difference between the levels that differ most; and which."""
+    if len(slopes) == 1 and term.levels is None:
+        marked = re.findall(r"\[T\.(.*?)\](?=:|$)", term.titles[0])
+        return slopes[0], f"the extra effect with {' and '.join(marked)}" if marked else "per unit"
+    rows, subjects = np.unique(term.columns[:, ::-1], axis=0, return_index=True)
+    rows = rows[:, ::-1]
+    gram = rows @ np.tensordot(slopes, slopes, ((1, 2), (1, 2))) @ rows.T
     distances = np.triu(np.diag(gram) + np.diag(gram)[:, None] - 2 * gram)
     earlier, later = np.unravel_index(distances.argmax(), distances.shape)
-    return np.tensordot(levels[later] - levels[earlier], slopes, 1)
+    vectors = np.tensordot(rows[later] - rows[earlier], slopes, 1)
+    if term.levels is None:
+        return vectors, "its greatest difference"
+    first, second = (str(term.levels[subjects[n]]).removesuffix(".0") for n in (earlier, later))
+    return vectors, f"{second} minus {first}"

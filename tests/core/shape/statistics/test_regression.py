@@ -62,7 +62,7 @@ def test_a_factors_field_runs_between_the_levels_that_differ_most():
     group.shapes[:] += (SITES @ [-1, 2])[:, None, None] * planted
     term = regress(aligned(group, "none"), TABLE, "site").terms["site"]
     np.testing.assert_allclose(term.field.vectors, 3 * planted, atol=0.15)
-    assert term.p == 1 / 2000
+    assert (term.p, term.contrast) == (1 / 2000, "r minus q")
 
 
 def test_two_groups_have_the_map_of_compare_groups():
