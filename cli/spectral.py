@@ -4,28 +4,24 @@ from __future__ import annotations
 
 from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from anamode.cli import options
 from anamode.cli.spectral_options import spectral_command
-from anamode.cli.spectral_outputs import Outputs
 from anamode.cli.summary import Summary
+from anamode.cli.tissue_outputs import Outputs
 from anamode.core.errors import about
 from anamode.core.tissue.settings import Method, Settings
-
-if TYPE_CHECKING:
-    from anamode.core.arrays import Array
-    from anamode.core.io.volumes import Volume
 
 
 @spectral_command("ss")
 def spectral_ss(**arguments: Any) -> Summary:
     """Classify tissue on a sparse, randomly sampled graph.
 
-    Takes one or more registered images of a brain. For a T1, the labels are 1 CSF, 2 grey matter
-    and 3 white matter.
+    Takes one or more registered images of a brain. The labels are 1 CSF, 2 grey matter and 3
+    white matter; with --plain or another number of classes, they go from dark to bright.
 
     \b
     Example:
@@ -38,8 +34,8 @@ def spectral_ss(**arguments: Any) -> Summary:
 def spectral_nystrom(**arguments: Any) -> Summary:
     """Classify tissue by the Nyström extension from random landmarks.
 
-    Takes one or more registered images of a brain. For a T1, the labels are 1 CSF, 2 grey matter
-    and 3 white matter.
+    Takes one or more registered images of a brain. The labels are 1 CSF, 2 grey matter and 3
+    white matter; with --plain or another number of classes, they go from dark to bright.
 
     \b
     Example:
@@ -52,8 +48,8 @@ def spectral_nystrom(**arguments: Any) -> Summary:
 def spectral_exact(**arguments: Any) -> Summary:
     """Classify tissue on the full graph, solved through intensity cells.
 
-    Takes one or more registered images of a brain. For a T1, the labels are 1 CSF, 2 grey matter
-    and 3 white matter.
+    Takes one or more registered images of a brain. The labels are 1 CSF, 2 grey matter and 3
+    white matter; with --plain or another number of classes, they go from dark to bright.
 
     \b
     Example:
@@ -80,15 +76,14 @@ def _run(
     if settings.plain and (outputs.bias or outputs.corrected):
         raise click.UsageError("--plain fits no field, so it has no --bias or --corrected.")
 
+    from anamode.core.image.grids import on_one_grid
     from anamode.core.io.outputs import check_outputs
+    from anamode.core.io.volumes import read_volume
     from anamode.core.tissue.classification import classify_tissue
 
-    if outputs.pve:
-        others = [path for name, path in vars(outputs).items() if path and name != "pve"]
-        check_outputs(
-            outputs.pve_paths(settings.classes) + others, [*images, *filter(None, [mask])]
-        )
-    first, channels, inside = _read(images, mask)
+    check_outputs(outputs.paths(settings.classes))
+    first, *others = map(read_volume, images)
+    channels, inside = on_one_grid([first, *others], read_volume(mask) if mask else None)
     with about(", ".join(map(str, images)) + (f" with mask {mask}" if mask else "")):
         result = classify_tissue(
             channels, inside, first.voxel_size, settings, keep_features=bool(outputs.features)
@@ -97,6 +92,7 @@ def _run(
     return {
         "voxels": int(result.voxel_counts.sum()),
         "classes": settings.classes,
+        **({"names": result.names} if result.names else {}),
         "volumes_ml": result.voxel_counts * result.voxel_ml,
         "intensities": result.model.centres.T.squeeze(),
         "widths": result.clustering.widths,
@@ -105,17 +101,3 @@ def _run(
         **({"noise": [channel.noise for channel in result.channels]} if result.channels else {}),
         "output": outputs.output,
     }
-
-
-def _read(images: list[Path], mask: Path | None) -> tuple[Volume, list[Array], Array | None]:
-    """The first image, all images on its grid, and the mask on that grid."""
-    from anamode.core.image.grids import channel_on_grid, on_same_grid
-    from anamode.core.io.volumes import read_volume
-
-    first = read_volume(images[0])
-    inside = on_same_grid(read_volume(mask), first) > 0 if mask else None
-    channels = [first.data]
-    for path in images[1:]:
-        foreground = abs(first.data) > 0 if inside is None else inside
-        channels.append(channel_on_grid(read_volume(path), first, foreground, masked=bool(mask)))
-    return first, channels, inside

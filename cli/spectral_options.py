@@ -9,7 +9,13 @@ from anamode.cli import options
 from anamode.cli.running import Command
 from anamode.cli.summary import Summary
 from anamode.core.io import names
-from anamode.core.tissue.settings import DEFAULT_SAMPLES, MOST_CLASSES, Method, Settings
+from anamode.core.tissue.settings import (
+    DEFAULT_SAMPLES,
+    MOST_CLASSES,
+    MOST_RESTARTS,
+    Method,
+    Settings,
+)
 
 _VOLUME = options.Output(*names.VOLUME_OUTPUTS)
 _SAMPLES_HELP = {"ss": "Random partners for each voxel.", "nystrom": "Random landmark voxels."}
@@ -20,7 +26,7 @@ _OPTIONS = (
         type=options.InputFile(),
         help="Voxels to classify.  [default: where the first image is finite and not 0]",
     ),
-    options.output("Labels, numbered by intensity in the first image", *names.VOLUME_OUTPUTS),
+    options.output("Labels", *names.VOLUME_OUTPUTS),
     click.option(
         "--classes",
         type=click.IntRange(2, MOST_CLASSES),
@@ -52,7 +58,10 @@ _OPTIONS = (
         help="The paper's is the unnormalised one.",
     ),
     click.option(
-        "--restarts", type=options.COUNT, default=Settings.restarts, help="Starts of k-means."
+        "--restarts",
+        type=click.IntRange(1, MOST_RESTARTS),
+        default=Settings.restarts,
+        help="Starts of k-means.",
     ),
     click.option(
         "--pve",

@@ -1,15 +1,17 @@
 """Putting masks, label maps and further channels onto the first image's grid."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from anamode.core.arrays import Array, Bools, Floats
 from anamode.core.errors import AnamodeError, warn
 from anamode.core.image import misregistration
+from anamode.core.image.masks import as_mask
 from anamode.core.image.volume import Volume, same_place
+from anamode.core.image.voxels import bounding_box
 
-# The share of the first image's foreground that a resampled channel must reach: nearly all of
-# a mask that the user chose, or else enough to show that the two scans are of one place.
-MASK_COVERAGE = 0.99
+# A resampled channel must reach this share of the first image's foreground to be compared with it.
 MIN_COVERAGE = 0.1
 
 
@@ -24,43 +26,89 @@ def on_same_grid(volume: Volume, reference: Volume) -> Array:
     return data
 
 
-def channel_on_grid(
-    volume: Volume, reference: Volume, foreground: Bools, masked: bool = False
-) -> Array:
+def on_one_grid(
+    volumes: Sequence[Volume], mask: Volume | None = None
+) -> tuple[list[Array], Bools | None]:
+    """Registered channels and their mask, all on the grid of the first channel."""
+    first = volumes[0]
+    inside = mask_on_grid(mask, first) if mask else None
+    if len(volumes) == 1:
+        return [first.data], inside
+    foreground = np.abs(first.data) > 0 if inside is None else inside
+    return [first.data, *(channel_on_grid(v, first, foreground) for v in volumes[1:])], inside
+
+
+def mask_on_grid(mask: Volume, reference: Volume) -> Bools:
+    """The voxels of `reference` that `mask` marks. One on its own grid must outline the scan."""
+    data = _reoriented(mask, reference)
+    if data is not None:
+        return as_mask(data)
+    marked = Volume(as_mask(mask.data).astype(np.float32), mask.affine)
+    inside: Bools = resampled(marked, reference.affine, reference.data.shape[:3]) >= 0.5
+    evidence = "it lies outside the scan"
+    if inside.any():
+        # The mask's edge shows only against what lies round it.
+        around = np.zeros_like(inside)
+        around[tuple(slice(max(s.start - 8, 0), s.stop + 8) for s in bounding_box(inside))] = True
+        evidence = misregistration.of_mask(reference, around, marked)
+    if evidence:
+        raise AnamodeError(
+            f"{_other_grid(mask, reference)} and does not fit it: {evidence}. Give a mask in the "
+            "scan's own space."
+        )
+    warn(f"{mask.name} was resampled onto the grid of {reference.name}.")
+    return inside
+
+
+def channel_on_grid(volume: Volume, reference: Volume, foreground: Bools) -> Array:
     """A further channel on the grid of `reference`, resampled linearly if its own grid differs.
 
-    `foreground` marks the reference's voxels that matter; `masked` says that the user chose
-    them. Those that the channel does not reach are NaN, and are to be left unlabelled.
+    It must be registered to the reference over the `foreground`. Voxels that it does not reach are
+    NaN.
     """
-    data = _reoriented(volume, reference)
-    if data is not None:
-        return data
-    voxels = np.array(np.nonzero(foreground))
-    source = np.nan_to_num(volume.data.astype(np.float32), posinf=0, neginf=0)
-    to_source = np.linalg.solve(volume.affine, reference.affine)
-    positions = to_source[:3, :3] @ voxels + to_source[:3, 3:]
-    values = _sample(source, positions)
-    reached = np.flatnonzero(np.isfinite(values))
-    coverage = len(reached) / max(len(values), 1)
-    if coverage < (MASK_COVERAGE if masked else MIN_COVERAGE):
-        doubt = f"it covers {coverage:.0%} of the voxels to classify"
+    data, subject = _reoriented(volume, reference), volume.name
+    if moved := data is None:
+        data = resampled(volume, reference.affine, foreground.shape)
+        subject = f"{_other_grid(volume, reference)}, and"
+    assert data is not None
+    shared = foreground & np.isfinite(data)
+    coverage = np.count_nonzero(shared) / max(int(np.count_nonzero(foreground)), 1)
+    if moved and coverage < MIN_COVERAGE:
+        evidence = f"it covers {coverage:.0%} of the voxels to classify"
     else:
-        probes = voxels[:, reached[:: 1 + len(reached) // misregistration.PROBE_VOXELS]]
-        places = reference.affine[:3, :3] @ probes + reference.affine[:3, 3:]
-        first = np.nan_to_num(reference.data[tuple(probes)], posinf=0, neginf=0)
-        doubt = misregistration.doubt(first, places, source, volume.affine)
-    if doubt:
+        evidence = misregistration.of_channel(reference, shared & (data != 0), volume)
+    if evidence:
         raise AnamodeError(
-            f"{volume.name} is on another grid than {reference.name} ({describe_grid(volume)}, "
-            f"against {describe_grid(reference)}) and is not registered to it: {doubt}. "
-            "Register it first, or give a mask that both scans cover."
+            f"{subject} is not registered to {reference.name}: {evidence}. Check that they are of "
+            "one person, and register them first."
         )
-    missed = len(values) - len(reached)
-    rest = f" It misses {missed:,} of the {len(values):,} voxels, which are left unlabelled."
-    warn(f"{volume.name} was resampled onto the grid of {reference.name}.{rest if missed else ''}")
-    resampled = np.zeros(foreground.shape, np.float32)
-    resampled[foreground] = values
-    return resampled
+    if moved:
+        warn(f"{volume.name} was resampled onto the grid of {reference.name}.")
+    return data
+
+
+def resampled(volume: Volume, affine: Floats, shape: tuple[int, ...]) -> Floats:
+    """Linear interpolation onto another grid; NaN beyond the faces of the outer voxels."""
+    from scipy.ndimage import affine_transform
+
+    # Both are transposed, so that the loops run in the order in which files store their voxels.
+    to_source = np.linalg.solve(volume.affine, affine)[np.ix_([2, 1, 0, 3], [2, 1, 0, 3])]
+    source = np.nan_to_num(volume.data.T.astype(np.float32), posinf=0, neginf=0)
+    values: Floats = affine_transform(source, to_source, 0, shape[::-1], order=1, mode="nearest")
+    grid = np.ogrid[tuple(map(slice, values.shape))]
+    for row, size in zip(to_source, source.shape, strict=False):
+        z, y, x = (
+            (weight * axis).astype(np.float32) for weight, axis in zip(row, grid, strict=False)
+        )
+        values[np.abs(z + y + np.float32(row[3] - (size - 1) / 2) + x) > size / 2] = np.nan
+    return values.T
+
+
+def _other_grid(volume: Volume, reference: Volume) -> str:
+    return (
+        f"{volume.name} is on another grid than {reference.name} ({describe_grid(volume)}, "
+        f"against {describe_grid(reference)})"
+    )
 
 
 def describe_grid(volume: Volume) -> str:
@@ -84,13 +132,3 @@ def _reoriented(volume: Volume, reference: Volume) -> Array | None:
     data: Array = apply_orientation(volume.data, turn)
     affine = volume.affine @ inv_ornt_aff(turn, volume.data.shape[:3])
     return data if data.shape[:3] == shape and same_place(reference.affine, affine, shape) else None
-
-
-def _sample(source: Floats, positions: Floats) -> Floats:
-    """Linear interpolation at voxel coordinates (3, n); NaN beyond the outer voxels' faces."""
-    from scipy.ndimage import map_coordinates
-
-    values: Floats = map_coordinates(source, positions, order=1, mode="nearest")
-    beyond = (positions < -0.5) | (positions > np.array(source.shape)[:, None] - 0.5)
-    values[beyond.any(axis=0)] = np.nan
-    return values

@@ -74,9 +74,10 @@ class Region:
         return np.array(np.unravel_index(places, self.inside.shape))
 
     def crop(self, image: Array) -> Floats:
-        """An (x, y, z) image as float32 in the widened box, 0 outside the mask."""
+        """An (x, y, z) image as float32 in the widened box, 0 outside the mask or if NaN."""
         cropped = np.zeros(self.inside.shape, np.float32)
         np.copyto(cropped[self._core], image.T[self.box], "unsafe", self.inside[self._core])
+        cropped[~np.isfinite(cropped)] = 0
         return cropped
 
     def gather(self, image: Array, step: int = 1) -> Floats:

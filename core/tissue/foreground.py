@@ -6,6 +6,7 @@ import numpy as np
 
 from anamode.core.arrays import Array, Bools, Floats
 from anamode.core.errors import AnamodeError
+from anamode.core.image.masks import solidity, without_ringing
 
 # Checks look at about this many voxels along each axis.
 COARSE_SIDE = 48
@@ -21,6 +22,10 @@ SKULL_LEVEL = 0.4
 # The share of lines into a head that cross skull. Sulci and noise make up to a third of the lines
 # into a stripped brain look the same; the heads measured have over a half.
 SKULL_SHARE = 0.43
+# So has an image in which this share of all that is not blank is darker than any tissue.
+DARK_LEVEL, DARK_SHARE = 0.05, 0.25
+# No skull holds more ml than this, and no brain is less solid than this.
+LARGEST_BRAIN, LEAST_SOLIDITY = 2600, 0.55
 # A constant in all corners is a shifted background if the rest has this many different values.
 MANY_VALUES = 16
 
@@ -37,6 +42,7 @@ def find_brain(image: Array, voxel_size: Sequence[float] | Floats) -> Bools:
     brain: Bools = image != 0
     if image.dtype.kind == "f":
         brain &= np.isfinite(image)
+    brain = without_ringing(image, brain)
     coarse = tuple(slice(None, None, max(1, side // COARSE_SIDE)) for side in image.shape)
     values = image[coarse][brain[coarse]].astype(np.float32)
     if not values.size:
@@ -52,7 +58,11 @@ def find_brain(image: Array, voxel_size: Sequence[float] | Floats) -> Bools:
     # An image shifted below 0 has lost its black, and nothing in it can be called as dark as skull.
     shifted = darkest < black
     black = min(darkest, black)
-    if _air_share(image, brain, black + AIR_LEVEL * (brightest - black)) > AIR_SHARE:
+    span = brightest - black
+    if (
+        _has_air_at_edges(image, brain, black + AIR_LEVEL * span, span)
+        or np.mean(values < black + DARK_LEVEL * span) > DARK_SHARE
+    ):
         raise AnamodeError(
             f"its background is noise, not 0, so the air would be labelled. {_REMEDY}"
         )
@@ -61,18 +71,30 @@ def find_brain(image: Array, voxel_size: Sequence[float] | Floats) -> Bools:
         and _skull_share(image, brain, voxel_size, black, float(np.median(values))) > SKULL_SHARE
     ):
         raise AnamodeError(f"it shows skull and scalp, which would be labelled. {_REMEDY}")
+    volume = np.count_nonzero(brain) * np.prod(voxel_size) / 1000
+    if volume > LARGEST_BRAIN:
+        raise AnamodeError(f"it is not 0 in {volume:,.0f} ml, more than a brain fills. {_REMEDY}")
+    if solidity(np.argwhere(brain[coarse])) < LEAST_SOLIDITY:
+        raise AnamodeError(f"what is not 0 in it is hollow or in pieces, unlike a brain. {_REMEDY}")
     return brain
 
 
-def _air_share(image: Array, brain: Bools, dark: float) -> float:
-    """The share of the voxels along the image's edges that are darker than `dark` and not blank."""
-    edges = []
+def _has_air_at_edges(image: Array, brain: Bools, dark: float, span: float) -> bool:
+    """Whether the image's edges are mostly darker than `dark`, or loud noise as in MP2RAGE."""
+    air, steps, values = [], [], []
     for axis in np.flatnonzero(np.array(image.shape) > 2):
         lines, inside = (
             np.moveaxis(a, axis, -1)[[0, 0, -1, -1], [0, -1, 0, -1]] for a in (image, brain)
         )
-        edges.append(((lines < dark) & inside).ravel())
-    return float(np.concatenate(edges).mean()) if edges else 0.0
+        air.append(((lines < dark) & inside).ravel())
+        steps.append(np.diff(lines.astype(float))[inside[:, 1:] & inside[:, :-1]])
+        values.append(lines[inside])
+    if not air or np.concatenate(air).mean() > AIR_SHARE:
+        return bool(air)
+    step, value = np.concatenate(steps), np.concatenate(values).astype(float)
+    # Successive values of noise differ with twice its variance, and those of tissue with far less.
+    loud = len(step) > AIR_SHARE * sum(map(len, air)) and value.std() > AIR_LEVEL * span
+    return bool(loud and step.var() > 1.6 * value.var())
 
 
 def _skull_share(

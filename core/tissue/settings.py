@@ -1,12 +1,17 @@
 """The choices that a user makes about a classification."""
 
+import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
+
+from anamode.core.checks import require_choice, require_count
+from anamode.core.errors import AnamodeError
 
 Method = Literal["ss", "nystrom", "exact"]
 Laplacian = Literal["normalised", "unnormalised"]
 
 MOST_CLASSES = 255  # labels are stored as bytes
+MOST_RESTARTS = 10_000
 
 # The paper's 30 partners a voxel. Its 20 to 40 landmarks can miss a small class; 200, drawn one
 # from each equal share of the voxels, cannot miss a class of 1%.
@@ -38,6 +43,23 @@ class Settings:
     laplacian: Laplacian = "normalised"
     restarts: int = 50
     seed: int = 0
+
+    def __post_init__(self) -> None:
+        require_choice("method", self.method, get_args(Method))
+        require_choice("laplacian", self.laplacian, get_args(Laplacian))
+        require_count("classes", self.classes, 2, MOST_CLASSES)
+        require_count("restarts", self.restarts, 1, MOST_RESTARTS)
+        require_count("seed", self.seed, 0)
+        if self.samples is not None:
+            require_count("samples", self.samples, 1)
+        for width in (*(self.widths or ()), self.width_fraction):
+            if width is not None and not 0 < width < math.inf:
+                raise AnamodeError(f"A similarity width must be a positive number, not {width}.")
+
+    @property
+    def models_tissues(self) -> bool:
+        """Whether the labels are CSF, grey and white matter, drawn by the tissue model."""
+        return self.classes == 3 and not self.plain
 
     @property
     def sample_count(self) -> int:

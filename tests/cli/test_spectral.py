@@ -6,6 +6,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from anamode.core.image.grids import resampled
+from anamode.core.io.volumes import read_volume, write_volume
+
 COMMANDS = ["spectral-ss", "spectral-nystrom", "spectral-exact"]
 
 
@@ -51,6 +54,7 @@ def test_every_output_is_written_and_they_agree(run, brain):
 
     rows = list(csv.DictReader(Path("v.csv").read_text().splitlines()))
     assert [int(row["voxels"]) for row in rows] == np.bincount(labels[mask])[1:].tolist()
+    assert [row["name"] for row in rows] == ["CSF", "grey matter", "white matter"]
     partial = [float(row["pve_volume_ml"]) for row in rows]
     assert partial == pytest.approx(fractions.sum(axis=(1, 2, 3)) * 0.008, rel=1e-4)
 
@@ -96,6 +100,7 @@ def test_widths_are_in_intensity_units_or_in_mean_intensities(summary, brain):
         ["--width", "10,20"],
         ["--width", "0"],
         ["--classes", "1"],
+        ["--restarts", "1000000000"],
         ["--plain", "--bias", "b.nii"],
     ],
 )
@@ -107,7 +112,7 @@ def test_contradictory_options_are_usage_errors(run, brain, options):
     ("change", "options", "message"),
     [
         (lambda mask: mask * 0, [], "mask is empty"),
-        (lambda mask: mask[1:], [], "not on the grid"),
+        (lambda mask: mask[8:], [], "does not fit"),
         (None, ["--plain", "--laplacian", "unnormalised", "--width-fraction", 1], "failed"),
         (None, ["--samples", 10**12], "GB of memory"),
         (None, ["--classes", 200], "too few for 200 classes"),
@@ -132,10 +137,13 @@ def test_a_partial_volume_map_may_not_replace_an_input(run, brain):
     assert "also an input" in result.stderr
 
 
-def test_a_second_channel_on_another_grid_is_resampled(run, data, tmp_path):
-    found, output = data / "volume-files" / "found", tmp_path / "l.nii"
-    result = run(
-        "spectral-nystrom", found / "t1_chunk.nii.gz", found / "t2_chunk.nii.gz", "-o", output
-    )
-    assert "resampled" in result.stderr
-    assert {1, 2, 3} <= set(np.unique(voxels(output)))
+def test_a_real_slab_is_resampled_and_must_cover_the_mask(run, data, tmp_path):
+    t1, t2 = (data / f"volume-files/found/{name}_chunk.nii.gz" for name in ("t1", "t2"))
+    output = tmp_path / "l.nii"
+    assert "no data" in run("spectral-nystrom", t1, t2, "-o", output, code=1).stderr
+    first = read_volume(t1)
+    covered = np.isfinite(resampled(read_volume(t2), first.affine, first.data.shape))
+    write_volume(tmp_path / "mask.nii", covered, first)
+    arguments = (t1, t2, "--mask", tmp_path / "mask.nii", "--plain", "-o", output)
+    assert "resampled" in run("spectral-nystrom", *arguments).stderr
+    assert np.array_equal(voxels(output) > 0, covered)

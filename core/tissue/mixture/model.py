@@ -43,6 +43,11 @@ class TissueModel:
         covariance = residuals @ residuals.T / max(residuals.shape[1], 1)
         floor = COVARIANCE_FLOOR * intensities.var(axis=1, dtype=float)
         covariance += np.diag(np.where(floor > 0, floor, 1))
+        return cls.of_scatter(centres, covariance)
+
+    @classmethod
+    def of_scatter(cls, centres: Floats, covariance: Floats) -> "TissueModel":
+        """The model with these centres and this (channels, channels) scatter about them."""
         return cls(centres, np.linalg.inv(np.linalg.cholesky(covariance)))
 
     def whiten(self, intensities: Floats) -> Floats:

@@ -1,15 +1,14 @@
 """Taking the bias field and the noise out of each channel, before any classes are known."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from anamode.core.arrays import Array, Bools, Floats
 from anamode.core.errors import AnamodeError
 from anamode.core.image.region import Region
-from anamode.core.resources import thread_map
-from anamode.core.tissue.restoration.bias import Field, fit_fields
+from anamode.core.tissue.restoration.bias import BiasField, fit_fields
 from anamode.core.tissue.restoration.diffusion import diffuse
 from anamode.core.tissue.restoration.field_prior import FieldPrior
 from anamode.core.tissue.restoration.patches import (
@@ -22,7 +21,7 @@ from anamode.core.tissue.restoration.patches import (
     noise_level,
     roughness,
 )
-from anamode.core.tissue.restoration.samples import Samples, central_patches
+from anamode.core.tissue.restoration.samples import Samples
 from anamode.core.tissue.spectral.cells import clip_range
 
 # With fewer whole patches than this, neither the noise nor a field can be measured.
@@ -53,7 +52,7 @@ class Channel:
         noise: The noise's standard deviation.
     """
 
-    field: Field
+    field: BiasField
     origin: float
     noise: float
 
@@ -71,11 +70,6 @@ class Restoration:
     intensities: Floats
     samples: Samples
     channels: tuple[Channel, ...]
-
-    @property
-    def unevenness(self) -> float:
-        """Relative variation within tissues, beyond noise and bias, in the most even channel."""
-        return min(channel.field.unevenness for channel in self.channels)
 
 
 @dataclass(frozen=True)
@@ -107,26 +101,24 @@ class _Scale:
         return values
 
 
-def restore(
-    images: Sequence[Array], region: Region, rng: np.random.Generator
-) -> Restoration | None:
+def restore(images: Sequence[Array], region: Region) -> Restoration | None:
     """Restore (x, y, z) images; None if the mask is too small or thin to measure anything in.
 
     Exact zeros inside the mask count as unmeasured.
     """
-    cropped = thread_map(region.crop, images)
+    cropped = [region.crop(image) for image in images]
     measured = cropped[0] != 0
     for image in cropped[1:]:
         measured &= image != 0
-    anywhere = draw_places(region.inside, rng)
-    places = anywhere[measured.ravel()[anywhere]]
+    places = draw_places(region.inside)
+    places = places[measured.ravel()[places]]
     patches = draw_patches(region, places, measured)
     if len(patches.places) < FEWEST_PATCHES or len(patches.offsets) == 1:
         return None
 
     numbers = range(len(images))
     scales = [_Scale.of(image.ravel()[places]) for image in cropped]
-    values = thread_map(lambda n: scales[n].apply(patches.values(cropped[n])), numbers)
+    values = [scales[n].apply(patches.values(cropped[n])) for n in numbers]
     noise = np.array([noise_level(channel) for channel in values])
     if (noise > ALL_NOISE * np.array([channel[0].std() for channel in values])).all():
         raise AnamodeError(
@@ -139,14 +131,13 @@ def restore(
     )
     level_noise = MIDMEAN_NOISE * noise / len(patches.offsets) ** 0.5
     prior = FieldPrior.over(region, region.positions(places), levels.shape[1])
-    fields = fit_fields(levels, region.positions(patches.places[flat]), level_noise, prior, rng)
+    fields = fit_fields(levels, region.positions(patches.places[flat]), level_noise, prior)
 
     intensities = np.empty((len(images), np.count_nonzero(region.inside)), np.float32)
-    central = central_patches(region, anywhere)
 
-    def restore_channel(number: int) -> tuple[Floats, Floats, Floats]:
+    def restore_channel(number: int) -> Floats:
         image, cropped[number] = cropped[number], np.empty(0)
-        present = image != 0
+        known = image != 0
         gains = fields[number].on_grid(image.shape)
         scales[number].apply(image)
         image /= gains
@@ -159,12 +150,13 @@ def restore(
             np.hypot(noise[number], fields[number].unevenness * np.median(levels[number]))
         )
         if scatter > NEGLIGIBLE_NOISE * (upper - lower) > 0:
-            image = diffuse(image, present, region, scatter, float(upper - lower))
-        _fill_zeros(scales[number].undo(image), present, region)
+            image = diffuse(image, known, region, scatter, float(upper - lower))
+        _fill_zeros(scales[number].undo(image), known, region)
         intensities[number] = image[region.inside]
-        return image.ravel()[places], patches.values(image), central.values(image)
+        return replace(patches, places=places).values(image)
 
-    samples = Samples.of(thread_map(restore_channel, numbers))
+    present = replace(patches, places=places).values(measured)
+    samples = Samples.of([restore_channel(n) for n in numbers], present, region.positions(places))
     channels = (Channel(fields[n], scales[n].origin, noise[n] * scales[n].span) for n in numbers)
     return Restoration(intensities, samples, tuple(channels))
 

@@ -1,9 +1,10 @@
-"""Which fields are believable, and how much evidence each part of one needs.
+"""How much of a smooth variation in intensity is bias, and how much is anatomy.
 
 Real tissue is uneven: deep grey matter is brighter than cortex, and thin gyri are darker than the
-white matter below them. A free fit takes that for bias. So each degree of a field is kept only as
-far as it stands out from the unevenness that the fit leaves behind. A scan of even tissue gets a
-flexible field, and one of uneven tissue a stiff one.
+white matter below them. So the smooth variation that a scan shows is taken for the sum of two
+Gaussian fields. That of anatomy is as large as the tissue's unevenness in every degree, while that
+of the coils falls off with the degree. The bias field is its posterior mean given the sum: nearly
+all of a strong or low-order variation, and little of a weak or intricate one.
 """
 
 from dataclasses import dataclass
@@ -15,36 +16,36 @@ from anamode.core.arrays import Floats, Ints
 from anamode.core.image.region import Region
 from anamode.core.tissue.restoration.polynomials import Polynomials
 
-# The part of the field of each degree is halved when its root mean square is this many times the
-# tissue's unevenness. Anatomy has little of a linear trend, and more of each higher degree.
-DOUBT = (0.07, 0.28, 0.45, 0.7, 0.7)
-# Anatomy is arranged in shells about the centre, so a radial field needs this much more evidence
-# at 1 mm. Coarser voxels mix more of the thin outer structures, and raise it in proportion.
-RADIAL_DOUBT = 1.45
-# How sharply a part goes from dropped to kept as it passes its threshold.
-SHRINKAGE_POWER = 3
+# The expected size of each degree of a coil's field, relative to the first, and the least size of
+# the first.
+COIL_SIZES = (1.0, 0.5, 0.25, 0.1, 0.067)
+WEAKEST_COIL = 0.02
+# The penalty on each degree of the sum, for each unit of variance within tissues.
+PENALTIES = (1.0, 2.0, 20.0, 100.0, 160.0)
 # An axis gets one power of its coordinate for each this many mm that the mask spans along it.
 LENGTH_A_POWER = 26.0
 # Anatomy varies over about this many mm, and a whole brain's box holds at least this many such
-# cubes. In a mask that spans fewer, less of it averages out, and the doubt is greater.
+# cubes. In a mask that spans fewer, less of it averages out.
 ANATOMY_LENGTH, CUBES_IN_A_BRAIN = 25.0, 120
-# Pairs spread over a whole brain see about this share of a term's mean square.
-FULL_COVERAGE = 0.25
+# Thin outer structures mix in coarse voxels, and mimic a field this large for each mm past 1.
+MIXING = 0.016
 # Fewer flat patches than this for each term lower the degree.
 PATCHES_A_TERM = 30
 
 
 @dataclass(frozen=True)
 class FieldPrior:
-    """A basis for log fields, with the doubt on each part of it.
+    """A basis for log fields, and the prior on its coefficients.
 
     Attributes:
         basis: The polynomials.
-        doubts: (terms,) the threshold of each term's part, in units of unevenness.
+        anatomy: The variance of anatomy's part of each degree, in units of that within tissues.
+        mixing: The variance that partial volumes add to anatomy's, even where tissue is even.
     """
 
     basis: Polynomials
-    doubts: Floats
+    anatomy: float
+    mixing: float
 
     @classmethod
     def over(cls, region: Region, brain: Ints, patches: int) -> "FieldPrior":
@@ -57,25 +58,20 @@ class FieldPrior:
         powers = np.minimum(np.rint(lengths / LENGTH_A_POWER), max(affordable, default=1))
         cubes = np.maximum(lengths / ANATOMY_LENGTH, 1).prod()
         basis = Polynomials.over(brain, powers.astype(int).tolist())
-        doubts = np.array(DOUBT)[basis.degrees - 1] * max(CUBES_IN_A_BRAIN / cubes, 1) ** 0.5
-        doubts[basis.radial] *= RADIAL_DOUBT * np.exp(np.log(region.distances).mean())
-        return cls(basis, doubts)
+        mixing = MIXING * float(np.exp(np.log(region.distances).mean()) - 1)
+        return cls(basis, max(CUBES_IN_A_BRAIN / cubes, 1), mixing**2)
 
-    def shrink(self, coefficients: Floats, coverage: Floats, unevenness: float) -> Floats:
-        """Scale each degree, and apart from it its radial term, by how far it passes its doubt.
+    def penalties(self, variance: float) -> Floats:
+        """(terms,) the weight of each squared coefficient of the sum."""
+        weights: Floats = variance * self.anatomy * np.take(PENALTIES, self.basis.degrees - 1)
+        return weights
 
-        `coverage` is the (terms, terms) covariance of the terms over the patches that were fitted.
-        Each degree is judged by what it adds there to the lower ones, and is doubted more if the
-        patches see little of it, since it is then extrapolated to the rest of the brain.
+    def bias_in(self, total: Floats, variance: float) -> Floats:
+        """The coils' part of a sum's (terms,) coefficients, given the variance within tissues.
+
+        The coils' strength is read from the first two degrees, where they outweigh anatomy.
         """
-        factor = np.linalg.cholesky(coverage).T
-        gains = factor @ coefficients
-        parts = 2 * self.basis.degrees + self.basis.radial
-        seen = np.bincount(parts, np.diag(factor) ** 2)[parts] / np.bincount(parts)[parts]
-        squares = np.bincount(parts, gains**2)[parts] * np.minimum(seen / FULL_COVERAGE, 1)
-        evidence, doubt = (
-            squares ** (SHRINKAGE_POWER / 2),
-            (unevenness * self.doubts) ** SHRINKAGE_POWER,
-        )
-        kept = evidence / np.maximum(evidence + doubt, np.finfo(float).tiny)
-        return np.linalg.solve(factor, kept * gains)
+        low = total[self.basis.degrees <= 2]
+        coils = (WEAKEST_COIL**2 + low @ low) * np.take(COIL_SIZES, self.basis.degrees - 1) ** 2
+        part: Floats = total * coils / (coils + (variance + self.mixing) * self.anatomy)
+        return part

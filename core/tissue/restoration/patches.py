@@ -6,13 +6,15 @@ from itertools import product
 
 import numpy as np
 
-from anamode.core.arrays import Bools, Floats, Ints
+from anamode.core.arrays import Array, Bools, Floats, Ints
 from anamode.core.image.region import Region
 
 # Enough to fix the noise to 1% and the field to 0.1%, whatever the size of the image.
 PATCHES = 80_000
 # About this share of a brain's patches lie within one tissue, even at 2 mm.
 FLAT_SHARE = 0.25
+# In voxels of over this many mm a cube is seldom flat, so a patch is a voxel and the six by it.
+COARSE = 2.2
 MIDMEAN_NOISE = 1.13  # against that of a plain mean, for Gaussian noise
 DEVIATION_PER_MEDIAN = 1.4826  # of a Gaussian's absolute values
 
@@ -29,7 +31,7 @@ class Patches:
     places: Ints
     offsets: Ints
 
-    def values(self, image: Floats) -> Floats:
+    def values(self, image: Array) -> Array:
         """(voxels, patches) intensities in a cropped image."""
         return np.array([image.ravel()[self.places + offset] for offset in self.offsets])
 
@@ -40,13 +42,15 @@ def draw_patches(region: Region, places: Ints, measured: Bools) -> Patches:
         step * stride for step, stride in zip(region.steps, region.strides, strict=True) if step
     ]
     directions = np.array(list(product((-1, 0, 1), repeat=len(jumps))), int)
+    if region.distances.prod() > COARSE ** len(jumps):
+        directions = directions[np.abs(directions).sum(axis=1) <= 1]
     offsets = directions @ np.array(jumps, int)
     whole = np.all([measured.ravel()[places + offset] for offset in offsets], axis=0)
     return Patches(places[whole], offsets)
 
 
-def draw_places(measured: Bools, rng: np.random.Generator) -> Ints:
-    """About `PATCHES` distinct random places of `measured` voxels, in order; all, if few."""
+def draw_places(measured: Bools) -> Ints:
+    """About `PATCHES` scattered places of `measured` voxels, in order; all, if few."""
     count = np.count_nonzero(measured)
     if count <= 2 * PATCHES or 50 * count < measured.size:
         places = np.flatnonzero(measured)
@@ -54,7 +58,8 @@ def draw_places(measured: Bools, rng: np.random.Generator) -> Ints:
     # One draw from each equal stretch of the box spreads them evenly and needs no list of voxels.
     stretch = count // PATCHES
     starts = np.arange(0, measured.size - stretch, stretch)
-    drawn = starts + rng.integers(stretch, size=len(starts))
+    # The draw is a fixed one, so that a scan's volumes do not depend on the seed.
+    drawn = starts + np.random.default_rng(0).integers(stretch, size=len(starts))
     kept: Ints = drawn[measured.ravel()[drawn]]
     return kept
 

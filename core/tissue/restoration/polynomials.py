@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from anamode.core.arrays import Bools, Floats, Ints
+from anamode.core.arrays import Floats, Ints
 
 # A term whose part outside the span of the earlier terms is this small cannot be fitted: it varies
 # along an axis with too few slices.
@@ -24,8 +24,6 @@ class Polynomials:
         powers: (monomials, 3) exponents, the constant first.
         mixing: (monomials, terms) each term as a sum of monomials.
         degrees: (terms,) each term's degree.
-        radial: (terms,) marks the terms, first of degree 2 and of degree 4, that depend only on
-            the distance from the centre.
         support: (3, n) the voxel positions over which the terms are orthonormal.
     """
 
@@ -34,7 +32,6 @@ class Polynomials:
     powers: Ints
     mixing: Floats
     degrees: Ints
-    radial: Bools
     support: Ints
 
     @classmethod
@@ -57,13 +54,7 @@ class Polynomials:
         gram += DEPENDENT**2 * np.eye(len(gram))
         mixing = np.linalg.inv(np.linalg.cholesky(gram)).T[:, 1:]
         degrees = powers.sum(axis=1)[1:]
-        radial = np.zeros(len(degrees), bool)
-        for degree in {2, 4}.intersection(degrees):
-            block = np.flatnonzero(degrees == degree)
-            shell = monomials @ (points**2).sum(axis=0) ** (degree // 2) @ mixing[:, block]
-            mixing[:, block] @= np.linalg.qr(shell[:, None], mode="complete")[0]
-            radial[block[0]] = True
-        return cls(centre, radius, powers, mixing, degrees, radial, few)
+        return cls(centre, radius, powers, mixing, degrees, few)
 
     def at(self, positions: Ints) -> Floats:
         """(n, terms) float32 values at (3, n) voxel positions."""

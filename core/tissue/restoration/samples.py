@@ -1,50 +1,56 @@
 """Samples of a restored image, from which its classes are found."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from anamode.core.arrays import Floats, Ints
-from anamode.core.image.region import Region
-from anamode.core.tissue.restoration.patches import Patches, draw_patches, lowest, roughness
-
-# The share of the voxels, those in the flattest patches, whose intensities are clustered.
-PURE_SHARE = 0.35
-# The share of the voxels, nearest the centre, that takes in the lateral ventricles and no scalp.
-CENTRAL_SHARE = 0.25
+from anamode.core.arrays import Bools, Floats, Ints
+from anamode.core.tissue.restoration.patches import roughness
 
 
 @dataclass(frozen=True)
 class Samples:
-    """(channels, n) intensities at random places in the brain.
+    """Patches scattered over the brain.
 
     Attributes:
-        mixed: Any measured voxels.
-        pure: Voxels that lie on no boundary between tissues.
-        central: Medians of patches in the middle of the brain, which no hot voxel sways. They
-            include areas of zeros, since those may be the ventricles.
+        intensities: (channels, n) of their central voxels.
+        medians: (channels, n) of all their voxels, which neither noise nor a hot voxel sways.
+        roughness: (n,) the share of the patches that are flatter. The rough ones hold boundaries.
+        positions: (3, n) from the brain's centre, in its standard deviations along each axis.
     """
 
-    mixed: Floats
-    pure: Floats
-    central: Floats
+    intensities: Floats
+    medians: Floats
+    roughness: Floats
+    positions: Floats
 
     @classmethod
-    def of(cls, readings: Sequence[tuple[Floats, Floats, Floats]]) -> "Samples":
-        """From each channel's mixed voxels, its (voxels, patches) values and its central ones."""
-        mixed, values, central = zip(*readings, strict=True)
-        pure, middle = lowest(roughness(values), PURE_SHARE), len(values[0]) // 2
+    def of(cls, values: Sequence[Floats], present: Bools, positions: Ints) -> "Samples":
+        """From each channel's (voxels, n) values, which are `present`, and (3, n) voxel positions.
+
+        Patches that reach out of the mask count as the roughest.
+        """
+        middle = len(present) // 2
+        values = [np.where(present, channel, channel[middle]) for channel in values]
+        rough = roughness(values)
+        rough[~present.all(axis=0)] = np.inf
+        offsets = positions - positions.mean(axis=1, keepdims=True)
         return cls(
-            np.array(mixed),
-            np.array([channel[middle, pure] for channel in values]),
-            np.array([np.sort(channel.T, axis=1)[:, middle] for channel in central]),
+            np.array([channel[middle] for channel in values]),
+            np.array([np.sort(channel.T, axis=1)[:, middle] for channel in values]),
+            _ranks(rough),
+            offsets / np.maximum(offsets.std(axis=1, keepdims=True), 1),
         )
 
+    @cached_property
+    def remoteness(self) -> Floats:
+        """(n,) the share of the patches that lie nearer to the centre."""
+        return _ranks(np.square(self.positions).sum(axis=0))
 
-def central_patches(region: Region, places: Ints) -> Patches:
-    """Of the patches about `places` that lie wholly in the mask, those nearest its centre."""
-    patches = draw_patches(region, places, region.inside)
-    offsets = region.positions(patches.places) - region.positions(places).mean(axis=1)[:, None]
-    radii = (1 / np.maximum(offsets.var(axis=1), 1)) @ offsets**2
-    return replace(patches, places=patches.places[lowest(radii, CENTRAL_SHARE)])
+
+def _ranks(scores: Floats) -> Floats:
+    ranks = np.empty(len(scores), np.float32)
+    ranks[np.argsort(scores)] = np.arange(len(scores)) / len(scores)
+    return ranks

@@ -52,7 +52,8 @@ def partition(features: Floats, cells: Cells, settings: Settings, rng: np.random
                 # Only a clear gain, of half the excess, overrules the plain result.
                 if (tighter := scatter_of(trial)) < (1 + scatter) / 2:
                     labels, scatter = trial, tighter
-    if scatter > MOST_SCATTER[settings.laplacian]:
+    # Classes that only start the tissue model need not be right in themselves.
+    if scatter > MOST_SCATTER[settings.laplacian] and not settings.models_tissues:
         raise _failure(
             f"the classes do not follow the intensities, and leave {scatter:.1f} times the "
             "scatter that they need to",

@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 from volume_files import AFFINE, VOXELS, save
 
 from anamode.core.errors import AnamodeError, AnamodeWarning
-from anamode.core.image.grids import channel_on_grid, on_same_grid
+from anamode.core.image.grids import channel_on_grid, mask_on_grid, on_same_grid
 from anamode.core.io.volumes import Volume, read_volume
 
 REFERENCE = Volume(VOXELS, AFFINE, "scan")
@@ -64,7 +64,7 @@ def test_any_other_grid_is_refused_and_both_are_shown(other):
 def test_a_channel_on_its_own_grid_is_resampled_as_simpleitk_does(tmp_path, t1, t2):
     t2, brain = moved(t2, (0.3, -0.2, 0.1), (0.2, 0.1, -0.3)), t1.data > 0
     with pytest.warns(AnamodeWarning, match="t2 was resampled"):
-        resampled = channel_on_grid(t2, t1, brain, masked=True)
+        resampled = channel_on_grid(t2, t1, brain)
     source = SimpleITK.ReadImage(save(tmp_path / "t2.nii", t2.data, t2.affine))
     expected = SimpleITK.Resample(source, SimpleITK.ReadImage(t1.name), defaultPixelValue=np.nan)
     expected = SimpleITK.GetArrayFromImage(expected).T
@@ -105,14 +105,38 @@ def test_registered_slabs_are_accepted_although_most_moves_change_nothing(noise)
     assert resampled[..., 26:].mean() == pytest.approx(-2, abs=0.1)
 
 
-def test_a_slab_leaves_the_rest_unlabelled_but_must_cover_a_chosen_mask(t1, t2):
+def test_what_a_slab_does_not_reach_is_nan(t1, t2):
     slab, brain = replace(t2, data=t2.data[:, :, :12]), t1.data > 0
-    with pytest.warns(AnamodeWarning, match=f"misses {brain[:, :, 36:].sum():,} of"):
+    with pytest.warns(AnamodeWarning, match="resampled"):
         resampled = channel_on_grid(slab, t1, brain)
     assert np.isfinite(resampled[:, :, :36]).all()
-    assert np.isnan(resampled[:, :, 36:][brain[:, :, 36:]]).all()
-    with pytest.raises(AnamodeError, match=r"covers \d+% of the voxels"):
-        channel_on_grid(slab, t1, brain, masked=True)
+    assert np.isnan(resampled[:, :, 36:]).all()
+
+
+@pytest.mark.parametrize("shift", [(2, 0, 0), (0, 0, -2), (1, 1, 1)])
+def test_a_shifted_channel_on_the_same_grid_is_refused(root, t1, shift):
+    t2 = read_volume(root / "data-samples/brain/t2.nii.gz")
+    assert channel_on_grid(t2, t1, t1.data > 0) is t2.data
+    with pytest.raises(AnamodeError, match=r"not registered.*match better"):
+        channel_on_grid(replace(t2, data=np.roll(t2.data, shift, (0, 1, 2))), t1, t1.data > 0)
+
+
+def test_another_persons_scan_in_the_same_space_is_refused(data):
+    t1 = read_volume(data / "brains/simulated/t1_noise3_field20.nii.gz")
+    other = read_volume(data / "brains/anatomy/subject05_eighths.nii.gz", frames=True)
+    with pytest.raises(AnamodeError, match="two people"):
+        channel_on_grid(replace(other, data=other.data @ [125.0, 52, 36]), t1, t1.data > 0)
+
+
+def test_a_mask_on_its_own_grid_is_resampled_if_it_fits_the_scan(t1):
+    fine = (t1.data > 0).repeat(2, axis=2)
+    steps = nibabel.affines.from_matvec(np.diag([1, 1, 0.5]), (0, 0, -0.25))
+    mask = Volume(fine * np.uint8(255), t1.affine @ steps, "mask")
+    with pytest.warns(AnamodeWarning, match="mask was resampled"):
+        assert np.array_equal(mask_on_grid(mask, t1), t1.data > 0)
+    for shift in (15, 500):
+        with pytest.raises(AnamodeError, match="does not fit"):
+            mask_on_grid(moved(mask, (0, shift, 0)), t1)
 
 
 def test_a_real_t1_and_t2_are_accepted_as_scanned_and_refused_when_moved(data):

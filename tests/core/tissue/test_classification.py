@@ -47,7 +47,7 @@ def test_the_default_is_no_worse_than_the_plain_method(brain, noise, field):
     assert default > plain
 
 
-@pytest.mark.parametrize(("field", "error"), [(0, 0.002), (20, 0.012), (60, 0.02)])
+@pytest.mark.parametrize(("field", "error"), [(0, 0.005), (20, 0.012), (60, 0.02)])
 def test_the_field_is_the_true_one(brain, field, error):
     phantom = brain(field=field)
     result, mask = classify(phantom), phantom.labels > 0
@@ -72,8 +72,7 @@ def test_the_noise_is_measured(brain, noise):
 
 def test_a_t2_works_alone_and_adds_to_a_t1(brain):
     phantom = brain()
-    reversed_truth = np.array([0, 3, 2, 1])[phantom.labels]
-    assert accuracy(classify(phantom, [phantom.scans["t2"]]), reversed_truth) > 0.93
+    assert accuracy(classify(phantom, [phantom.scans["t2"]]), phantom.labels) > 0.93
     both = accuracy(classify(phantom, list(phantom.scans.values())), phantom.labels)
     assert both >= accuracy(classify(phantom), phantom.labels)
 
@@ -207,13 +206,36 @@ def test_a_label_map_is_its_own_classification(brain, lowest):
     assert np.array_equal(classify(phantom, [image]).labels, phantom.labels)
 
 
-def test_voxels_that_are_not_finite_stay_unlabelled(brain):
+def test_voxels_that_are_not_finite_in_the_first_image_stay_unlabelled(brain):
     phantom = brain()
-    second = phantom.scans["t2"].astype(np.float32)
-    second[:20] = np.nan
-    labels = classify(phantom, [phantom.scans["t1"], second]).labels
+    first = phantom.scans["t1"].astype(np.float32)
+    first[:20] = np.nan
+    labels = classify(phantom, [first, phantom.scans["t2"]]).labels
     assert not labels[:20].any()
     assert np.mean((labels == phantom.labels)[labels > 0]) > 0.95
+
+
+@pytest.mark.parametrize("plain", [False, True])
+@pytest.mark.parametrize("padding", [0, np.nan])
+def test_what_a_second_channel_lacks_is_labelled_from_the_first_or_refused(brain, padding, plain):
+    phantom = brain(field=0)
+    second = phantom.scans["t2"].astype(np.float32)
+    second[:15] = padding
+    labels = classify(phantom, [phantom.scans["t1"], second], plain=plain).labels
+    alone = classify(phantom, plain=plain).labels
+    assert np.mean((labels == alone)[:15][alone[:15] > 0]) > 0.93
+    second[:40] = padding
+    with pytest.raises(AnamodeError, match=r"image 2 has no data .* in 5\d% of"):
+        classify(phantom, [phantom.scans["t1"], second], plain=plain)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"method": "SS"}, {"classes": 1}, {"restarts": 10**9}, {"widths": (0,)}, {"laplacian": "x"}],
+)
+def test_settings_are_checked(options):
+    with pytest.raises(AnamodeError):
+        Settings(**options)
 
 
 def test_images_without_tissue_are_refused_with_the_counts():

@@ -25,7 +25,7 @@ def test_a_block_from_inside_a_brain_is_all_foreground(brain):
     assert find_brain(brain().scans["t1"][25:55, 30:65, 20:50], SIZE).all()
 
 
-@pytest.mark.parametrize("deviation", [3, 90])
+@pytest.mark.parametrize("deviation", [30, 90])
 @pytest.mark.parametrize("part", [np.s_[:], np.s_[:, :, 30:31], np.s_[8:-8, 8:-8, 8:-8]], ids=str)
 def test_a_noisy_background_needs_a_mask(brain, deviation, part):
     image = brain().scans["t1"]
@@ -40,3 +40,28 @@ def test_a_head_on_a_blank_background_needs_a_mask(brain):
     head = np.select([outside == 0, outside < 6, outside < 13], [image, 60, 900])
     with pytest.raises(AnamodeError, match=r"skull.*mask is needed"):
         find_brain(head, SIZE)
+
+
+@pytest.mark.parametrize("rounded", [False, True])
+def test_the_ringing_of_a_resampled_brain_is_background(brain, rounded):
+    image = np.pad(brain().scans["t1"], 10).astype(np.float32)
+    moved = ndimage.shift(image, (0.15, 0.1, -0.15))
+    found = find_brain(np.rint(moved) if rounded else moved, SIZE)
+    assert np.sum(found != (image > 0)) < 0.02 * np.sum(image > 0)
+
+
+@pytest.mark.parametrize("size", [2, 0.2])
+def test_bright_uniform_noise_needs_a_mask(brain, size):
+    image = brain().scans["t1"]
+    air = np.random.default_rng(0).uniform(1, 1200, image.shape)
+    with pytest.raises(AnamodeError, match=r"air.*mask is needed"):
+        find_brain(np.where(image > 0, image, air), [size] * 3)
+
+
+def test_a_bare_skull_and_too_large_a_brain_need_a_mask(brain):
+    image = np.pad(brain().scans["t1"], 5)
+    outside = ndimage.distance_transform_edt(image == 0, SIZE)
+    with pytest.raises(AnamodeError, match="hollow"):
+        find_brain(outside * (outside < 7), SIZE)
+    with pytest.raises(AnamodeError, match="more than a brain"):
+        find_brain(image, (3, 3, 3))

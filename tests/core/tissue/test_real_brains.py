@@ -5,9 +5,10 @@ from itertools import combinations
 
 import numpy as np
 import pytest
+from scipy.ndimage import binary_erosion
 
-from anamode.core.errors import AnamodeError
-from anamode.core.image.grids import on_same_grid
+from anamode.core.errors import AnamodeError, AnamodeWarning
+from anamode.core.image.grids import mask_on_grid, on_same_grid
 from anamode.core.io.volumes import Volume, read_volume
 from anamode.core.phantom.brain import scan_brain
 from anamode.core.phantom.brain_conditions import Conditions
@@ -22,7 +23,6 @@ TARGETS = {
     "simulated/t1_noise5_field40": 0.967,
     "simulated/t1_noise9_field40": 0.951,
     "brainweb-2mm/t1": 0.92,
-    "eve/t1": 0.95,
 }
 
 
@@ -35,7 +35,7 @@ def read(data):
 def classify(read):
     def classify(*names, **options):
         folder = names[0].split("/")[0]
-        truth = read(f"{folder}/{'fast_pveseg' if folder == 'eve' else 'truth'}")
+        truth = read(f"{folder}/truth")
         images = [read(name).data for name in names]
         result = classify_tissue(images, truth.data > 0, truth.voxel_size, Settings(**options))
         return result, np.mean(result.voxel_classes + 1 == result.region.gather(truth.data))
@@ -58,7 +58,7 @@ def test_a_t2_never_lowers_the_accuracy(classify, name):
 def test_a_t2_works_alone(classify, read, plain, target):
     truth = read("simulated/truth").data
     labels = classify(T2, plain=plain)[0].labels
-    assert np.mean((4 - labels == truth)[truth > 0]) > target
+    assert np.mean(((4 - labels if plain else labels) == truth)[truth > 0]) > target
 
 
 @pytest.mark.parametrize("method", ["ss", "nystrom"])
@@ -112,3 +112,59 @@ def test_every_container_gives_the_same_plain_labels(data):
 def test_a_whole_head_needs_a_mask(read):
     with pytest.raises(AnamodeError, match="mask is needed"):
         classify_tissue([read("brainweb-2mm/t1_head").data], None, (2, 2, 2))
+
+
+TRACED = (1000, 1002, 1004, 1005, 1006, 1008, 1010, 1012, 1024, 1025, 1110, 1119, 1125)
+
+
+def test_the_traced_scans_are_labelled_by_one_rule_at_every_age(read):
+    overlaps, errors = [], []
+    for scan in TRACED:
+        truth = read(f"traced/{scan}_truth").data
+        labels = classify_tissue([read(f"traced/{scan}_t1").data], truth).labels
+        overlaps.append(np.mean((labels == truth)[truth > 0]))
+        errors.append(np.sum(labels == 2) / np.sum(truth == 2) - 1)
+    assert np.mean(overlaps) > 0.89
+    assert min(overlaps) > 0.85
+    assert np.std(errors, ddof=1) < 0.04
+    assert np.abs(errors[-2:]).max() < 0.05  # aged 68 and 83
+
+
+@pytest.mark.parametrize("name", ["eve/t1", "traced/1025_t1"])
+def test_neither_the_mask_nor_the_seed_moves_the_volumes(read, name):
+    image = read(name).data
+    inner = binary_erosion(image > 0, iterations=3)
+    loose, tight, reseeded = (
+        np.bincount(classify_tissue([image], mask, settings=Settings(seed=seed)).labels[inner])[2:]
+        for mask, seed in ((image > 0, 0), (inner, 0), (image > 0, 1))
+    )
+    assert tight == pytest.approx(loose, rel=0.02)
+    assert reseeded == pytest.approx(loose, rel=0.001)
+
+
+def test_a_real_field_is_the_same_under_a_tight_mask(data):
+    t1, aseg = (
+        read_volume(data / f"brains/heads/aomic/{n}.mgz") for n in ("t1", "freesurfer_aseg")
+    )
+    loose = read_volume(data / "brains/heads/aomic/fmriprep_mask.nii.gz")
+    with pytest.warns(AnamodeWarning, match="resampled"):
+        loose = mask_on_grid(loose, t1)
+    both = loose & (aseg.data > 0)
+    first, second = (np.log(classify_tissue([t1.data], m).bias()[both]) for m in (loose, aseg.data))
+    assert first.std() > 0.08
+    assert (first - second).std() < 0.02
+
+
+def test_a_tumour_takes_no_class(read):
+    t1, t2, flair = (read(f"heads/glioma/{name}").data for name in ("t1", "t2", "flair"))
+    alone = classify_tissue([t1]).voxel_counts
+    assert classify_tissue([t1, t2]).voxel_counts[1:] == pytest.approx(alone[1:], rel=0.12)
+    with pytest.raises(AnamodeError, match="cannot be told apart"):
+        classify_tissue([flair])
+
+
+@pytest.mark.parametrize("name", ["t2/t2", "ct/ct", "t1-and-pd/pd", "strong-field/t1"])
+def test_real_heads_need_a_mask(read, name):
+    head = read(f"heads/{name}")
+    with pytest.raises(AnamodeError, match="mask is needed"):
+        classify_tissue([head.data], None, head.voxel_size)

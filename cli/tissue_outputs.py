@@ -1,4 +1,4 @@
-"""The files that a spectral command can write."""
+"""The files that a classification of tissue can write."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from anamode.cli.running import provenance
 if TYPE_CHECKING:
     from anamode.core.arrays import Array
     from anamode.core.io.volumes import Volume
-    from anamode.core.tissue.classification import TissueMap
+    from anamode.core.tissue.tissue_map import TissueMap
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,10 @@ class Outputs:
     def pve_paths(self, classes: int) -> list[Path]:
         return [Path(f"{self.pve}_pve_{n}.nii.gz") for n in range(classes)] if self.pve else []
 
+    def paths(self, classes: int) -> list[Path]:
+        named = [path for name, path in vars(self).items() if path and name != "pve"]
+        return self.pve_paths(classes) + named
+
     def _images(self, result: TissueMap, channels: list[Array]) -> Iterator[tuple[Path, Array]]:
         import numpy as np
 
@@ -42,7 +46,7 @@ class Outputs:
             numbers = range(len(channels))
             yield self.corrected, as_frames([result.corrected(channels[n], n) for n in numbers])
         for number, path in enumerate(self.pve_paths(len(result.voxel_counts))):
-            yield path, result.region.scatter(result.fractions[number])
+            yield path, result.partial_volume(number)
 
     def write(self, result: TissueMap, first: Volume, channels: list[Array]) -> None:
         from anamode.core.io.volumes import write_volumes
@@ -66,8 +70,10 @@ class Outputs:
             from anamode.core.io.outputs import write_bytes
             from anamode.core.report.slices import draw_slices
 
-            volumes = enumerate(result.voxel_counts * result.voxel_ml, 1)
-            captions = [f"class {number}: {volume:,.1f} ml" for number, volume in volumes]
+            captions = [
+                f"{row.get('name', 'class ' + str(row['class']))}: {row['volume_ml']:,.1f} ml"
+                for row in result.volumes()
+            ]
             title = Path(first.name).name
             picture = draw_slices(first.data, result.labels, first.affine, captions, title)
             write_bytes(self.picture, picture)

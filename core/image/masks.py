@@ -1,0 +1,70 @@
+"""The voxels that an image marks, whether it is a mask, a label map or a stripped scan."""
+
+import numpy as np
+
+from anamode.core.arrays import Array, Bools
+from anamode.core.image.voxels import bounding_box
+
+# Values are judged on about this many voxels along each axis.
+COARSE_SIDE = 64
+# An image of whole numbers with no more values than this is a label map.
+FEW_LABELS = 16
+# Interpolation rings about an edge. The faint rings lie between these shares of a typical value,
+# and the first, with whatever else is dim, stays under the last share.
+FAINT, DIM = (-0.1, 0.02), 0.1
+
+
+def coarse(image: Array) -> Array:
+    """A view of evenly spaced voxels, enough to judge the image's values by."""
+    return image[tuple(slice(None, None, max(1, side // COARSE_SIDE)) for side in image.shape)]
+
+
+def as_mask(image: Array) -> Bools:
+    """Where an (x, y, z) image is above 0, or above half if it is a blurred or resampled mask."""
+    if image.dtype.kind == "b":
+        return image
+    values = coarse(image)
+    values = values[np.isfinite(values) & (values > 0)].astype(np.float64)
+    labels = (values == np.rint(values)).all() and len(np.unique(values)) <= FEW_LABELS
+    if not labels:
+        high = values[values > values.max() / 2]
+        top = float(np.median(high))
+        level = np.count_nonzero(np.abs(high - top) < 0.03 * top)
+        plateau = level > 0.55 * len(high) and high.max() < 1.4 * top
+        if plateau and level > 0.2 * np.count_nonzero(values > FAINT[1] * top):
+            return image >= top / 2
+    return without_ringing(image, image > 0)
+
+
+def without_ringing(image: Array, marked: Bools) -> Bools:
+    """The `marked` voxels, less any faint background that rounding or interpolation has left.
+
+    Dark voxels that are enclosed by bright ones are kept.
+    """
+    values = coarse(image)[coarse(marked)].astype(np.float64)
+    values = np.sort(values[np.isfinite(values)])
+    mass = np.cumsum(np.maximum(values, 0))
+    if not len(mass) or mass[-1] == 0:
+        return marked
+    typical = values[np.searchsorted(mass, mass[-1] / 2)]
+    faint, dim = np.diff(np.searchsorted(values, typical * np.array([*FAINT, DIM])))
+    # Whole numbers with none below 0 may be labels, of which the small are as good as the large.
+    labels = (values == np.rint(values)).all() and coarse(image).min() >= 0
+    if labels or faint < max(0.1 * len(values), 2 * dim):
+        return marked
+    from scipy.ndimage import label
+
+    bright: Bools = marked & (image > DIM * typical)
+    box = bounding_box(bright)
+    dark, _ = label(np.pad(~bright[box], 1, constant_values=True))
+    bright[box] = marked[box] & (dark != dark[0, 0, 0])[1:-1, 1:-1, 1:-1]
+    return bright
+
+
+def solidity(voxels: Array) -> float:
+    """The volume of (n, 3) voxel indices over that of an ellipsoid with their second moments.
+
+    It is 1 for an ellipsoid, 0.9 for a box or a brain, and far less for anything hollow.
+    """
+    variances = np.linalg.eigvalsh(np.cov(voxels.T, bias=True) + np.eye(3) / 12)
+    return float(len(voxels) / (4 / 3 * np.pi * np.sqrt((5 * variances).prod())))
