@@ -11,6 +11,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
+from anamode.core.checks import require_count
 from anamode.core.errors import AnamodeError
 
 if TYPE_CHECKING:
@@ -28,8 +29,8 @@ _chosen_threads: int | None = None
 def set_thread_count(threads: int | None) -> None:
     """Use this many threads from now on; None returns to what was granted."""
     global _chosen_threads
-    if threads is not None and not (hasattr(threads, "__index__") and threads >= 1):
-        raise AnamodeError(f"`threads` is {threads!r}; a whole number from 1 was expected.")
+    if threads is not None:
+        require_count("threads", threads)
     _chosen_threads = threads
 
 

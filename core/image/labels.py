@@ -8,7 +8,6 @@ import numpy as np
 from anamode.core.arrays import Array, Bools
 from anamode.core.errors import AnamodeError
 from anamode.core.image.volume import Volume
-from anamode.core.image.voxels import bounding_box
 
 Label = int | str  # a number, or a segment's name
 
@@ -16,8 +15,11 @@ Label = int | str  # a number, or a segment's name
 LABEL_ROUNDING = 0.1
 # Thin layers of tissue give one or two values that lie between their neighbours' nearly everywhere.
 MAX_THIN_LAYERS = 2
-_NEARLY_EVERYWHERE = 0.8
-_TESTED_VOXELS = 30_000
+_NEARLY_EVERYWHERE = 0.7
+# Of a label's voxels that touch a higher label, the share that also touch a lower one was over 0.6
+# in resampled hippocampi, and under 0.45 in traced labels with this much body.
+_FILM_OF_CONTACT, _LEAST_FILM, _LEAST_BODY = 0.55, 0.08, 0.2
+_SEARCHED_VOXELS, _TESTED_VOXELS = 1_000_000, 30_000
 _LISTED_LABELS = 12
 
 
@@ -29,11 +31,11 @@ def select_labels(volume: Volume, labels: Label | Iterable[Label] | None = None)
     if volume.data.ndim != 3:
         raise AnamodeError(f"its shape is {volume.data.shape}; one 3-D image was expected.")
     data = _whole(volume.data)
+    if not volume.segments:
+        check_not_interpolated(data)
     if labels is None:
         labels = _labels_in(volume, data)
         if len(labels) != 1:
-            if labels and not volume.segments:
-                check_not_interpolated(data, bounding_box(data))
             raise AnamodeError(
                 f"{_describe(volume, data)}." + " Choose with --label." * bool(labels)
             )
@@ -43,8 +45,6 @@ def select_labels(volume: Volume, labels: Label | Iterable[Label] | None = None)
         if not own.any():
             raise AnamodeError(f"no voxel has label {label}: {_describe(volume, data)}.")
         inside |= own
-    if not volume.segments:
-        check_not_interpolated(data, bounding_box(inside))
     return inside
 
 
@@ -66,24 +66,38 @@ def segment(volume: Volume, label: Label) -> Bools:
     return found[0].layer == found[0].value if found else np.zeros_like(volume.data, bool)
 
 
-def check_not_interpolated(data: Array, box: Sequence[slice]) -> None:
-    """Refuse whole numbers that interpolation has put between the labels, in and near a box.
+def check_not_interpolated(data: Array) -> None:
+    """Refuse labels that were interpolated and then rounded, going by a sample of their voxels.
 
-    Such a value forms no region: nearly all of its voxels lie on a slope from one label to another.
+    Interpolation puts lower values on the boundary of each label. Those that are no label lie on
+    slopes nearly everywhere. The lowest label gains a film over the others, besides its own body.
     """
-    lows = np.array([max(side.start - 2, 0) for side in box])
-    ends = np.minimum([side.stop + 2 for side in box], data.shape)
-    places = np.random.default_rng(0).integers(lows, ends, (_TESTED_VOXELS, 3))
-    values, sloping = data[tuple(places.T)], np.zeros(len(places), bool)
-    for step in np.eye(3, dtype=int):
-        a, b = (
-            data[tuple(np.clip(places + s, 0, np.array(data.shape) - 1).T)] for s in (step, -step)
-        )
-        sloping |= (np.minimum(a, b) < values) & (values < np.maximum(a, b))
-    _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
-    between = np.count_nonzero(np.bincount(which, sloping) > _NEARLY_EVERYWHERE * counts)
-    if between > max(MAX_THIN_LAYERS, len(counts) / 3):
+    rng = np.random.default_rng(0)
+    stride = max(round((data.size / _SEARCHED_VOXELS) ** (1 / 3)), 1)
+    places = stride * np.argwhere(data[::stride, ::stride, ::stride])
+    if not len(places):
+        return
+    places = places[rng.integers(len(places), size=min(len(places), _TESTED_VOXELS))]
+    steps = np.stack([np.eye(3, dtype=int), -np.eye(3, dtype=int)])[:, :, None]
+    values = data[tuple(places.T)]
+    around = data[tuple(np.moveaxis(np.clip(places + steps, 0, np.array(data.shape) - 1), -1, 0))]
+    above, below = around > values, around < values  # (2 sides, 3 axes, n)
+    found, which, counts = np.unique(values, return_inverse=True, return_counts=True)
+
+    def share(voxels: Array) -> Array:
+        return np.asarray(np.bincount(which, voxels) / counts)
+
+    slopes = (above.any(axis=0) & below.any(axis=0)).sum(axis=0)
+    extremes = (above.all(axis=0) | below.all(axis=0)).sum(axis=0)  # as in noise
+    between = np.count_nonzero(share(slopes > extremes) > _NEARLY_EVERYWHERE)
+    if between > max(MAX_THIN_LAYERS, len(found) / 3):
         raise _interpolated(f"{between} of its values occur only on slopes between others")
+    touching, exposed = above.any(axis=(0, 1)), below.any(axis=(0, 1))
+    contact, film, body = (
+        share(v)[0] for v in (touching, touching & exposed, ~touching & ~exposed)
+    )
+    if film > max(_FILM_OF_CONTACT * contact, _LEAST_FILM) and body > _LEAST_BODY:
+        raise _interpolated(f"label {found[0]:g} coats the higher labels, one voxel deep")
 
 
 def _whole(data: Array) -> Array:

@@ -93,7 +93,7 @@ def read_each(paths: Sequence[PathLike], raw: bool = False) -> Iterator[Mesh | A
 
 def read_meshes(files: Iterable[PathLike], raw: bool = False) -> Iterator[Mesh]:
     """Each mesh in turn; much quicker for a cohort than one `read_mesh` after another."""
-    paths = list(map(Path, files))
+    paths = [Path(files)] if isinstance(files, str) else list(map(Path, files))
     suffixes = {names.suffix(path) for path in paths}
     libraries = {module for suffix in suffixes for module in _GUARDED.get(suffix, ())}
     for module in sorted(libraries):  # loaded here, so that no child has to
@@ -211,6 +211,13 @@ def write_meshes(files: Iterable[tuple[PathLike, Mesh]]) -> None:
 
 def _writable(path: PathLike, mesh: Mesh) -> Mesh:
     with about(path):
+        if not isinstance(mesh, Mesh):
+            raise AnamodeError(f"a Mesh was expected, not a {type(mesh).__name__}.")
+        mesh = replace(mesh, points=np.asarray(mesh.points), faces=np.asarray(mesh.faces))
+        if mesh.points.dtype.kind not in "iuf" or (
+            mesh.faces.size and mesh.faces.dtype.kind not in "iu"
+        ):
+            raise AnamodeError("`points` must be real numbers, and `faces` whole ones.")
         for arrays, rows in ((mesh.point_data, mesh.points), (mesh.cell_data, mesh.faces)):
             for name, values in arrays.items():
                 if len(values) != (len(rows) or len(mesh.points)):

@@ -11,6 +11,7 @@ import numpy as np
 
 from anamode.core import workers
 from anamode.core.arrays import Array
+from anamode.core.checks import require_instance
 from anamode.core.errors import AnamodeError, about
 from anamode.core.image.volume import Volume, is_valid_affine
 from anamode.core.io import names
@@ -84,6 +85,7 @@ def write_volumes(files: Iterable[tuple[PathLike, Array]], like: Volume) -> None
 
 def _checked(path: Path, data: Array, like: Volume) -> tuple[Path, Array, Any]:
     """The format's module comes last, loaded here because threads must not import at once."""
+    require_instance("like", like, Volume, "read_volume or Volume")
     with about(path):
         if names.suffix(path) not in names.VOLUME_OUTPUTS:
             raise AnamodeError(f"a volume's name ends in {', '.join(names.VOLUME_OUTPUTS)}.")

@@ -28,10 +28,6 @@ class Mesh:
     point_data: Mapping[str, Array] = field(default_factory=dict)
     cell_data: Mapping[str, Array] = field(default_factory=dict)
 
-    def in_space(self, space: str) -> "Mesh":
-        """The same surface in `space`; unchanged unless both spaces are stated and differ."""
-        return self.placed_in(space) if space and self.space else self
-
     def placed_in(self, space: str) -> "Mesh":
         """The same surface in `space`. As in 3D Slicer, a space that is not stated is LPS."""
         turned = (space == "RAS") != (self.space == "RAS")

@@ -12,6 +12,7 @@ from vtkmodules.vtkCommonDataModel import vtkImageData
 from vtkmodules.vtkFiltersCore import vtkFlyingEdges3D
 
 from anamode.core.arrays import Bools, Floats, Ints
+from anamode.core.checks import require_instance
 from anamode.core.errors import AnamodeError, about
 from anamode.core.image.labels import Label, select_labels
 from anamode.core.image.volume import Volume, is_valid_affine
@@ -33,6 +34,7 @@ def surface(volume: Volume, label: Label | Iterable[Label] | None = None) -> Mes
 
     `label` is a number or a segment's name, or several to join; by default, the only one there is.
     """
+    require_instance("volume", volume, Volume, "read_volume or Volume")
     with about(volume.name or "`volume`"):
         if not is_valid_affine(volume.affine):
             raise AnamodeError("its affine gives no valid voxel size and orientation.")

@@ -8,6 +8,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodF
 
 from anamode.core.arrays import Array
 from anamode.core.report import charts
+from anamode.core.report.canvas import printable
 from anamode.core.shape.clustering.study import GAMMAS, ModelStudy, ModeStudy
 
 _COLUMNS = 3
@@ -68,5 +69,7 @@ def _chart(
             first.minorticks_off()
         else:
             first.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
-        figure.legend(first.get_lines(), list(studies), loc="upper center", ncols=columns + 1)
+        figure.legend(
+            first.get_lines(), list(map(printable, studies)), loc="upper center", ncols=columns + 1
+        )
         return charts.encoded(figure)

@@ -25,15 +25,13 @@ def volume_pictures(volumes: Mapping[str, Volume]) -> Iterator[bytes]:
     scans = {name: volume for name, volume in volumes.items() if name not in labelled}
     scan = next(iter(scans.values()), None)
     for name, volume in labelled.items():
-        numbers, counts = np.array(list(label_counts(volume.data.astype(np.int32)).items())).T
+        counts = label_counts(volume.data.astype(np.int32))
+        counts |= {s.number: int((s.layer == s.value).sum()) for s in volume.segments}
         names = {each.number: each.name for each in volume.segments if each.name}
-        sizes = counts * abs(np.linalg.det(volume.affine)) / 1000
-        captions = [
-            f"{names.get(n, n)}: {ml:,.4g} ml"
-            for n, ml in zip(numbers.tolist(), sizes, strict=True)
-        ]
+        numbers, voxel_ml = sorted(counts), abs(np.linalg.det(volume.affine)) / 1000
+        captions = [f"{names.get(n, n)}: {counts[n] * voxel_ml:,.4g} ml" for n in numbers]
         labels = np.searchsorted(numbers, volume.data, "right")
-        under = on_same_grid(scan, volume) if scan else labels
+        under = on_same_grid(scan, volume) if scan else (labels > 0).view(np.uint8)
         yield draw_slices(
             under, labels, volume.affine, list(map(printable, captions)), printable(name)
         )

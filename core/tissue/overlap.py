@@ -7,11 +7,18 @@ from typing import Any
 import numpy as np
 
 from anamode.core.arrays import Array, Floats, Ints
+from anamode.core.checks import require_choice
 from anamode.core.errors import AnamodeError, about
 from anamode.core.image.grids import on_same_grid
-from anamode.core.image.labels import LABEL_ROUNDING, Label, listing, segment
+from anamode.core.image.labels import (
+    LABEL_ROUNDING,
+    Label,
+    check_not_interpolated,
+    listing,
+    segment,
+)
 from anamode.core.image.volume import Volume
-from anamode.core.image.voxels import label_counts
+from anamode.core.image.voxels import FEW_LABELS, label_counts
 
 # A label's weight is its volume to this power.
 WEIGHT_POWERS = {"volume": 0, "equal": -1, "inverse-volume": -2}
@@ -70,7 +77,10 @@ def volume_overlaps(
     for volume in pair:
         data = on_same_grid(volume, first)
         with about(volume.name):
-            maps.append(as_membership(data))
+            maps.append(own := as_membership(data))
+            # Such as fractions stored as 0 to 255, which would be scored as so many labels.
+            if own.ndim == 3 and own.max() > FEW_LABELS and not volume.segments:
+                check_not_interpolated(own)
 
     def membership(side: int, label: Label) -> Array:
         number = label if isinstance(label, int) else numbers[1 - side].get(label, 0)
@@ -177,9 +187,8 @@ def total_overlap(
     α is 1, 1/volume or 1/volume², a label's volume being the mean over its pair. The result
     is NaN if none of `labels` is in any image.
     """
-    for name, value, known in (("weights", weights, WEIGHT_POWERS), ("form", form, FORMS)):
-        if value not in known:
-            raise AnamodeError(f"`{name}` is {value!r}; expected one of {', '.join(known)}.")
+    require_choice("weights", weights, WEIGHT_POWERS)
+    require_choice("form", form, FORMS)
     chosen: Floats = np.array(
         [
             (overlap.intersection, overlap.union)

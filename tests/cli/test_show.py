@@ -2,6 +2,7 @@
 
 import html
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -191,3 +192,11 @@ def test_every_figure_of_a_page_can_be_chosen(run, study, tmp_path, inputs):
         return drawn;
     """
     assert in_browser(tmp_path / "a.html", script) >= 2
+
+
+def test_names_that_are_not_utf_8_can_be_drawn(run, study, tmp_path):
+    model = shutil.copy(study / "model.npz", tmp_path / os.fsdecode(b"f\xe9mur.npz"))
+    run("compare-modes", model, study / "model.npz", "--modes", 1, "-o", tmp_path, "-q")
+    for name in ("a.png", "a.html"):
+        run("show", model, "--modes", 1, "-o", tmp_path / name, "-q")
+    assert "f?mur" in (tmp_path / "a.html").read_text()

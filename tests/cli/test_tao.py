@@ -102,3 +102,14 @@ def test_overlapping_segments_are_scored_whole_and_paired_by_name(run, summary, 
     plain = save(tmp_path / "c.nii", SECOND)
     assert summary("tao", a, plain, "--labels", "bone")["tao"] == pytest.approx(6 / 9)
     assert "bone, core" in run("tao", a, b, "--labels", "bnoe", code=1).stderr
+
+
+def test_fractions_stored_as_bytes_are_not_scored_as_labels(run, tmp_path):
+    radius = np.linalg.norm(np.indices((20, 20, 20)) - 9.3, axis=0)
+    fuzzy = save(tmp_path / "a.nii", np.uint8(255 * np.clip((8 - radius) / 2, 0, 1)))
+    assert "no label image" in run("tao", fuzzy, fuzzy, code=1).stderr
+    noise = save(
+        tmp_path / "b.nii",
+        np.random.default_rng(0).integers(200, size=(20, 20, 20), dtype=np.uint8),
+    )
+    assert run("tao", noise, noise).stdout == "1.000000\n"

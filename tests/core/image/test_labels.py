@@ -44,7 +44,7 @@ def test_a_label_that_is_missing_or_unclear_is_an_error(values, labels, message)
 
 
 @pytest.mark.parametrize("stored", [np.asarray, lambda data: np.rint(data).astype(np.uint8)])
-@pytest.mark.parametrize(("lower", "upper"), [(1, 17), (255, 255), (17, 53), (2, 8)])
+@pytest.mark.parametrize(("lower", "upper"), [(1, 17), (255, 255), (17, 53), (2, 8), (1, 2)])
 @pytest.mark.parametrize("choose", [True, False])
 def test_labels_that_were_resampled_linearly_are_refused(stored, lower, upper, choose):
     labels = np.where(LOWER, lower, upper) * BALL
