@@ -52,7 +52,7 @@ def paired_rows(
         )
     most = most or counters
     best = max(most or matches, key=lambda match: (match.paired, sum(map(bool, match.rows))))
-    for other in most:
+    for other in (m for m in most if m.place != best.place or m.paired == best.paired):
         for source, own, rival in zip(sources, best.rows, other.rows, strict=True):
             if len(own) == len(rival) == 1 and own != rival:
                 raise AnamodeError(

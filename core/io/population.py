@@ -112,7 +112,9 @@ def _read_landmarks(paths: Sequence[Path]) -> Population:
         found = read_specimens(path)
         for specimen in found:
             alone = len(found) == 1
-            sources.append(str(path) if alone else f"{path}:{specimen.name}")
+            # A table may know a specimen by either of these.
+            within = dict.fromkeys(filter(None, (specimen.image, specimen.name)))
+            sources.append(str(path) if alone else ":".join([str(path), *within]))
             short.append(stem if alone else specimen.name)
             long.append(stem if alone else f"{stem}_{specimen.name}")
         specimens += found

@@ -28,7 +28,7 @@ RACE_COORDINATES = 4000
 RACE_TOLERANCE = 3e-3
 # Two fits are one if their scores' subspaces agree to this cosine.
 SAME_OPTIMUM = 0.99
-# A block of the data and its loadings stay in the processor's cache between their two uses.
+# Threads share the coordinates in blocks of this many values.
 _BLOCK_VALUES = 400_000
 _MIN_BLOCK_COLUMNS = 512
 

@@ -16,13 +16,14 @@ class Landmarks:
     """`points` (K, 3), with a row of NaN for a missing one, and z = 0 if they are 2-D.
 
     `labels` has one for each point, or none. `space` is "LPS", "RAS" or "" (not stated). `name`
-    is the specimen's, in a file of several.
+    is the specimen's, in a file of several, and `image` the name of the picture that it is from.
     """
 
     points: Floats
     labels: tuple[str, ...] = ()
     space: str = ""
     name: str = ""
+    image: str = ""
 
     @property
     def observed(self) -> Bools:

@@ -74,6 +74,15 @@ def test_bare_landmarks_give_the_same_tests_by_either_command(summary, tmp_path)
     assert summary("regress", "jaws.tps", "--formula", "size", "-o", "r")["residual_df"] == 16
 
 
+@pytest.mark.parametrize("image", ["jaw{}", "{}"])
+def test_a_table_may_name_specimens_by_image_where_ids_only_count(tmp_path, image):
+    names = [image.format(n) for n in (3, 1, 4, 2)]
+    records = (f"LM=3\n0 1\n9 1\n4 5\nIMAGE={name}.jpg\nID={n}\n" for n, name in enumerate(names))
+    (tmp_path / "a.tps").write_text("".join(records))
+    (tmp_path / "a.csv").write_text("id,v\n" + "".join(f"{n},{n[-1]}\n" for n in sorted(names)))
+    assert anamode.read_subjects("a.csv", anamode.read_population("a.tps"))["v"] == [3, 1, 4, 2]
+
+
 def test_align_exports_what_the_models_use(run, tmp_path):
     run("align", "jaws.tps", "--align", "similarity", "-o", "out")
     sizes = np.linalg.norm(JAWS - JAWS.mean(axis=1, keepdims=True), axis=(1, 2))

@@ -24,6 +24,10 @@ class _Record:
     keys: dict[str, str] = field(default_factory=dict)
 
     @property
+    def image(self) -> str:
+        return PureWindowsPath(self.keys.get("IMAGE", "")).stem
+
+    @property
     def traced(self) -> bool:
         return any(self.keys.get(key, "0") != "0" for key in _TRACES)
 
@@ -39,7 +43,7 @@ def read(path: Path) -> list[Landmarks]:
     if any(record.traced for record in records):
         warn(f"{path}: its curves are left out. To use them, append them to the landmarks.")
     return [
-        Landmarks(np.array(record.points) * scale, name=name)
+        Landmarks(np.array(record.points) * scale, name=name, image=record.image)
         for record, scale, name in zip(records, _scales(records), _names(records), strict=True)
     ]
 
@@ -85,7 +89,7 @@ def _scales(records: list[_Record]) -> list[float]:
 def _names(records: list[_Record]) -> list[str]:
     """The IDs. Files that were joined repeat them, and then the images' names serve."""
     ids = [record.keys.get("ID", "") for record in records]
-    images = [PureWindowsPath(record.keys.get("IMAGE", "")).stem for record in records]
+    images = [record.image for record in records]
     for names in (ids, images):
         if all(names) and len(set(names)) == len(names):
             return names
