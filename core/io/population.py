@@ -110,10 +110,11 @@ def _read_landmarks(paths: Sequence[Path]) -> Population:
     sources, short, long = [], [], []
     for path, stem in zip(paths, subject_names(paths), strict=True):
         found = read_specimens(path)
+        alone = len(found) == 1
+        # A table may know a specimen by its image, where that is not its name.
+        pictured = all(s.image for s in found) and any(s.image != s.name for s in found)
         for specimen in found:
-            alone = len(found) == 1
-            # A table may know a specimen by either of these.
-            within = dict.fromkeys(filter(None, (specimen.image, specimen.name)))
+            within = [specimen.image] * pictured + [specimen.name]
             sources.append(str(path) if alone else ":".join([str(path), *within]))
             short.append(stem if alone else specimen.name)
             long.append(stem if alone else f"{stem}_{specimen.name}")

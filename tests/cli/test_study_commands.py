@@ -79,8 +79,8 @@ def test_a_table_may_name_specimens_by_image_where_ids_only_count(tmp_path, imag
     names = [image.format(n) for n in (3, 1, 4, 2)]
     records = (f"LM=3\n0 1\n9 1\n4 5\nIMAGE={name}.jpg\nID={n}\n" for n, name in enumerate(names))
     (tmp_path / "a.tps").write_text("".join(records))
-    (tmp_path / "a.csv").write_text("id,v\n" + "".join(f"{n},{n[-1]}\n" for n in sorted(names)))
-    assert anamode.read_subjects("a.csv", anamode.read_population("a.tps"))["v"] == [3, 1, 4, 2]
+    (tmp_path / "a.csv").write_text("id,v\n" + "".join(f"{n},{n[-1]}0\n" for n in sorted(names)))
+    assert anamode.read_subjects("a.csv", anamode.read_population("a.tps"))["v"] == [30, 10, 40, 20]
 
 
 def test_align_exports_what_the_models_use(run, tmp_path):
