@@ -117,6 +117,7 @@ def without_header(rows):
     width = max(map(len, [header, *rows.values()]))
     header, *table = (cells + [""] * (width - len(cells)) for cells in [header, *rows.values()])
     images = [n for n in range(width) if any(re.search(IMAGE + "$", row[n]) for row in table)]
+    images.sort(key=lambda n: not re.fullmatch(r"(?i)scans?|t1w?", header[n]))
     masks = [n for n in images if "mask" in header[n].lower()]
     if not masks and images[1:] and images[1] == images[0] + 1:
         masks = [] if re.search(CHANNEL, header[images[1]]) else [images[1]]

@@ -122,6 +122,7 @@ PLAIN = "a, b/t1.nii\tm.nii\tt2.mgz\nc.nii.gz\nd.nii\t\td2.nii\n"
     "saved",
     [
         "scan\tmask\tT2\n" + PLAIN,
+        "T2;mask;scan\nt2.mgz;m.nii;a, b/t1.nii\n;;c.nii.gz\nd2.nii;;d.nii\n",
         '\ufeff"a, b/t1.nii",m.nii,t2.mgz\r\nc.nii.gz,,\r\nd.nii,,d2.nii\r\n,,\r\n',
         "Scans;;\nT1;brain;T2\na, b/t1.nii;m.nii;t2.mgz\nc.nii.gz;;\nd.nii;;d2.nii",
         ',id,T1,T2,Mask\n1,x,"a, b/t1.nii",t2.mgz,m.nii\n2,y,c.nii.gz,,\n3,z,d.nii,d2.nii,\n',

@@ -61,7 +61,7 @@ def read(path: Path) -> Mesh:
 def _blocks(path: Path) -> Iterator[tuple[str, dict[str, str], list[bytes]]]:
     """Each keyword, with its options and its lines of data."""
     note_input(path)
-    content = re.sub(rb"(?m)^\*\*.*", b"", text.plain(path.read_bytes()))
+    content = re.sub(rb"(?m)^\*\*.*", b"", text.plain(path.read_bytes()).replace(b"\r", b"\n"))
     for block in re.split(rb"(?m)^[ \t]*\*", content)[1:]:
         heading, *lines = text.content_lines(block)
         while heading.endswith(b",") and lines and b"=" in lines[0]:

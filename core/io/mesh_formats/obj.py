@@ -29,7 +29,9 @@ def parse(content: bytes) -> Mesh:
         corners = np.where(corners < 0, so_far + corners + 1, corners)
     faces = polygons.triangulate(corners - 1, sizes)
     _check_is_whole(content, len(points), len(sizes), faces)
-    if scale := re.search(rb"#.* 1 unit = ([\d.eE+-]+) mm", content[:_HEADING_BYTES]):  # Mimics
+    if scale := re.search(
+        rb"#.*\b1\W+unit\W+([\d.eE+-]+)\W*mm", content[:_HEADING_BYTES]
+    ):  # Mimics
         points *= float(scale[1])
     return Mesh(points, faces, tags.space_tag(content))
 
