@@ -138,7 +138,8 @@ def _field(scene: Scene, vectors: Floats, mesh: Mesh) -> Scene:
         factor = magnification(scene.points, vectors)
         drawn = f"Arrows are magnified {factor:g} times." if factor > 1 else "Arrows are to scale."
         return replace(scene, vectors=factor * vectors).noted(f"{longest} {drawn}")
-    scene = scene.noted(f"{longest} Arrows show direction and relative length.")
+    has_arrows = scene.significant is None or scene.significant.any()
+    scene = scene.noted(longest + " Arrows show direction and relative length." * bool(has_arrows))
     if scene.significant is None:
         return scene.coloured("Length of the vector", lengths(vectors))
     return moved_outward(scene, vectors)

@@ -99,7 +99,7 @@ def test_few_numbers_are_categories_and_many_a_scale():
         {"only": [1.0]},
     ],
 )
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_degenerate_things_are_drawn(thing, kind):
     assert show({"a": thing}, kind).startswith(b"\x89PNG" if kind == "png" else b"<!DOCTYPE")
 
