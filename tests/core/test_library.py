@@ -17,7 +17,7 @@ def refuse(event, _):
     assert event not in ("os.fork", "subprocess.Popen", "os.posix_spawn"), event
 """
 FILES = """
-import logging, threading, warnings
+import locale, logging, threading
 import nibabel, numpy as np
 from vtkmodules.vtkCommonCore import vtkOutputWindow
 from anamode.core.io import meshes, names, volumes
@@ -27,7 +27,7 @@ from anamode.core.workers import process_stream
 
 def state():
     logger = logging.getLogger("nibabel.global")
-    quiet = (logger.disabled, logger.level, [*logger.filters], np.geterr())
+    quiet = (logger.disabled, logger.level, [*logger.filters], np.geterr(), locale.getlocale())
     return quiet, threading.active_count(), vtkOutputWindow.GetInstance().GetClassName()
 
 before = state()

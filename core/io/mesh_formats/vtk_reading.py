@@ -1,6 +1,7 @@
 """Legacy VTK, VTP and VTU, through VTK's own readers."""
 
 import codecs
+import locale
 import os
 import re
 import threading
@@ -74,10 +75,12 @@ def _output(reader: Any) -> Any:
     with _one_at_a_time:
         callers, ours = vtkOutputWindow.GetInstance(), vtkStringOutputWindow()
         vtkOutputWindow.SetInstance(ours)
+        language = locale.setlocale(locale.LC_ALL)  # VTK 9.4 leaves it as "C"
         try:
             reader.Update()
         finally:
             vtkOutputWindow.SetInstance(callers)
+            locale.setlocale(locale.LC_ALL, language)
     if complaint := ours.GetOutput():
         complaint = complaint if isinstance(complaint, str) else complaint.decode(errors="replace")
         raise ValueError(_DECORATION.sub("", complaint).partition("\n")[0])
