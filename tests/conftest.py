@@ -1,4 +1,5 @@
 import json
+import locale
 import os
 import threading
 import warnings
@@ -55,6 +56,14 @@ def no_thread_touches_the_warning_filters():
 def granted_threads():
     yield
     set_thread_count(None)
+
+
+@pytest.fixture(autouse=True)
+def own_locale():
+    """Tests that call VTK 9.4 themselves are left with the locale "C"."""
+    before = locale.setlocale(locale.LC_ALL)
+    yield
+    locale.setlocale(locale.LC_ALL, before)
 
 
 @pytest.fixture(scope="session")

@@ -10,7 +10,7 @@ from anamode.core.errors import AnamodeError
 from anamode.core.mesh import Mesh, centroid, vertex_normals
 from anamode.core.phantom.femurs import femurs
 from anamode.core.report.cohorts import contact_sheet, landmark_scene
-from anamode.core.report.colours import Colouring
+from anamode.core.report.colours import UNOBSERVED, Colouring, rgb
 from anamode.core.report.figures import show
 from anamode.core.report.pictures import cohort_picture, effect_picture
 from anamode.core.report.scenes import mesh_scene
@@ -110,3 +110,14 @@ def test_degenerate_things_are_drawn(thing, kind):
 def test_bad_choices_are_our_error(bones, options):
     with pytest.raises(AnamodeError):
         show({"model": bones.truth}, **options)
+
+
+def test_what_was_not_observed_neither_counts_as_slip_nor_takes_a_datas_colour(bones):
+    meshes = {f"s{n}": bones.posed(n) for n in range(6)}
+    own = meshes["s0"].points
+    observed = np.isclose(twisted(meshes["s0"]).points, own - centroid(own)).all(axis=1)
+    meshes["s0"] = replace(twisted(meshes["s0"]), point_data={"observed": observed})
+    sheet = contact_sheet(meshes)
+    assert not any(sheet.unusual)
+    (scene,) = [slip for _, slip in sheet.subjects if slip.title.startswith("s0")]
+    assert (scene.vertex_colours()[~observed] == rgb(UNOBSERVED)).all()
