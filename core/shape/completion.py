@@ -20,6 +20,8 @@ _SAMPLED_POINTS = 1000
 # Of this many subjects, the most complete, those that have this share of a gap are its examples.
 _DONORS, _LEAST_SHARE = 100, 0.5
 _ROUNDS, _POSE_STEPS = 4, 4
+# The misfit at this many nearest points carries into a gap, for this share of the RMS radius.
+_NEIGHBOURS, _REACH = 8, 0.5
 _NOISE_SHARES = np.geomspace(1e-12, 1, 400)
 
 
@@ -28,7 +30,21 @@ def completed(shape: Floats, observed: Bools, mean: Floats, modes: Floats, align
     picks = _sample(observed)
     scores, motion = _posterior(shape[picks], mean[picks], modes[:, picks], align)
     estimate = motion.inverse()(mean + np.tensordot(scores, modes, 1))
-    return np.where(observed[:, None], shape, estimate)
+    return joined(shape, observed, estimate)
+
+
+def joined(shape: Floats, observed: Bools, estimate: Floats) -> Floats:
+    """`shape` where it is observed, and elsewhere `estimate`, bent to meet it without a step."""
+    from scipy.spatial import KDTree
+
+    own, result = estimate[observed], np.where(observed[:, None], shape, estimate)
+    found = KDTree(own).query(estimate[~observed], min(_NEIGHBOURS, len(own)))
+    distances, nearest = map(np.asarray, found)
+    reach = _REACH * np.sqrt(np.var(own, axis=0).sum())
+    weights = 1 / (distances**2 + (1e-6 * reach) ** 2)
+    weights *= np.exp(-((distances[:, :1] / reach) ** 2)) / weights.sum(axis=1, keepdims=True)
+    result[~observed] += np.einsum("vk,vki->vi", weights, (shape[observed] - own)[nearest])
+    return result
 
 
 def fill_gaps(shapes: Floats, observed: Bools, names: Sequence[str], align: str) -> None:
@@ -47,7 +63,8 @@ def fill_gaps(shapes: Floats, observed: Bools, names: Sequence[str], align: str)
             gap = ~observed[index]
             shares = seen_by_donors[:, gap].mean(axis=1)
             others = shares >= min(_LEAST_SHARE, shares.max())
-            shapes[index, gap] = _from_others(shapes[index], ~gap, examples, others, align)[gap]
+            estimate = _from_others(shapes[index], ~gap, examples, others, align)
+            shapes[index] = joined(shapes[index], ~gap, estimate)
 
 
 def _available_mean(shapes: Floats, observed: Bools, order: Ints, align: str) -> Floats:

@@ -19,7 +19,7 @@ from anamode.core.shape.alignment import (
     motion_onto,
     superimpose,
 )
-from anamode.core.shape.completion import fill_gaps
+from anamode.core.shape.completion import fill_gaps, joined
 from anamode.core.shape.screening import Shape, screen
 
 
@@ -217,9 +217,9 @@ def _superimposed(population: Population, align: str, used: Bools) -> Aligned:
         placement = Similarity(superimpose(mean, pose).rotation, 1.0, centroid(pose))
     part -= mean
     if not used.all():
-        whole = _rough_mean(shapes, observed & used, mean, used, align)
+        mean = _whole_mean(shapes, observed & used, mean, used, align)
         shapes[:] = 0
-        shapes[:, used], whole[used], mean = part, mean, whole
+        shapes[:, used] = part
     return Aligned(
         mean,
         shapes.reshape(len(shapes), -1),
@@ -235,13 +235,15 @@ def _superimposed(population: Population, align: str, used: Bools) -> Aligned:
     )
 
 
-def _rough_mean(shapes: Floats, anchors: Bools, mean: Floats, used: Bools, align: str) -> Floats:
-    """(V, 3): a place to draw every vertex, from whatever the files hold there."""
+def _whole_mean(shapes: Floats, anchors: Bools, mean: Floats, used: Bools, align: str) -> Floats:
+    """(V, 3): `mean`, and a place to draw each other vertex, from whatever the files hold there."""
     total, count = np.zeros(shapes.shape[1:]), np.zeros((len(used), 1))
     for shape, own in zip(shapes, anchors, strict=True):
         moved = motion_onto(shape[own], mean[own[used]], align)(shape)
         total, count = total + np.nan_to_num(moved), count + np.isfinite(moved[:, :1])
-    return np.where(count > 0, total / np.maximum(count, 1), centroid(mean))
+    whole = np.zeros_like(total)
+    whole[used] = mean
+    return joined(whole, used, np.where(count > 0, total / np.maximum(count, 1), centroid(mean)))
 
 
 def superimposed(population: Population, together: Aligned) -> tuple[Population, Floats]:

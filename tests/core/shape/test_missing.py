@@ -114,3 +114,13 @@ def test_estimates_do_not_feed_each_other_when_half_have_the_same_gap(data):
     group = read_population(sorted((data / "shapes/spharm").glob("*.vtk")))
     whole, model = (fit_pca(aligned(g), 3) for g in (group, cut(group, [1, 0.5] * 17)))
     np.testing.assert_allclose(model.variances, whole.variances, rtol=0.15)
+
+
+def test_a_cut_leaves_no_step_in_the_model():
+    group = population(5, modes=6, noise=0, vertices=3000)
+    first, second = group.faces[:, :2].T
+    steps = []
+    for each in (group, cut(group, [1, 1, 1, 0.6, 0.75])):
+        deviations = aligned(each).deviations.reshape(5, -1, 3)
+        steps.append(np.linalg.norm(deviations[:, first] - deviations[:, second], axis=2).max())
+    assert steps[1] < 1.5 * steps[0]
