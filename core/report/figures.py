@@ -15,7 +15,7 @@ from anamode.core.report import cohorts
 from anamode.core.report.canvas import PRINT_DPI, Canvas
 from anamode.core.report.cohorts import Sheet
 from anamode.core.report.colours import Colouring
-from anamode.core.report.modes import Modes, Scores, draw_modes, draw_scores
+from anamode.core.report.modes import Modes, Scores, covered_part, draw_modes, draw_scores
 from anamode.core.report.scenes import Scene, mesh_scene
 from anamode.core.report.tiles import draw_scene
 from anamode.core.shape import settings
@@ -74,7 +74,7 @@ def show(
                 scores = Scores.of(
                     name, item.subjects, item.scores, shown, colouring(item.subjects)
                 )
-                figures.append(Modes(name, item, shown, sd, scores))
+                figures.append(Modes(name, covered_part(item), shown, sd, scores))
             elif isinstance(item, Mapping):
                 rows = np.array(list(item.values()), float)
                 figures.append(

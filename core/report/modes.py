@@ -65,7 +65,7 @@ class Modes:
             f"{model.method.upper()} of {len(model.subjects)} subjects{rotation}; alignment: "
             f"{model.align}. Its {len(model.modes)} modes hold {model.explained.sum():.1%} of the "
             "variance."
-        ) + " It does not cover the slate-blue part." * (model.observed is not None)
+        ) + " Too few subjects have some parts, which it leaves out." * (model.observed is not None)
 
     def mean(self, number: int) -> Scene:
         """The mean shape, under a mode's title."""
@@ -87,6 +87,11 @@ class Modes:
         if not len(mean.faces):
             return replace(mean, vectors=moves)
         return replace(moved_outward(mean, moves), points=mean.points + moves)
+
+
+def covered_part(model: ShapeModel) -> ShapeModel:
+    """Vertices outside the model stay still as the rest moves, so their triangles are left out."""
+    return replace(model, faces=model.faces[model.used[model.faces].all(axis=1)])
 
 
 def draw_modes(canvas: Canvas, figure: Modes) -> None:
