@@ -8,7 +8,7 @@ DATA ?=
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test lint test-slurm reproduce-shape reproduce-tissue bench reference samples pictures
+.PHONY: demo test lint test-slurm reproduce-shape reproduce-tissue bench reference atlas samples pictures
 .DELETE_ON_ERROR:
 
 demo: $(VENV)/.installed
@@ -42,6 +42,15 @@ $(VENV)/ants/.installed: | $(VENV)/.installed
 
 reference: $(VENV)/.installed
 	"$(BIN)/python" docs/make_reference.py > docs/commands.md
+
+# SAMSEG needs an older NumPy. It is the source of the atlas, and a peer in the benchmarks.
+$(VENV)/samseg/.installed: | $(VENV)/.installed
+	$(PYTHON) -m venv "$(@D)"
+	"$(@D)/bin/python" -m pip install --quiet samseg==0.4a0
+	touch $@
+
+atlas: $(VENV)/samseg/.installed
+	"$(VENV)/samseg/bin/python" configs/atlas/make_atlas.py core/tissue/atlas/head.npz
 
 samples: $(VENV)/.installed
 	sh data-samples/remake.sh data-samples

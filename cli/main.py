@@ -30,6 +30,7 @@ SECTIONS = {
         "regress": "regress",
     },
     "Tissue": {
+        "segment": "segment",
         "spectral-ss": "spectral",
         "spectral-nystrom": "spectral",
         "spectral-exact": "spectral",

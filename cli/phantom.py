@@ -4,9 +4,10 @@ import click
 
 from anamode.cli.phantom_brain import phantom_brain
 from anamode.cli.phantom_femurs import phantom_femurs
+from anamode.cli.phantom_head import phantom_head
 
 
-@click.group(commands={"brain": phantom_brain, "femurs": phantom_femurs})
+@click.group(commands={"brain": phantom_brain, "femurs": phantom_femurs, "head": phantom_head})
 def phantom() -> None:
     """Make simulated data with known truth.
 

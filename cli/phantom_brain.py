@@ -1,7 +1,7 @@
 """`anamode phantom brain`"""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -11,9 +11,19 @@ from anamode.cli.summary import Summary
 from anamode.core.errors import about
 from anamode.core.phantom.brain_conditions import Conditions
 
+if TYPE_CHECKING:
+    from anamode.core.image.volume import Volume
+
 _PERCENT = options.Number(0, 100)
 _TISSUES = ("csf", "gm", "wm")
 _DEFAULT_VOXEL_SIZE = 2.0
+
+noise_option = click.option(
+    "--noise", type=_PERCENT, default=Conditions.noise, help="Rician, in % of the brightest tissue."
+)
+field_option = click.option(
+    "--field", type=_PERCENT, default=Conditions.field, help="Bias field's span, in %."
+)
 
 
 @click.command("brain", cls=Command)
@@ -30,10 +40,8 @@ _DEFAULT_VOXEL_SIZE = 2.0
     type=options.Number(0.25, 8),
     help=f"Of the synthetic brain, in mm.  [default: {_DEFAULT_VOXEL_SIZE:g}]",
 )
-@click.option(
-    "--noise", type=_PERCENT, default=Conditions.noise, help="Rician, in % of the brightest tissue."
-)
-@click.option("--field", type=_PERCENT, default=Conditions.field, help="Bias field's span, in %.")
+@noise_option
+@field_option
 @click.option("--slice-thickness", type=options.POSITIVE, help="Thicker slices, in mm.")
 @click.option(
     "--blur", type=options.Number(0, 20), default=Conditions.blur, help="Point spread's FWHM in mm."
@@ -81,8 +89,6 @@ def phantom_brain(
     import numpy as np
 
     from anamode.core.image.grids import on_same_grid
-    from anamode.core.image.voxels import label_counts
-    from anamode.core.io.outputs import check_outputs
     from anamode.core.io.volumes import Volume, read_volume, write_volumes
     from anamode.core.phantom.brain import scan_brain
     from anamode.core.phantom.brain_anatomy import folded_brain
@@ -100,12 +106,12 @@ def phantom_brain(
     phantom = scan_brain(anatomy, affine, Conditions(**conditions), rng)
 
     images = {output / f"{name}.nii.gz": image for name, image in phantom.images().items()}
-    check_outputs(images, fractions or ())
-    write_volumes(images.items(), Volume(phantom.labels, phantom.affine))
-    voxel_ml = abs(np.linalg.det(phantom.affine)) / 1000
-    counts = label_counts(phantom.labels)
-    return {
-        "shape": phantom.labels.shape,
-        "volumes_ml": {name: counts.get(k, 0) * voxel_ml for k, name in enumerate(_TISSUES, 1)},
-        "output": output,
-    }
+    truth = Volume(phantom.labels, phantom.affine)
+    write_volumes(images.items(), truth)
+    return truth_summary(truth, output)
+
+
+def truth_summary(truth: "Volume", output: Path) -> Summary:
+    voxel_ml = truth.voxel_size.prod() / 1000
+    volumes = {name: (truth.data == k).sum() * voxel_ml for k, name in enumerate(_TISSUES, 1)}
+    return {"shape": truth.data.shape, "volumes_ml": volumes, "output": output}

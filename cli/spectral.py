@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from anamode.cli import options
+from anamode.cli.running import provenance
 from anamode.cli.spectral_options import spectral_command
 from anamode.cli.summary import Summary
 from anamode.cli.tissue_outputs import Outputs
@@ -64,6 +65,7 @@ def _run(
     mask: Path | None,
     width: tuple[float, ...] | None,
     width_fraction: float | None,
+    features: Path | None,
     **rest: Any,
 ) -> Summary:
     width, width_fraction = options.one_of(width=width, width_fraction=width_fraction)
@@ -81,14 +83,24 @@ def _run(
     from anamode.core.io.volumes import read_volume
     from anamode.core.tissue.classification import classify_tissue
 
-    check_outputs(outputs.paths(settings.classes))
+    check_outputs([*outputs.paths(settings.classes), *filter(None, [features])])
     first, *others = map(read_volume, images)
     channels, inside = on_one_grid([first, *others], read_volume(mask) if mask else None)
     with about(", ".join(map(str, images)) + (f" with mask {mask}" if mask else "")):
         result = classify_tissue(
-            channels, inside, first.voxel_size, settings, keep_features=bool(outputs.features)
+            channels, inside, first.voxel_size, settings, keep_features=bool(features)
         )
-    outputs.write(result, first, channels)
+    outputs.write(result, first)
+    if features:
+        from anamode.core.io.archives import write_archive
+
+        arrays = {
+            "features": result.features(),
+            "eigenvalues": result.clustering.embedding.eigenvalues,
+            "mask": result.labels > 0,
+            "affine": first.affine,
+        }
+        write_archive(features, "features", arrays, provenance())
     return {
         "voxels": int(result.voxel_counts.sum()),
         "classes": settings.classes,

@@ -1,13 +1,13 @@
 """The options that the three spectral commands share."""
 
 from collections.abc import Callable
-from pathlib import Path
 
 import click
 
 from anamode.cli import options
 from anamode.cli.running import Command
 from anamode.cli.summary import Summary
+from anamode.cli.tissue_outputs import output_options
 from anamode.core.io import names
 from anamode.core.tissue.settings import (
     DEFAULT_SAMPLES,
@@ -17,7 +17,6 @@ from anamode.core.tissue.settings import (
     Settings,
 )
 
-_VOLUME = options.Output(*names.VOLUME_OUTPUTS)
 _SAMPLES_HELP = {"ss": "Random partners for each voxel.", "nystrom": "Random landmark voxels."}
 _OPTIONS = (
     options.inputs("images", "IMAGE..."),
@@ -63,18 +62,7 @@ _OPTIONS = (
         default=Settings.restarts,
         help="Starts of k-means.",
     ),
-    click.option(
-        "--pve",
-        type=click.Path(path_type=Path, readable=False),
-        metavar="PREFIX",
-        help="Write partial-volume maps as PREFIX_pve_0.nii.gz, PREFIX_pve_1.nii.gz, ...",
-    ),
-    click.option("--bias", type=_VOLUME, help="Write the bias field, a frame for each image."),
-    click.option("--corrected", type=_VOLUME, help="Write the images divided by their fields."),
-    click.option(
-        "--volumes", type=options.Output(".csv"), help="Write tissue volumes in ml (.csv)."
-    ),
-    click.option("--picture", type=options.Output(".png"), help="Draw labels over slices (.png)."),
+    output_options,
     click.option(
         "--features", type=options.Output(".npz"), help="Write the spectral features (.npz)."
     ),

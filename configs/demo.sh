@@ -21,7 +21,16 @@ for method in ss nystrom; do
 done
 
 echo
+echo "Head: overlap with the truth on a simulated head, skull and all"
+anamode phantom head -o "$out/head" --quiet
+anamode segment "$out/head/t1.nii.gz" -o "$out/head/labels.nii.gz" \
+    --volumes "$out/head/volumes.csv" --picture "$out/head/labels.png" --quiet
+overlap=$(anamode tao "$out/head/labels.nii.gz" "$out/head/truth.nii.gz")
+echo "segment: $overlap"
+
+echo
 echo "The results are in $out. Start with:"
 echo "  $out/shape/study/report.html   in a browser"
 echo "  $out/shape/clusters.vtk        in ParaView or 3D Slicer"
 echo "  $out/tissue/nystrom.png        labels over the scan"
+echo "  $out/head/labels.png           the brain found in the head"

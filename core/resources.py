@@ -9,18 +9,14 @@ from contextlib import suppress
 from functools import cache
 from itertools import chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from anamode.core.checks import require_count
 from anamode.core.errors import AnamodeError
 
-if TYPE_CHECKING:
-    from anamode.core.arrays import Floats
-
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_LOCKED_ENTRIES = 500  # NumPy's threshold for releasing the lock
 _MEMBERSHIPS, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 _chosen_threads: int | None = None
@@ -81,13 +77,6 @@ def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> lis
 def blocks(count: int, size: int) -> list[slice]:
     """Cut `count` items into runs of `size`: fixed, so that sums ignore the thread count."""
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
-
-
-def product(left: "Floats", right: "Floats") -> "Floats":
-    """`left @ right` in a thread: `@` holds Python's lock if the result is small, however slow."""
-    small = len(left) * right.size // len(right) <= _LOCKED_ENTRIES
-    result: Floats = left.dot(right) if small else left @ right  # `dot` copies a strided view
-    return result
 
 
 def address_space_limit() -> float:

@@ -57,10 +57,12 @@ def test_the_command_reference_is_current(execute):
 
 def test_the_demo_scores_well_and_names_results_that_exist(execute, tmp_path):
     printed = execute("sh", "configs/demo.sh", "data-samples", "out")
-    assert [float(tao) > 0.9 for tao in re.findall(r"spectral-\w+: (.*)", printed)] == [True, True]
-    assert [(tmp_path / name).is_file() for name in re.findall(r"  (out/\S+)", printed)] == [
+    assert [float(tao) > 0.9 for tao in re.findall(r"(?:spectral-\w+|segment): (.*)", printed)] == [
         True
     ] * 3
+    assert [(tmp_path / name).is_file() for name in re.findall(r"  (out/\S+)", printed)] == [
+        True
+    ] * 4
 
 
 def test_the_samples_are_small_and_are_what_their_script_makes(execute, tmp_path):

@@ -99,7 +99,7 @@ class _Probes:
         chance = _chance(len(self.cuts) + 1, len(self.rows))
         for move, points in _moves(self.places, distances):
             before, after = self.compare(points)
-            if after > max(MAX_GAIN_FROM_MOVE * before, before + 2 * chance):
+            if after > max(MAX_GAIN_FROM_MOVE * before, before + chance):
                 return f"they match better when one is {move}"
         return ""
 
@@ -126,6 +126,8 @@ def _moves(places: Floats, distances: Sequence[float]) -> Iterator[tuple[str, Fl
     centre = places.mean(axis=1, keepdims=True)
     for axis in np.eye(3)[:, :, None]:
         yield "mirrored", places - 2 * axis * (places - centre)
+    for corner in 2 * np.indices((2, 2, 2)).reshape(3, 8).T - 1:
+        yield f"moved by {distances[0]:g} mm", places + distances[0] * corner[:, None] / 3**0.5
     for distance in distances:
         for axis in _DIRECTIONS:
             yield f"moved by {distance:g} mm", places + distance * axis

@@ -49,7 +49,7 @@ class Region:
         steps = (steps * usable).astype(int)
         inside = np.zeros(extent + 2 * steps, bool)
         region = cls(inside, spacing, tuple(steps.tolist()), box, mask.shape)
-        inside[region._core] = reversed_mask[box]
+        inside[region.core] = reversed_mask[box]
         return region
 
     @property
@@ -66,7 +66,8 @@ class Region:
         return distances
 
     @property
-    def _core(self) -> tuple[slice, ...]:
+    def core(self) -> tuple[slice, ...]:
+        """Where the unwidened box lies in the widened one."""
         return tuple(slice(s, n - s) for s, n in zip(self.steps, self.inside.shape, strict=True))
 
     def positions(self, places: Ints) -> Ints:
@@ -76,19 +77,19 @@ class Region:
     def crop(self, image: Array) -> Floats:
         """An (x, y, z) image as float32 in the widened box, 0 outside the mask or if NaN."""
         cropped = np.zeros(self.inside.shape, np.float32)
-        np.copyto(cropped[self._core], image.T[self.box], "unsafe", self.inside[self._core])
+        np.copyto(cropped[self.core], image.T[self.box], "unsafe", self.inside[self.core])
         cropped[~np.isfinite(cropped)] = 0
         return cropped
 
     def gather(self, image: Array, step: int = 1) -> Floats:
         """(voxels,) float32 values of an (x, y, z) image in the mask, at every `step`th voxel."""
         few = (slice(None, None, step),) * 3
-        inside = self.inside[self._core][few]
+        inside = self.inside[self.core][few]
         values: Floats = image.T[self.box][few][inside].astype(np.float32, copy=False)
         return values
 
     def scatter(self, values: Array, background: float = 0) -> Array:
         """The (x, y, z) image of (voxels,) values."""
         image = np.full(self.shape[::-1], background, values.dtype)
-        image[self.box][self.inside[self._core]] = values
+        image[self.box][self.inside[self.core]] = values
         return image.T

@@ -31,9 +31,14 @@ LAYOUTS = {
     "field": _FIELD,
     "clusters": {**_FIELD, "labels": "F", "directions": "K3"},
     "features": {"features": "nk", "eigenvalues": "k", "mask": "xyz", "affine": "44"},
+    "atlas": {
+        "probabilities": "kxyz",
+        "affine": "44",
+        **dict.fromkeys(("labels", "names", "tissues", "groups"), "k"),
+    },
 }
 _OPTIONAL = {"uniqueness": "V3", "observed": "V"}
-_TEXT = ("subjects", "align")
+_TEXT = ("subjects", "align", "names", "groups")
 _MAKERS = {"model": "fit-pca or fit-pfa", "field": "mode-field"}
 
 

@@ -173,7 +173,7 @@ def subject_outputs(sources: Sequence[Path], folder: Path, suffix: str) -> list[
     return outputs
 
 
-def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path] = ()) -> None:
+def check_outputs(outputs: Iterable[Path]) -> None:
     """Refuse now, before any slow work, outputs that would be refused when they are written."""
     seen: set[Path] = set()
     for path in outputs:

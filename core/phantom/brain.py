@@ -88,9 +88,9 @@ def scan_brain(
     kept = ~_cut_voxels(mask, conditions.zeros / 100, rng)[mask]
     scans, fields = {}, {}
     for name, levels in CONTRASTS.items():
-        field = _field(mask, seen, spacing, conditions.field / 100, rng)
+        field = smooth_field(mask, seen, spacing, conditions.field / 100, rng)
         signal = field * (levels[0] * fluid + levels[1] * grey + levels[2] * white)
-        scans[name] = _image(_acquire(signal, mask, spacing, conditions, rng) * kept, mask)
+        scans[name] = _image(acquire(signal, mask, spacing, conditions, rng) * kept, mask)
         fields[name] = _image(field[masked], mask)
     fractions *= mask
     return BrainPhantom(scans, fields, labels, fractions, affine)
@@ -115,7 +115,7 @@ def _noise(mask: Bools, deviation: Floats, rng: np.random.Generator) -> Floats:
     return np.asarray(noise[mask] / noise.std())
 
 
-def _field(
+def smooth_field(
     mask: Bools, seen: Bools, spacing: Floats, span: float, rng: np.random.Generator
 ) -> Floats:
     """(n,): a smooth random field where `seen`, whose range over the mask is `span`, and mean 1."""
@@ -150,7 +150,7 @@ def _cut_voxels(mask: Bools, share: float, rng: np.random.Generator) -> Bools:
     return cut
 
 
-def _acquire(
+def acquire(
     signal: Floats, mask: Bools, spacing: Floats, conditions: Conditions, rng: np.random.Generator
 ) -> NDArray[np.int16]:
     """(n,) magnitudes in the mask: blurred, with noise in both quadratures, and made integers."""

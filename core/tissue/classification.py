@@ -58,12 +58,12 @@ def classify_tissue(
     if restored is None:
         intensities = fill_gaps(np.array([region.gather(image) for image in images]), gaps)
         clustering = cluster_intensities(intensities, replace(settings, plain=True), keep_features)
-        result = TissueMap(region, intensities, clustering.classes(), clustering)
+        result = TissueMap(images, region, intensities, clustering.classes(), clustering)
         if settings.plain and settings.classes == len(NAMES):
-            _refuse_merged_tissues(result, images)
+            _refuse_merged_tissues(result)
         return result
 
-    result = _classify_restored(restored, region, gaps, settings)
+    result = _classify_restored(images, restored, region, gaps, settings)
     if not result.voxel_counts.all():
         raise AnamodeError(
             f"the classification failed: only {np.count_nonzero(result.voxel_counts)} of the "
@@ -73,7 +73,11 @@ def classify_tissue(
 
 
 def _classify_restored(
-    restored: Restoration, region: Region, gaps: list[Ints], settings: Settings
+    images: Sequence[Array],
+    restored: Restoration,
+    region: Region,
+    gaps: list[Ints],
+    settings: Settings,
 ) -> TissueMap:
     samples, names = restored.samples, NAMES if settings.models_tissues else ()
     clustering = cluster_intensities(samples.intensities, settings)
@@ -84,10 +88,12 @@ def _classify_restored(
         model = TissueModel.of_classes(samples.intensities, clustering.classes(), centres)
     intensities = fill_gaps(restored.intensities, gaps)
     classes = model.labels(intensities)
-    return TissueMap(region, intensities, classes, clustering, model, restored.channels, names)
+    return TissueMap(
+        images, region, intensities, classes, clustering, model, restored.channels, names
+    )
 
 
-def _refuse_merged_tissues(plain: TissueMap, images: Sequence[Array]) -> None:
+def _refuse_merged_tissues(plain: TissueMap) -> None:
     """Refuse three classes of which one holds much of both grey and white matter.
 
     That takes a class of over half the brain, so the tissue model is consulted only then.
@@ -97,10 +103,10 @@ def _refuse_merged_tissues(plain: TissueMap, images: Sequence[Array]) -> None:
     if share < MERGED_SHARE:
         return
     try:
-        restored = restore(images, plain.region)
+        restored = restore(plain.images, plain.region)
         if restored is None:
             return
-        tissues = _classify_restored(restored, plain.region, [], Settings())
+        tissues = _classify_restored(plain.images, restored, plain.region, [], Settings())
     except AnamodeError:
         return  # it is no brain that the model knows, and the classes may well be right
     held = np.bincount(tissues.voxel_classes[plain.voxel_classes == largest], minlength=len(NAMES))

@@ -21,11 +21,11 @@ def missing_voxels(images: Sequence[Array], region: Region) -> list[Ints]:
     return [np.flatnonzero(~np.isfinite(values) | (values == 0) & measured) for values in further]
 
 
-def find_gaps(images: Sequence[Array], region: Region) -> list[Ints]:
+def find_gaps(images: Sequence[Array], region: Region, most: float = MOST_MISSING) -> list[Ints]:
     """`missing_voxels`, if they are few enough to be labelled from the first image."""
     gaps = missing_voxels(images, region)
     for number, gap in enumerate(gaps, 2):
-        if (share := len(gap) / np.count_nonzero(region.inside)) > MOST_MISSING:
+        if (share := len(gap) / np.count_nonzero(region.inside)) > most:
             raise AnamodeError(
                 f"image {number} has no data (0, NaN or out of view) in {share:.0%} of the voxels "
                 "to classify. Leave it out, or give a mask that all the images cover."

@@ -1,5 +1,6 @@
 """The result of a spectral command, and the images and tables that follow from it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -25,6 +26,7 @@ class TissueMap:
     """A classification. The images beyond `labels` are worked out when asked for.
 
     Attributes:
+        images: The (x, y, z) channels, as they were given.
         region: The voxels that were classified.
         intensities: (channels, voxels) what the labels were read from: restored, unless plain.
         voxel_classes: (voxels,) uint8 classes from 0.
@@ -34,6 +36,7 @@ class TissueMap:
         names: The tissue of each class; empty if they are only numbered by intensity.
     """
 
+    images: Sequence[Array]
     region: Region
     intensities: Floats
     voxel_classes: Ints
@@ -105,11 +108,12 @@ class TissueMap:
             return np.ones(len(self.voxel_classes), np.float32)
         return self.channels[channel].field.on_grid(self.region.inside.shape)[self.region.inside]
 
-    def corrected(self, image: Array, channel: int = 0) -> Floats:
+    def corrected(self, channel: int = 0) -> Floats:
         """An (x, y, z) image divided by its field, and not smoothed; 0 outside the mask."""
-        origin = np.float32(self.channels[channel].origin if self.channels else 0)
-        values = (self.region.gather(image) - origin) / self._gains(channel)
-        return self.region.scatter(values + origin)
+        values = self.region.gather(self.images[channel])
+        if self.channels:
+            values = self.channels[channel].corrected(values, self._gains(channel))
+        return self.region.scatter(values)
 
     def features(self) -> Floats:
         """(voxels, classes) spectral features, in the order of `image[labels > 0]`."""

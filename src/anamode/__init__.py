@@ -13,7 +13,9 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from anamode.core.errors import AnamodeError as AnamodeError
     from anamode.core.errors import AnamodeWarning as AnamodeWarning
+    from anamode.core.heads import segment as segment
     from anamode.core.image.volume import Volume as Volume
+    from anamode.core.io.atlas import read_atlas as read_atlas
     from anamode.core.io.landmarks import read_landmarks as read_landmarks
     from anamode.core.io.landmarks import read_specimens as read_specimens
     from anamode.core.io.landmarks import write_landmarks as write_landmarks
@@ -55,7 +57,9 @@ if TYPE_CHECKING:
 
 _EXPORTS = {
     "errors": "AnamodeError AnamodeWarning",
+    "heads": "segment",
     "image.volume": "Volume",
+    "io.atlas": "read_atlas",
     "io.landmarks": "read_landmarks read_specimens write_landmarks",
     "io.meshes": "read_mesh read_meshes write_mesh write_meshes",
     "io.models": "read_field read_model write_field write_model",

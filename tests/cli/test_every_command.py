@@ -10,7 +10,7 @@ import pytest
 from anamode.cli.main import MODULES
 
 COMMANDS = [[name] for name in MODULES if name != "phantom"]
-COMMANDS += [["phantom", "brain"], ["phantom", "femurs"]]
+COMMANDS += [["phantom", "brain"], ["phantom", "femurs"], ["phantom", "head"]]
 
 
 @pytest.mark.parametrize("words", COMMANDS, ids=" ".join)
@@ -38,7 +38,7 @@ LAYERS = {
     "mesh": ("image",),
     "shape": ("mesh",),
     "tissue": ("image",),
-    "phantom": ("image", "mesh", "shape"),
+    "phantom": ("image", "mesh", "shape", "tissue"),
     "report": ("image", "mesh", "shape", "tissue"),
     "io": ("image", "mesh", "shape", "tissue"),
 }

@@ -43,6 +43,8 @@ LESION_SHARE, LESION_SPREAD = 0.1, 1.0
 LEAST_GAP = 2.5
 # Under this gap, a grey class of less than this share of the white one is only its tail.
 CLEAR_GAP, LEAST_GREY = 5.0, 0.6
+# If under this share of such a class is flat, it is only the edge of the other.
+LEAST_FLAT = 0.1
 
 
 def find_tissues(samples: Samples, classes: Floats) -> TissueModel:
@@ -146,8 +148,15 @@ def _fault(model: TissueModel, samples: Samples) -> str:
             "take a class. Mask it out, or add a channel with more contrast between the two."
         )
     gap = np.linalg.norm(model.points[2] - model.points[1])
-    _, grey, white = np.bincount(model.labels(samples.intensities), minlength=3)
-    if gap < (CLEAR_GAP if grey < LEAST_GREY * white else LEAST_GAP):
+    labels = model.labels(samples.intensities)
+    _, grey, white = np.bincount(labels, minlength=3)
+    scarce = grey < LEAST_GREY * white
+    if scarce and np.sum(samples.roughness[labels == 1] < STRATA[-1]) < LEAST_FLAT * grey:
+        return (
+            "grey and white matter cannot be told apart: they are one class, and another holds "
+            "only their edge against CSF. Give a scan with more contrast, such as a T1."
+        )
+    if gap < (CLEAR_GAP if scarce else LEAST_GAP):
         return (
             f"grey and white matter cannot be told apart: their intensities differ by {gap:.1f} "
             "times the scatter within them. Give a scan with more contrast, such as a T1."

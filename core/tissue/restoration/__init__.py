@@ -56,6 +56,11 @@ class Channel:
     origin: float
     noise: float
 
+    def corrected(self, values: Floats, gains: Floats) -> Floats:
+        """Intensities divided by the field's `gains`, and not smoothed."""
+        origin = np.float32(self.origin)
+        return (np.nan_to_num(values) - origin) / gains + origin
+
 
 @dataclass(frozen=True)
 class Restoration:
@@ -101,16 +106,19 @@ class _Scale:
         return values
 
 
-def restore(images: Sequence[Array], region: Region) -> Restoration | None:
+def restore(
+    images: Sequence[Array], region: Region, brain: Bools | None = None
+) -> Restoration | None:
     """Restore (x, y, z) images; None if the mask is too small or thin to measure anything in.
 
-    Exact zeros inside the mask count as unmeasured.
+    Exact zeros inside the mask count as unmeasured. If the region takes in more than the `brain`,
+    the noise and the fields are measured in that (x, y, z) mask alone.
     """
     cropped = [region.crop(image) for image in images]
     measured = cropped[0] != 0
     for image in cropped[1:]:
         measured &= image != 0
-    places = draw_places(region.inside)
+    places = draw_places(region.inside if brain is None else region.crop(brain) > 0)
     places = places[measured.ravel()[places]]
     patches = draw_patches(region, places, measured)
     if len(patches.places) < FEWEST_PATCHES or len(patches.offsets) == 1:
@@ -157,7 +165,9 @@ def restore(images: Sequence[Array], region: Region) -> Restoration | None:
 
     present = replace(patches, places=places).values(measured)
     samples = Samples.of([restore_channel(n) for n in numbers], present, region.positions(places))
-    channels = (Channel(fields[n], scales[n].origin, noise[n] * scales[n].span) for n in numbers)
+    channels = (
+        Channel(fields[n], scales[n].origin, max(noise[n], 1e-6) * scales[n].span) for n in numbers
+    )
     return Restoration(intensities, samples, tuple(channels))
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from anamode.core.arrays import Bools, Floats
-from anamode.core.resources import blocks, product, thread_map
+from anamode.core.resources import blocks, thread_map
 
 # Columns handled at a time, so that sums are accumulated in double precision and in one order.
 CHUNK = 1 << 15
@@ -93,7 +93,8 @@ def _inner(basis: list[Floats], images: list[Floats]) -> Floats:
 
     def part(columns: slice) -> Floats:
         rows = np.concatenate([block[:, columns] for block in basis + images])
-        return product(rows[: len(rows) // 2], rows.T)
+        # `@` would hold Python's lock, since the result is small.
+        return np.asarray(rows[: len(rows) // 2].dot(rows.T))
 
     total: Floats = np.sum(
         thread_map(part, blocks(basis[0].shape[1], CHUNK)), axis=0, dtype=np.float64

@@ -8,7 +8,7 @@ import numpy as np
 
 from anamode.core.arrays import Floats
 from anamode.core.errors import AnamodeError
-from anamode.core.resources import product, require_memory
+from anamode.core.resources import require_memory
 from anamode.core.tissue.settings import Laplacian
 from anamode.core.tissue.spectral.affinity import over_blocks, similarity, similarity_times
 from anamode.core.tissue.spectral.cells import Cells, draw_cells
@@ -65,7 +65,7 @@ def _solve_low_rank(
     def gram(block: Floats, rows: slice) -> Floats:
         factor = block @ whitening
         factor *= np.sqrt(shares[rows] / np.maximum(factor @ mean_row, floor))[:, None]
-        return product(factor.T, factor)
+        return factor.T @ factor
 
     values, vectors = np.linalg.eigh(sum(over_blocks(cells.values, landmarks, gram)))
     # A very wide kernel can have fewer usable eigenvectors than there are classes.

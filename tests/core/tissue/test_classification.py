@@ -52,7 +52,7 @@ def test_the_field_is_the_true_one(brain, field, error):
     phantom = brain(field=field)
     result, mask = classify(phantom), phantom.labels > 0
     assert np.log(result.bias() / np.where(mask, phantom.fields["t1"], 1))[mask].std() < error
-    restored = result.corrected(phantom.scans["t1"]) * result.bias()
+    restored = result.corrected() * result.bias()
     assert restored == pytest.approx(phantom.scans["t1"], rel=1e-5)
 
 

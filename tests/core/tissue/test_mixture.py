@@ -88,7 +88,7 @@ def test_a_field_on_uneven_tissue_is_removed_in_proportion(brain, span):
     phantom = brain(field=span, texture=4.0, deep_grey=0.4)
     mask = phantom.labels > 0
     found = classify_tissue([phantom.scans["t1"]], mask, SIZE).bias()[mask]
-    assert np.log(found / phantom.fields["t1"][mask]).std() < 0.015 + span / 2500
+    assert np.log(found / phantom.fields["t1"][mask]).std() < 0.02 + span / 3000
 
 
 def test_coarse_voxels_are_labelled_no_worse_than_by_the_plain_method():

@@ -1,0 +1,109 @@
+"""Probabilities of classes on a grid, to which a scan is registered.
+
+A scan's voxel at x, with likelihood Lₖ under each class, has probability p = Σₖ Pₖ(T(x)) Lₖ. Every
+registration here raises Σ log p over the transformation T. With the likelihoods learnt as
+histograms, that sum is the mutual information, and no contrast is assumed.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from anamode.core.arrays import Array, Floats, Ints
+from anamode.core.image.lattice import blurred, spacing_of, transformed
+from anamode.core.resources import blocks
+
+# Every voxel has this probability, relative to that of its intensity, whatever the map says. So a
+# lesion or an artefact pulls on nothing.
+OUTLIERS = 0.05
+BINS = 32
+BLOCK_POINTS = 8192  # keeps a block's corners in the cache
+
+
+@dataclass(frozen=True)
+class ClassMap:
+    """(a, b, c, classes) probabilities in 255ths, and the (4, 4) `affine` from indices to mm.
+
+    Beyond its grid, the map goes on as at its faces.
+    """
+
+    shares: Array
+    affine: Floats
+
+    @classmethod
+    def of(cls, shares: Array, affine: Floats, blur: float = 0, step: int = 1) -> "ClassMap":
+        """From (classes, a, b, c) 255ths, blurred by `blur` mm and kept at every `step`th voxel."""
+        if blur:
+            deviations = blur / spacing_of(affine)
+            shares = np.array(
+                [blurred(s.astype(np.float32), deviations, step) + 0.5 for s in shares]
+            )
+        stored = np.ascontiguousarray(np.moveaxis(shares.astype(np.uint8, copy=False), 0, -1))
+        return cls(stored, affine @ np.diag([step, step, step, 1]))
+
+    def at(self, points: Floats) -> Floats:
+        """(n, classes) probabilities at (3, n) float32 points in mm."""
+        found = np.empty((points.shape[1], self.shares.shape[3]), np.float32)
+        for block, corners, parts in self._cells(points):
+            a, b, c = (np.array([1 - part, part]) for part in parts)
+            weights = (a[:, None, None] * b[:, None] * c).reshape(8, -1) / 255
+            np.einsum("cn,cnk->nk", weights, corners, out=found[block])
+        return found
+
+    def match(self, points: Floats, likelihoods: Floats) -> tuple[float, Floats]:
+        """The mean of log p, and its (3, n) slope in mm at each point, for (n, classes) ratios."""
+        values, slopes = np.empty(points.shape[1], np.float32), np.empty_like(points)
+        for block, corners, (a, b, c) in self._cells(points):
+            cube = np.einsum("cnk,nk->cn", corners, likelihoods[block]).reshape(2, 2, 2, -1)
+            across = cube[1] - cube[0]
+            faces = np.array([cube[0] + a * across, across])
+            down = faces[:, 1] - faces[:, 0]
+            edges = np.array([*(faces[:, 0] + b * down), down[0]])
+            along = edges[:, 1] - edges[:, 0]
+            values[block], *others = edges[:, 0] + c * along
+            slopes[:, block] = *others, along[0]
+            slopes[:, block] *= (np.array([a, b, c]) % 1) > 0  # flat beyond the grid
+        values += np.float32(255 * OUTLIERS)
+        slopes /= values
+        to_mm = np.linalg.inv(self.affine[:3, :3]).T.astype(np.float32)
+        return float(np.log(values / 255).mean(dtype=float)), to_mm @ slopes
+
+    def _cells(self, points: Floats) -> Iterator[tuple[slice, Floats, Floats]]:
+        """By blocks: the (8, n, classes) corners about each point, and its (3, n) place in them."""
+        *shape, classes = self.shares.shape
+        rows, last = self.shares.reshape(-1, classes), np.array(shape, np.float32)[:, None] - 1
+        strides = np.array([shape[1] * shape[2], shape[2], 1])
+        offsets = (strides @ np.indices((2, 2, 2)).reshape(3, 8))[:, None]
+        to_indices = np.linalg.inv(self.affine)
+        for block in blocks(points.shape[1], BLOCK_POINTS):
+            places = np.clip(transformed(to_indices, points[:, block]), 0, last)
+            lower = np.minimum(np.floor(places), last - 1)
+            first = (strides * 1.0 @ lower).astype(np.intp)
+            yield block, rows.take(first + offsets, axis=0).astype(np.float32), places - lower
+
+
+def binned(values: Array, reference: Array | None = None) -> Ints:
+    """Histogram bins of intensities, over the range of `reference`. Blank voxels have bin 0."""
+    measured = values if reference is None else reference
+    measured = measured[measured != 0]
+    if not measured.size:
+        return np.zeros(values.shape, np.intp)
+    low, high = np.quantile(measured, (0.002, 0.998))
+    # Finer at the dark end, where a T2 has both grey and white matter.
+    shares = np.clip((values - low) / ((high - low) or 1), 0, 1) ** 0.7
+    return np.where(values == 0, 0, 1 + np.rint(shares * (BINS - 2)).astype(np.intp))
+
+
+def learnt(priors: Floats, bins: Ints, ratios: Floats | None = None, steps: int = 2) -> Floats:
+    """(BINS, classes) each class's histogram over that of all voxels, by EM from `ratios`."""
+    members = np.eye(BINS, dtype=np.float32).take(bins, axis=0).T
+    overall = (members.sum(axis=1, keepdims=True) + 1e-3) / len(bins)
+    ratios = np.ones((BINS, priors.shape[1]), np.float32) if ratios is None else ratios
+    for _ in range(steps):
+        posteriors = priors * ratios.take(bins, axis=0)
+        posteriors /= posteriors.sum(axis=1, keepdims=True) + np.float32(OUTLIERS)
+        # A few voxels of each class are taken to be like any other, in case it is out of view.
+        counts = members @ posteriors + 3 * overall
+        ratios = counts / counts.sum(axis=0) / overall
+    return ratios

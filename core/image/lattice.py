@@ -1,0 +1,106 @@
+"""Regular samples of a grid, and operations that work on one axis at a time.
+
+Arrays here have their axes in (z, y, x) order, as in `Region`.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from anamode.core.arrays import Array, Floats, Ints
+
+
+@dataclass(frozen=True)
+class Lattice:
+    """Every few voxels of a box.
+
+    Attributes:
+        box: The voxels that are sampled along each axis, with their steps.
+        affine: (4, 4) from (z, y, x) indices of the whole grid to mm.
+    """
+
+    box: tuple[slice, ...]
+    affine: Floats
+
+    @classmethod
+    def over(cls, box: Sequence[slice], affine: Floats, distance: float) -> "Lattice":
+        """Samples about `distance` mm apart, or one a voxel where those are longer."""
+        steps = np.maximum(np.rint(distance / spacing_of(affine)), 1).astype(int).tolist()
+        sides = (
+            slice(side.start + (side.stop - side.start - 1) % step // 2, side.stop, step)
+            for side, step in zip(box, steps, strict=True)
+        )
+        return cls(tuple(sides), affine)
+
+    @property
+    def axes(self) -> list[Ints]:
+        """The sampled indices along each axis."""
+        return [np.arange(side.start, side.stop, side.step) for side in self.box]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(map(len, self.axes))
+
+    @property
+    def spacing(self) -> Floats:
+        """(3,) mm between samples."""
+        return spacing_of(self.affine * [*(side.step for side in self.box), 1])
+
+    def points(self, places: Ints | None = None) -> Floats:
+        """(3, n) float32 positions in mm of these places in the flattened lattice, or of all."""
+        chosen = np.arange(np.prod(self.shape)) if places is None else places
+        indices = [
+            a[i] for a, i in zip(self.axes, np.unravel_index(chosen, self.shape), strict=True)
+        ]
+        return transformed(self.affine, np.array(indices, np.float32))
+
+    def enlarged(self, values: Floats, box: Sequence[slice]) -> Floats:
+        """Values on the lattice, interpolated linearly to every voxel of a box of the grid."""
+        return interpolated(values, self.axes, [np.arange(side.start, side.stop) for side in box])
+
+
+def spacing_of(affine: Floats) -> Floats:
+    """(3,) the voxel size in mm."""
+    spacing: Floats = np.linalg.norm(affine[:3, :3], axis=0)
+    return spacing
+
+
+def transformed(affine: Floats, points: Floats) -> Floats:
+    """(3, n) points under a (4, 4) affine, in their own precision."""
+    matrix = affine.astype(points.dtype)
+    moved: Floats = matrix[:3, :3] @ points
+    moved += matrix[:3, 3:]
+    return moved
+
+
+def along_axes(values: Floats, matrices: Sequence[Floats]) -> Floats:
+    """Float32 (..., a, b, c) values with each of the last three axes multiplied by its matrix."""
+    first, second, third = (matrix.astype(np.float32) for matrix in matrices)
+    *others, a, b, c = values.shape
+    rows = (values.reshape(-1, c) @ third.T).reshape(-1, b, len(third))
+    planes = (second @ rows).reshape(-1, a, len(second) * len(third))
+    result: Floats = (first @ planes).reshape(*others, len(first), len(second), len(third))
+    return result
+
+
+def interpolated(values: Floats, known: Sequence[Array], wanted: Sequence[Array]) -> Floats:
+    """Linear interpolation between the `known` places of each axis; constant beyond them."""
+    matrices = []
+    for old, new in zip(known, wanted, strict=True):
+        places = np.interp(new, old, np.arange(len(old)))
+        matrices.append(np.maximum(1 - np.abs(places[:, None] - np.arange(len(old))), 0))
+    return along_axes(values, matrices)
+
+
+def blurred(values: Floats, deviations: Floats, step: int = 1) -> Floats:
+    """A Gaussian mean over the last three axes, of (3,) `deviations` in voxels.
+
+    With `step`, only every so many voxels are worked out.
+    """
+    matrices = []
+    for count, deviation in zip(values.shape[-3:], deviations, strict=True):
+        scores = (np.arange(0, count, step)[:, None] - np.arange(count)) / max(deviation, 1e-3)
+        weights = np.exp(-0.5 * scores**2) * (np.abs(scores) < 5)  # subnormal tails would be slow
+        matrices.append(weights / weights.sum(axis=1, keepdims=True))
+    return along_axes(values, matrices)

@@ -1,0 +1,105 @@
+"""Rigid and affine registration of a scan's voxels to a `ClassMap`, by Gauss-Newton steps."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from anamode.core.arrays import Floats, Ints
+from anamode.core.image.class_map import ClassMap, learnt
+from anamode.core.image.lattice import transformed
+
+# Summed squared slopes overstate the curvature until the fit is close, so longer steps come first.
+STEP_LENGTHS = (3.0, 1.0, 0.3)
+SETTLED = 2e-5  # nats a voxel
+# The prior on scale is weighed against this many independent voxels.
+INDEPENDENT_VOXELS = 1000
+
+
+@dataclass(frozen=True)
+class Alignment:
+    """A (4, 4) `matrix` from the scan's mm to the map's, its score, and the class histograms."""
+
+    matrix: Floats
+    score: float = -np.inf
+    ratios: Floats | None = None
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """A Gaussian prior on an affine's strain about a `scale`, with this `deviation`."""
+
+    scale: float
+    deviation: float
+
+    def strain(self, matrix: Floats) -> Floats:
+        """(9,) in deviations."""
+        linear = matrix[:3, :3] / self.scale
+        strain: Floats = (linear @ linear.T - np.eye(3)).ravel() / 2 / self.deviation
+        return strain
+
+
+def register(
+    classes: ClassMap,
+    points: Floats,
+    bins: Ints,
+    start: Alignment,
+    steps: int,
+    stretch: Stretch | None = None,
+) -> Alignment:
+    """Align voxels at (3, n) `points`, in these intensity `bins`; rigidly without a `stretch`."""
+    matrix, ratios, score = start.matrix, start.ratios, start.score
+    generators = _generators(stretch is not None)
+    straining = (generators[:, :, :3] + generators[:, :, :3].mT).reshape(-1, 9) / 2
+
+    def penalty(matrix: Floats) -> float:
+        return np.square(stretch.strain(matrix)).sum() / 2 / INDEPENDENT_VOXELS if stretch else 0
+
+    for _ in range(steps):
+        moved = transformed(matrix, points)
+        ratios = learnt(classes.at(moved), bins, ratios)
+        likelihoods = ratios.take(bins, axis=0)
+        before, slopes = classes.match(moved, likelihoods)
+        score = before = before - penalty(matrix)
+        centre = moved.mean(axis=1)
+        levers = np.vstack([moved - centre[:, None], np.ones_like(moved[:1])])
+        jacobian = (slopes[:, None] * levers).reshape(12, -1)
+        flat = generators.reshape(-1, 12)
+        gradient = flat @ jacobian.mean(axis=1, dtype=float)
+        curvature = flat @ (jacobian @ jacobian.T) @ flat.T / len(bins) + 1e-9 * np.eye(len(flat))
+        if stretch:
+            rates = straining / stretch.deviation
+            gradient -= rates @ stretch.strain(matrix) / INDEPENDENT_VOXELS
+            curvature += rates @ rates.T / INDEPENDENT_VOXELS
+        change = np.tensordot(np.linalg.solve(curvature, gradient), generators, 1)
+        for length in STEP_LENGTHS:
+            trial = _motion(length * change, centre) @ matrix
+            after = classes.match(transformed(trial, points), likelihoods)[0] - penalty(trial)
+            if after > before:
+                matrix, score = trial, after
+                break
+        if score < before + SETTLED:
+            break
+    return Alignment(matrix, score, ratios)
+
+
+def rotation(degrees: Floats, centre: Floats) -> Floats:
+    """(4, 4) the turn about `centre` by a (3,) rotation vector."""
+    return _motion(np.tensordot(np.radians(degrees), _generators(False)[3:], 1), centre)
+
+
+def _generators(affine: bool) -> Floats:
+    """(12 or 6, 3, 4) the small motions that are allowed."""
+    if affine:
+        return np.eye(12).reshape(12, 3, 4)
+    generators = np.zeros((6, 3, 4))
+    generators[:3, :, 3] = np.eye(3)
+    generators[3:, :, :3] = np.cross(np.eye(3)[:, None], np.eye(3)).mT
+    return generators
+
+
+def _motion(change: Floats, centre: Floats) -> Floats:
+    """(4, 4) the exponential of a (3, 4) small motion about `centre`."""
+    small = np.zeros((4, 4))
+    small[:3] = change
+    small[:3, 3] -= change[:, :3] @ centre
+    return np.linalg.matrix_power(np.eye(4) + small / 2**20, 2**20)
