@@ -43,9 +43,9 @@ def segment(
     Example:
       anamode segment t1.nii.gz -o labels.nii.gz --volumes volumes.csv --picture qc.png
     """
-    from anamode.core import heads
     from anamode.core.io.outputs import check_outputs
     from anamode.core.io.volumes import write_volume
+    from anamode.core.workflows import heads
 
     outputs = tissue_outputs.Outputs(**paths)
     check_outputs([*outputs.paths(3), *filter(None, [structures, brain_mask])])

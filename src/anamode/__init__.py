@@ -13,7 +13,6 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from anamode.core.errors import AnamodeError as AnamodeError
     from anamode.core.errors import AnamodeWarning as AnamodeWarning
-    from anamode.core.heads import segment as segment
     from anamode.core.image.volume import Volume as Volume
     from anamode.core.io.atlas import read_atlas as read_atlas
     from anamode.core.io.landmarks import read_landmarks as read_landmarks
@@ -54,10 +53,10 @@ if TYPE_CHECKING:
     from anamode.core.tissue.classification import classify_tissue as classify_tissue
     from anamode.core.tissue.overlap import tao as tao
     from anamode.core.tissue.settings import Settings as Settings
+    from anamode.core.workflows.heads import segment as segment
 
 _EXPORTS = {
     "errors": "AnamodeError AnamodeWarning",
-    "heads": "segment",
     "image.volume": "Volume",
     "io.atlas": "read_atlas",
     "io.landmarks": "read_landmarks read_specimens write_landmarks",
@@ -85,6 +84,7 @@ _EXPORTS = {
     "tissue.classification": "classify_tissue",
     "tissue.overlap": "tao",
     "tissue.settings": "Settings",
+    "workflows.heads": "segment",
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 

@@ -41,6 +41,7 @@ LAYERS = {
     "phantom": ("image", "mesh", "shape", "tissue"),
     "report": ("image", "mesh", "shape", "tissue"),
     "io": ("image", "mesh", "shape", "tissue"),
+    "workflows": ("image", "mesh", "shape", "tissue", "report", "io"),
 }
 FILE_CALLS = {
     *("open", "read_text", "read_bytes", "write_text", "write_bytes", "load", "loadtxt"),

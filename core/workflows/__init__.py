@@ -1,0 +1,1 @@
+"""Whole jobs, from files to results, that join `io` to the packages that compute."""
