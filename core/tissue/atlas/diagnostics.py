@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from anamode.core.arrays import Array, Floats
+from anamode.core.arrays import Array, Bools, Floats
 from anamode.core.errors import AnamodeError
 from anamode.core.image.class_map import OUTLIERS, binned, learnt
 from anamode.core.image.lattice import Lattice, blurred, transformed
@@ -117,6 +117,17 @@ def unexplained_ml(fit: AtlasFit, atlas: Atlas, groups: Intensities) -> float:
     within = fit.priors[:, atlas.group_tissues > CSF].sum(axis=1) > 0.5
     odd = blurred(fit.on_lattice((chances < 0.05) & within), UNEXPLAINED_BLUR / fit.lattice.spacing)
     return float(np.count_nonzero(odd > 0.5) * fit.lattice.spacing.prod() / 1000)
+
+
+def steepest_slope(image: Floats, brain: Bools, spacing: Floats) -> float:
+    """The 95th percentile of an image's slope in the brain, along the axis where it is least."""
+    slopes = []
+    for axis, size in enumerate(spacing):
+        lines = np.moveaxis(image, axis, 0)[:, ::4, ::4]
+        inside = np.moveaxis(brain, axis, 0)[:, ::4, ::4]
+        steps = np.abs(np.diff(lines, axis=0))[inside[1:] & inside[:-1]]
+        slopes.append(np.quantile(steps, 0.95) / size if steps.size else 0)
+    return float(min(slopes))
 
 
 def _not_found(cause: str) -> AnamodeError:

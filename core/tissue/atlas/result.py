@@ -21,6 +21,8 @@ class Quality:
     Attributes:
         unexplained_ml: Brain whose intensity the model cannot explain, such as a tumour.
         contrast_to_noise: The gap between cortex and white matter, over the noise.
+        grey_to_white: The cortex's intensity over white matter's: under 1 in a T1, over 1 in a T2.
+        sharpness: The steepest slopes along the most blurred axis, in grey-to-white gaps a mm.
         field_low: The 1st percentile of the bias field.
         field_high: Its 99th.
         atlas_information: Nats that a voxel's intensity tells of the atlas's classes in the brain.
@@ -29,6 +31,8 @@ class Quality:
 
     unexplained_ml: float
     contrast_to_noise: float
+    grey_to_white: float
+    sharpness: float
     field_low: float
     field_high: float
     atlas_information: float

@@ -65,6 +65,7 @@ def segment_head(scans: Sequence[Volume], atlas: Atlas, mask: Volume | None = No
     found = (fit.lattice.enlarged(skull, box) > 0.5) & (restored[0][box] != 0)
     inside = found if wanted is None else wanted[box]
     values = np.array([channel[box][inside] for channel in restored])
+    slope = diagnostics.steepest_slope(restored[0][box], found, region.spacing)
     del restored, channels
 
     native = _Native.of(first, coarsening, box, inside, given)
@@ -77,9 +78,12 @@ def segment_head(scans: Sequence[Volume], atlas: Atlas, mask: Volume | None = No
 
     field = measured[0].field.on_grid(region.inside.shape)[region.core][inside]
     low, high = np.quantile(field[::50], (0.01, 0.99)).tolist()
+    _, grey, white = groups.pure[:, 0].tolist()
     quality = Quality(
         diagnostics.unexplained_ml(fit, atlas, groups),
-        float(abs(groups.pure[2, 0] - groups.pure[1, 0]) / measured[0].noise),
+        abs(white - grey) / measured[0].noise,
+        grey / (white or np.inf),
+        slope / (abs(white - grey) or np.inf),
         low,
         high,
         information,

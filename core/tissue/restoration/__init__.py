@@ -166,7 +166,8 @@ def restore(
     present = replace(patches, places=places).values(measured)
     samples = Samples.of([restore_channel(n) for n in numbers], present, region.positions(places))
     channels = (
-        Channel(fields[n], scales[n].origin, max(noise[n], 1e-6) * scales[n].span) for n in numbers
+        Channel(fields[n], scales[n].origin, max(float(noise[n]), 1e-6) * scales[n].span)
+        for n in numbers
     )
     return Restoration(intensities, samples, tuple(channels))
 
