@@ -5,14 +5,16 @@ import io
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from anamode.core.errors import AnamodeError
 
+AMBIGUOUS = "Its mark may be a decimal one or separate thousands. Write plain numbers"
 _DELIMITERS = ",;\t|"
 _MISSING = re.compile(r"|n/?a|<na>|nan|null|missing|[-?.]|#(n/a|div/0!|value!|ref!|num!|name\?)")
+_THOUSANDS = re.compile(r"[-+\u2212]?[1-9]\d{0,2}[,.]\d{3}")
 
 Row = tuple[int, list[str]]  # the line number and the cells
 
@@ -112,15 +114,21 @@ def number(cell: str) -> float:
     return value if math.isfinite(value) else math.nan
 
 
-def numbers(cells: list[str]) -> list[float]:
-    """A column's numbers, with NaN also where a mark may be a separator of thousands."""
-    values = list(map(number, cells))
-    # Beside 987, "1,234" or "1.234" may be in thousands. A column wholly in thousands is
-    # merely rescaled by reading it as fractions, which changes no statistic.
-    for mark in ",.":
-        marked = [cell for cell in cells if mark in cell]
-        plain = [abs(v) for v, cell in zip(values, cells, strict=True) if mark not in cell]
-        thousands = rf"[-+]?[1-9]\d{{0,2}}[{mark}]\d{{3}}"
-        if any(v >= 100 for v in plain) and all(re.fullmatch(thousands, c) for c in marked):
-            values = [math.nan if mark in c else v for v, c in zip(values, cells, strict=True)]
-    return values
+def ambiguous(cells: Sequence[str]) -> set[str]:
+    """The cells, among numbers of one kind, whose mark may as well separate thousands.
+
+    Beside 987 or 98.7, "1,234" is such a cell; beside 0,987 or 98,7 it is not. If every cell is
+    like it, the wrong reading only rescales them all.
+    """
+    found: set[str] = set()
+    for mark, other, least in ((",", ".", 1), (".", ",", 100)):
+        if marked := {cell for cell in cells if mark in cell and cell != "."}:
+            rest = (cell for cell in cells if mark not in cell and cell != ".")
+            doubted = any(other in cell or abs(number(cell)) >= least for cell in rest)
+            if doubted and all(map(like_thousands, marked)):
+                found |= marked
+    return found
+
+
+def like_thousands(cell: str) -> bool:
+    return bool(_THOUSANDS.fullmatch(cell))

@@ -11,12 +11,13 @@ from anamode.core.io.names import PathLike, subject_names
 from anamode.core.io.pairing import paired_rows
 from anamode.core.io.reading import reading
 from anamode.core.io.sheets import (
+    AMBIGUOUS,
     Sheet,
+    ambiguous,
     find_sheet,
     folded,
     is_missing,
     number,
-    numbers,
     splittings,
 )
 from anamode.core.shape.population import Population
@@ -63,9 +64,10 @@ class SubjectsTable:
         """A column as numbers, or as categories if none of its cells is a number."""
         cells = self.words(name)
         if any(math.isfinite(number(cell)) for cell in cells):
-            values = numbers(cells)
+            values, doubtful = list(map(number, cells)), ambiguous(cells)
             advice = "Write a plain number, without units or separators, or all categories as words"
             self._refuse(name, cells, map(math.isnan, values), advice)
+            self._refuse(name, cells, map(doubtful.__contains__, cells), AMBIGUOUS)
             advice = "That is a code for a missing value. Fill it in"
             self._refuse(name, cells, map(_codes_among(values).__contains__, values), advice)
             return values

@@ -11,7 +11,7 @@ import numpy as np
 
 from anamode.core.arrays import Bools, Floats, Ints
 from anamode.core.mesh import centroid
-from anamode.core.shape.alignment import Similarity, align_population, motion_onto
+from anamode.core.shape.alignment import Similarity, align_population, centroid_size, motion_onto
 
 MIN_POINTS = 3
 # A model errs alike at nearby vertices, so a surface counts as this many independent points.
@@ -83,14 +83,36 @@ def _available_mean(shapes: Floats, observed: Bools, order: Ints, align: str) ->
 def _from_others(
     shape: Floats, observed: Bools, examples: Floats, others: Bools, align: str
 ) -> Floats:
-    """The combination of the `others` among `examples` that is likeliest to be this subject."""
+    """The combination of the `others` among `examples` that is likeliest to be this subject.
+
+    It may also be stretched. A few examples can't span a subject's size and proportions, and
+    without that freedom a large bone's gap would be filled with a smaller one's surface.
+    """
     picks, count = _sample(observed), others.sum()
-    sample = examples[:, picks][others]
-    mean = sample.mean(axis=0)
-    scores, motion = _posterior(shape[picks], mean, (sample - mean) / np.sqrt(count), align)
-    weights = np.zeros(len(examples))
-    weights[others] = 1 / count + (scores - scores.mean()) / np.sqrt(count)
-    return motion.inverse()(np.tensordot(weights, examples, 1))
+    everyone = examples[:, picks]
+    mean = everyone[others].mean(axis=0)
+    centre, strains = centroid(mean), _strains(everyone, count)
+    modes = np.concatenate([(everyone[others] - mean) / np.sqrt(count), (mean - centre) @ strains])
+    scores, motion = _posterior(shape[picks], mean, modes, align)
+    mixture, strain = scores[:count], np.tensordot(scores[count:], strains, 1)
+    weights = np.zeros((2, len(examples)))
+    weights[:, others] = [np.full(count, 1 / count), (mixture - mixture.mean()) / np.sqrt(count)]
+    whole, change = np.tensordot(weights, examples, 1)
+    return motion.inverse()(whole + change + (whole - centre) @ strain)
+
+
+def _strains(shapes: Floats, count: int) -> Floats:
+    """(7, 3, 3): a scaling by one SD of the sizes of (N, n, 3), and six strains.
+
+    Each strain weighs as much as one of `count` examples.
+    """
+    sizes = np.array(list(map(centroid_size, shapes)))
+    axes = np.diag(1.0 * shapes.any(axis=(0, 1)))  # a flat shape stays flat
+    first, second = np.triu_indices(3)
+    strains = axes[first, :, None] * axes[second, None, :]
+    strains = (strains + strains.mT) / np.where(first == second, 2, np.sqrt(2))[:, None, None]
+    spread = np.sqrt(shapes.var(axis=0).sum() / count)
+    return np.asarray(np.concatenate([[axes * sizes.std()], strains * spread]) / sizes.mean())
 
 
 def _sample(observed: Bools) -> Ints:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from anamode.core.arrays import Floats
-from anamode.core.errors import AnamodeError, listed, warn
+from anamode.core.errors import AnamodeError, listed
 from anamode.core.shape.population import Aligned
 
 # A singular value under this share of the shape's size is the rounding of a mesh file, which
@@ -16,6 +16,7 @@ ROUNDING = 1e-5
 GRAM_PRECISION = 1e-13
 # Two subjects are copies if they are nearer than this share of the usual distance between two.
 COPY_DISTANCE = 0.005
+COPY_CHANCE = 1e-4
 
 
 @dataclass(frozen=True)
@@ -42,18 +43,23 @@ class Components:
         explained = np.cumsum(self.variances) / self.variances.sum()
         return min(int(np.searchsorted(explained, share)) + 1, self.rank)
 
-    def note_copies(self, names: Sequence[str], consequence: str) -> list[int]:
-        """The subjects whose shape repeats an earlier one's; a warning names them."""
+    def copies(self, names: Sequence[str]) -> dict[int, str]:
+        """The subjects whose shape repeats an earlier one's, each with words that say so."""
         gram = self.coordinates @ self.coordinates.T
         squared = np.diag(gram) + np.diag(gram)[:, None] - 2 * gram
-        usual = np.median(squared[np.triu_indices(len(gram), 1)])
-        limit = max(COPY_DISTANCE**2 * usual, GRAM_PRECISION * squared.max())
-        firsts = (squared <= limit).argmax(axis=1).tolist()
-        copies = [index for index, first in enumerate(firsts) if first < index]
-        if copies:
-            pairs = [f"{names[index]} repeats {names[firsts[index]]}" for index in copies]
-            warn(f"Some subjects have the same shape: {listed(pairs, 10)}. {consequence}")
-        return copies
+        pairs = squared[np.triu_indices(len(gram), 1)]
+        # In the few dimensions of a few landmarks, some of many pairs are near by chance.
+        near = min(COPY_DISTANCE, (COPY_CHANCE / len(pairs)) ** (1 / self.rank))
+        limit = max(near**2 * np.median(pairs), GRAM_PRECISION * pairs.max())
+        firsts = enumerate((squared <= limit).argmax(axis=1).tolist())
+        return {n: f"{names[n]} repeats {names[first]}" for n, first in firsts if first < n}
+
+    def require_no_copies(self, names: Sequence[str]) -> None:
+        if copies := self.copies(names):
+            raise AnamodeError(
+                f"Some subjects have the same shape: {listed(list(copies.values()), 10)}. A test "
+                "would count them as independent and make p too small, so leave the copies out."
+            )
 
 
 def principal_components(population: Aligned) -> Components:

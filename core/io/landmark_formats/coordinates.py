@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from anamode.core.errors import AnamodeError
-from anamode.core.io.sheets import is_missing, number
+from anamode.core.io.sheets import AMBIGUOUS, Row, ambiguous, is_missing, like_thousands, number
 
 MISSING = [math.nan] * 3
 
@@ -22,7 +22,22 @@ def point(cells: Sequence[str], line: int, code: float | None = None) -> list[fl
     return [*values, 0.0][:3]
 
 
-def require_one_width(widths: dict[int, int]) -> None:
-    """`widths` maps each number of coordinates met to a line that has it."""
+def require_one_reading(rows: Sequence[Row], between_commas: bool = False) -> None:
+    """Refuse a file's coordinates if one, such as "1,207", could be read in two ways.
+
+    `between_commas` says that commas part the cells, and so are unlikely to be decimal marks.
+    """
+    cells = [cell for _, row in rows for cell in row]
+    doubtful = ambiguous(cells)
+    quoted = [cell for cell in cells if "," in cell]
+    if between_commas and all(map(like_thousands, quoted)):
+        doubtful.update(quoted)
+    for line, row in rows if doubtful else ():
+        for cell in filter(doubtful.__contains__, row):
+            raise AnamodeError(f"line {line} has {cell!r}. {AMBIGUOUS}, with decimal points.")
+
+
+def require_one_width(rows: Sequence[Row]) -> None:
+    widths = {len(cells): line for line, cells in rows}
     if len(widths) > 1:
         raise AnamodeError(f"line {widths[2]} has 2 coordinates, and line {widths[3]} has 3.")

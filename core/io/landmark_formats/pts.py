@@ -5,7 +5,11 @@ from pathlib import Path
 import numpy as np
 
 from anamode.core.errors import AnamodeError
-from anamode.core.io.landmark_formats.coordinates import point, require_one_width
+from anamode.core.io.landmark_formats.coordinates import (
+    point,
+    require_one_reading,
+    require_one_width,
+)
 from anamode.core.shape.landmarks import Landmarks
 
 _MISSING_CODE = 9999
@@ -22,6 +26,8 @@ def read(path: Path) -> list[Landmarks]:
     _, (_, (count, *_)), *rows = [(line, text.split()) for line, text in lines if text.strip()]
     if count != str(len(rows)):
         raise AnamodeError(f"it has {len(rows)} landmarks, and its header says {count[:40]}.")
-    points = [point(cells[1:], line, _MISSING_CODE) for line, cells in rows]
-    require_one_width({len(cells) - 1: line for line, cells in rows})
+    coordinates = [(line, cells[1:]) for line, cells in rows]
+    points = [point(cells, line, _MISSING_CODE) for line, cells in coordinates]
+    require_one_width(coordinates)
+    require_one_reading(coordinates)
     return [Landmarks(np.array(points), tuple(cells[0].strip('"') for _, cells in rows))]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from anamode.core.errors import AnamodeError
-from anamode.core.io.landmark_formats.coordinates import MISSING, point
+from anamode.core.io.landmark_formats.coordinates import MISSING, point, require_one_reading
 from anamode.core.shape.landmarks import Landmarks
 
 _SCHEMA = (
@@ -70,7 +70,7 @@ def _space(name: str) -> str:
 
 
 def read_fcsv(path: Path) -> list[Landmarks]:
-    settings, points, labels = {"coordinatesystem": "RAS", "columns": _FCSV_COLUMNS}, [], []
+    settings, rows, labels = {"coordinatesystem": "RAS", "columns": _FCSV_COLUMNS}, [], []
     for line, text in enumerate(path.read_text(encoding="utf-8-sig").split("\n"), 1):
         cells = [cell.strip() for cell in next(csv.reader([text], skipinitialspace=True))]
         if not any(cells):
@@ -84,8 +84,10 @@ def read_fcsv(path: Path) -> list[Landmarks]:
         if not {"x", "y", "z"} <= named.keys():
             raise AnamodeError(f"line {line} lacks x, y and z between commas.")
         placed = len(columns) < 14 or cells[14:15] not in _NOT_PLACED
-        points.append(point([named[axis] for axis in "xyz"], line) if placed else MISSING)
+        rows.append((line, [named[axis] for axis in "xyz"] if placed else [""] * 3))
         labels.append(named.get("label", ""))
+    require_one_reading(rows, between_commas=True)
+    points = [point(cells, line) for line, cells in rows]
     return [Landmarks(np.array(points), tuple(labels), _space(settings["coordinatesystem"]))]
 
 

@@ -3,12 +3,14 @@
 import math
 import re
 from collections import Counter
+from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from anamode.core.errors import AnamodeError
-from anamode.core.io.landmark_formats.coordinates import MISSING, point
+from anamode.core.io.landmark_formats.coordinates import MISSING, point, require_one_reading
 from anamode.core.io.sheets import Row, Sheet, find_sheet, folded, is_missing, number, splittings
 from anamode.core.shape.landmarks import Landmarks
 
@@ -29,9 +31,16 @@ def read(path: Path) -> list[Landmarks]:
         return [_bare(path)]
     sheet.require_no_overflow()
     if columns := _wide_columns(sheet.header):
+        _require_clear(path, sheet.rows, list(chain(*columns.values())))
         return _wide(sheet, columns)
     ((space, places),) = _axes(sheet.header).items()
+    _require_clear(path, sheet.rows, places)
     return _long(sheet, places, space)
+
+
+def _require_clear(path: Path, rows: list[Row], places: Sequence[int]) -> None:
+    between_commas = not re.search(rb"[;\t|]", path.read_bytes())
+    require_one_reading([(line, [row[p] for p in places]) for line, row in rows], between_commas)
 
 
 def _axes(header: list[str]) -> dict[str, list[int]]:
@@ -140,6 +149,7 @@ def _bare(path: Path) -> Landmarks:
     first = [cells[0] for _, cells in rows]
     counts = [[str(n + start) for n in range(len(rows))] for start in (0, 1)]
     labelled = len(rows[0][1]) == 4 or first in counts or not any(map(_is_coordinate, first))
+    _require_clear(path, rows, range(labelled, len(rows[0][1])))
     points = [point(cells[labelled:], line) for line, cells in rows]
     return Landmarks(np.array(points), tuple(first) if labelled else ())
 

@@ -7,8 +7,12 @@ from pathlib import Path, PureWindowsPath
 import numpy as np
 
 from anamode.core.errors import AnamodeError, warn
-from anamode.core.io.landmark_formats.coordinates import point, require_one_width
-from anamode.core.io.sheets import number
+from anamode.core.io.landmark_formats.coordinates import (
+    point,
+    require_one_reading,
+    require_one_width,
+)
+from anamode.core.io.sheets import Row, number
 from anamode.core.shape.landmarks import Landmarks
 
 # tpsDig's mark for a landmark that was skipped.
@@ -50,7 +54,7 @@ def read(path: Path) -> list[Landmarks]:
 
 def _records(text: str) -> list[_Record]:
     records: list[_Record] = []
-    widths: dict[int, int] = {}
+    rows: list[Row] = []
     for line, content in enumerate(map(str.strip, text.split("\n")), 1):
         key, equals, value = (part.strip() for part in content.partition("="))
         if not content or content.startswith(("#", '"', "'")):
@@ -68,8 +72,9 @@ def _records(text: str) -> list[_Record]:
         elif not records[-1].traced:
             cells = re.split(r",?\s+|;" if re.search(r"[\s;]", content) else ",", content)
             records[-1].points.append(point(cells, line, _MISSING_CODE))
-            widths[len(cells)] = line
-    require_one_width(widths)
+            rows.append((line, cells))
+    require_one_width(rows)
+    require_one_reading(rows)
     return records
 
 

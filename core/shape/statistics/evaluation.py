@@ -10,7 +10,7 @@ import numpy as np
 
 from anamode.core.arrays import Floats
 from anamode.core.checks import require_count
-from anamode.core.errors import AnamodeError
+from anamode.core.errors import AnamodeError, listed, warn
 from anamode.core.resources import blocks
 from anamode.core.shape import settings
 from anamode.core.shape.pca import Components, principal_components
@@ -56,8 +56,10 @@ def evaluate(
     require_count("seed", seed, 0)
     population = population.shared()
     components = principal_components(population)
-    if copies := components.note_copies(population.subjects, "Each is counted once."):
-        distinct = np.delete(np.arange(len(population.subjects)), copies)
+    if copies := components.copies(population.subjects):
+        repeats = listed(list(copies.values()), 10)
+        warn(f"Some subjects have the same shape: {repeats}. Each is counted once.")
+        distinct = np.delete(np.arange(len(population.subjects)), list(copies))
         population = population.resampled(distinct).realigned(population.used)
         components = principal_components(population)
     if (count := len(population.subjects)) < 3:

@@ -1,5 +1,6 @@
 """From a formula, as R writes it, to each term's columns."""
 
+import ast
 import re
 from dataclasses import dataclass
 
@@ -11,7 +12,13 @@ from anamode.core.shape.population import Aligned
 from anamode.core.shape.statistics import variables
 
 _EXAMPLE = 'A formula reads like "log(size) + species * site".'
-_FUNCTIONS = {"sqrt": np.sqrt}
+_ELEMENTWISE = ("log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "sin", "cos")
+_FUNCTIONS = {name: getattr(np, name) for name in _ELEMENTWISE}
+_CALLS = (*_ELEMENTWISE, "I", "C", "poly", "bs", "center", "scale")
+_DOTTED = (*(f"np.{name}" for name in _ELEMENTWISE), "contr.treatment", "contr.sum")
+_SYNTAX = (ast.Name, ast.Constant, ast.List, ast.keyword, ast.UnaryOp, ast.Compare)
+_OPERATORS = (ast.Load, ast.operator, ast.unaryop, ast.cmpop)
+_MAX_DEGREE = 100
 # Skips text in quotes, constants, functions and their options, and captures the other names.
 _WORDS = re.compile(
     r"""`(.*?)`|'.*?'|".*?"|\b(?:True|False|contr\.\w+)\b"""
@@ -42,6 +49,9 @@ def terms(formula: str, table: variables.Table, population: Aligned) -> list[Ter
     try:
         parsed = Formula(text)
         written = list(map(str, parsed))
+        for factor in (factor for term in parsed for factor in term.factors):
+            if factor.eval_method.value == "python":
+                _require_arithmetic(factor.expr)
     except Exception as error:
         raise _unreadable(formula, error) from error
     if "1" not in written or len(written) < 2:
@@ -75,6 +85,33 @@ def terms(formula: str, table: variables.Table, population: Aligned) -> list[Ter
             lacking = listed([population.subjects[index] for index in bad])
             raise AnamodeError(f"The term {term.name} has no finite value for {lacking}.")
     return found
+
+
+def _require_arithmetic(expression: str) -> None:
+    """formulaic evaluates what is in brackets as Python, so nothing but sums may reach it."""
+    from formulaic.utils.code import sanitize_variable_names
+
+    tree = ast.parse(sanitize_variable_names(expression, {}, {}).strip(), mode="eval")
+    for node in ast.walk(tree.body):
+        if not _is_allowed(node):
+            raise ValueError(
+                f"{ast.unparse(node)} is not allowed. It may hold columns, numbers, arithmetic, "
+                f"and the functions {', '.join(_CALLS)}"
+            )
+
+
+def _is_allowed(node: ast.AST) -> bool:
+    if isinstance(node, ast.Attribute):
+        return ast.unparse(node) in _DOTTED
+    if isinstance(node, ast.Call):
+        name, arguments = ast.unparse(node.func), [*node.args, *(k.value for k in node.keywords)]
+        whole = [a.value for a in arguments if isinstance(a, ast.Constant) and type(a.value) is int]
+        huge = name in ("poly", "bs") and max(whole, default=0) > _MAX_DEGREE
+        return name in _CALLS + _DOTTED and not huge
+    if isinstance(node, ast.BinOp):  # on numbers alone, a power could run for ever
+        named = any(isinstance(part, ast.Name) for part in ast.walk(node))
+        return named or isinstance(node.op, ast.Div | ast.Add | ast.Sub)
+    return isinstance(node, _SYNTAX + _OPERATORS)
 
 
 def _levels(term: str, values: dict[str, Array]) -> Array | None:

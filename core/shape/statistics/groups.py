@@ -103,7 +103,7 @@ def difference(
     population, hypothesis = population.shared(), design.hypothesis
     orders = linear.permuted_orders(population.subjects, permutations, seed)
     contrasts, components = hypothesis.contrasts(orders), principal_components(population)
-    components.note_copies(population.subjects, linear.COPIES)
+    components.require_no_copies(population.subjects)
     (vectors,) = linear.slopes(population, 1.0 * design.second[:, None], hypothesis)
     effect, greatest = linear.vertex_effect(population, vectors, hypothesis, contrasts)
     coordinates = hypothesis.adjusted(components.coordinates)

@@ -21,7 +21,6 @@ from anamode.core.shape.population import Aligned
 
 # A vertex has three coordinates; with no more error degrees of freedom, its test is empty.
 MIN_DEGREES = 3
-COPIES = "They are tested as if independent, which makes p too small; leave the copies out."
 # Statistics this close are ties, which count against the observed one.
 _TIE = 1e-5
 _COLLINEAR = 1e-9

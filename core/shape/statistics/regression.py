@@ -82,7 +82,7 @@ def regress(
     whole = np.hstack([last.nuisance, last.tested])
     orders = linear.permuted_orders(population.subjects, permutations, seed)
     components = principal_components(population)
-    components.note_copies(population.subjects, linear.COPIES)
+    components.require_no_copies(population.subjects)
     coordinates = components.coordinates
     total = float(np.sum(coordinates**2))
 

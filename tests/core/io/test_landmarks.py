@@ -158,3 +158,37 @@ def test_real_files(data):
     assert read_landmarks(data / "landmarks/ape-cranium.fcsv").points.shape == (41, 3)
     skull = read_landmarks(data / "shapes/mouse-skulls/AKR_J.mrk.json")
     assert (skull.space, skull.points[0].tolist()) == ("LPS", [-9.1467, -25.1728, 10.0692])
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("long.csv", 'x,y\n987,45\n"1,207",300\n20,800\n'),
+        ("small.csv", 'x,y\n9,45\n"1,207",30\n20,80\n'),
+        ("points.csv", 'x,y\n98.7,4.5\n"1,207",30.1\n20.2,80.3\n'),
+        ("all.csv", 'x,y\n"2,987","1,045"\n"1,207","1,300"\n"1,020","1,800"\n'),
+        ("wide.csv", 'id,x1,y1,x2,y2,x3,y3\na,987,45,"1,207",300,20,800\n'),
+        ("bare.csv", '987,45\n"1,207",300\n20,800\n'),
+        ("german.csv", "x;y\n98,7;4,5\n1.207;30,1\n20,2;80,3\n"),
+        ("pixels.tps", "LM=3\n987 45\n1,207 300\n20 800\n"),
+        ("pixels.pts", "Version 1.0\n3\na 987 45 1\nb 1,207 300 1\nc 20 800 1\n"),
+        ("slicer.fcsv", 'a,987,45,1\nb,"1,207",300,1\nc,20,800,1\n'),
+    ],
+)
+def test_a_mark_that_may_separate_thousands_is_refused(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(AnamodeError, match=r"line \d has '.,?\.?\d{3}'.* thousands"):
+        read_specimens(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'x,y\n"1,207","0,5"\n987,3\n4,5\n',
+        "x;y\n1,207;2,500\n9,870;3,000\n4,000;5,125\n",
+        "x,y\n1.207,2\n9,3\n4,5\n",
+    ],
+)
+def test_a_mark_that_the_file_shows_to_be_decimal_is_read(tmp_path, text):
+    (tmp_path / "a.csv").write_text(text)
+    assert read_specimens(tmp_path / "a.csv")[0].points[0, 0] == 1.207

@@ -124,3 +124,14 @@ def test_a_cut_leaves_no_step_in_the_model():
         deviations = aligned(each).deviations.reshape(5, -1, 3)
         steps.append(np.linalg.norm(deviations[:, first] - deviations[:, second], axis=2).max())
     assert steps[1] < 1.5 * steps[0]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_size_is_not_lost_beyond_a_cut_when_the_largest_bones_are_those_cut(seed):
+    """As by a scanner's field of view."""
+    group = population(6, seed, modes=6)
+    group.shapes[:] *= np.linspace(0.88, 1.12, 6)[:, None, None]
+    partial = cut(group, [1, 1, 1, 0.8, 0.7, 0.6])
+    gap = ~partial.observed[3]
+    truth, found = (fit_pca(aligned(each), 1).mode(1)[gap] for each in (group, partial))
+    assert np.vdot(found, truth) / np.vdot(truth, truth) == pytest.approx(1, abs=0.15)

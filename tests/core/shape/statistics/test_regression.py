@@ -110,6 +110,7 @@ def test_pose_order_and_units_change_nothing():
         ("bs(age, df=4)", [4]),
         ("factor(center) + `body mass` + log(body.mass)", [2, 1, 1]),
         ("C(site, contr.sum) + np.log(age)", [2, 1]),
+        ("I(age > 50) + {age ** (1 / 3)} + C(site, contr.treatment('q'))", [1, 1, 2]),
         ("sex / site", [1, 4]),
         ("(age + sex + site)^2", [1, 1, 2, 1, 2, 2]),
         ("sex + family", [1, 4]),
@@ -144,6 +145,35 @@ def test_a_formula_that_cannot_be_tested_is_refused(formula, message):
     table = TABLE | {"same": ["a"] * 30, "gap": np.where(np.arange(30) == 3, np.nan, AGE)}
     with pytest.raises(AnamodeError, match=message):
         regress(aligned(population(30, vertices=30)), table, formula)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "I(age + open('FILE', 'w').write('x'))",
+        "{age.to_csv('FILE')}",
+        "np.save('FILE', age)",
+        "I([age for age in age])",
+        "I(age + 9**9**9)",
+        "poly(age, 1000000000)",
+    ],
+)
+def test_a_formula_is_never_run_as_a_program(tmp_path, formula):
+    with pytest.raises(AnamodeError, match="is not allowed"):
+        regress(aligned(population(30)), TABLE, formula.replace("FILE", str(tmp_path / "file")))
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_repeated_subject_is_refused_by_name_and_a_chance_neighbour_is_not():
+    group = population(30)
+    group.shapes[7] = group.shapes[2]
+    together = aligned(posed(group))
+    for test, column in ((regress, "age"), (compare_groups, "sex")):
+        with pytest.raises(AnamodeError, match="s007 repeats s002"):
+            test(together, TABLE, column)
+    triangles = np.random.default_rng(0).normal([[0, 0], [40, 0], [15, 30]], 1, (1000, 3, 2))
+    together = aligned(anamode.Population(triangles, [], range(1000)), "similarity")
+    assert regress(together, {}, "size", 19).residual_df == 998
 
 
 def test_size_in_other_units_is_refused_even_when_alignment_removes_it():
