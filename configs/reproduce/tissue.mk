@@ -17,7 +17,9 @@ SUBJECTS ?= $(foreach seed,1 2 3,phantom$(seed)-$(VOXEL_SIZE)mm)
 SEEDS ?= 0 1 2
 else
 SUBJECTS ?= $(sort $(patsubst %_eighths.nii.gz,%,$(notdir $(wildcard $(DATA)/brains/anatomy/*_eighths.nii.gz))))
-REAL ?= $(if $(wildcard $(DATA)/brains/eve/t1.nii.gz),eve)
+# Ten people, each one's first scan.
+TRACED := $(DATA)/brains/traced
+REAL ?= $(wordlist 1,10,$(shell awk -F, 'NR > 1 && !seen[$$2]++ {print $$1}' $(wildcard $(TRACED)/subjects.csv) /dev/null))
 SEEDS ?= 0 1 2 3 4
 endif
 WIDTHS ?= 125 250 500 1000 2000 3000 4500 9000
@@ -66,9 +68,14 @@ within = $(subst $(space),+,$(strip $(foreach a,$(FRACTIONS),\
 PAIRS := $(foreach method,$(METHODS),$(call within,$(method))) \
   $(foreach a,$(FRACTIONS),$(foreach b,$(FRACTIONS),ss-q$a-nystrom-q$b)) \
   $(foreach method,$(SAMPLERS),$(subst $(space),+,$(foreach q,$(FRACTIONS),$(method)-q$q-exact-q$q)))
-GROUPS := $(addprefix simulated_,$(CHANNELS)) $(if $(REAL),$(addprefix real_,$(filter t1,$(CHANNELS))))
-AGREEMENTS := $(foreach group,$(GROUPS),$(foreach laplacian,$(LAPLACIANS),\
-  $(foreach pairs,$(PAIRS),$(OUT)/agreements/$(group)_$(laplacian)_$(pairs).json)))
+# A real scan comes with two label maps, which stand in a pair as NAME-stored.
+STORED := truth fast
+STORED_PAIRS := fast-stored-truth-stored $(foreach method,$(METHODS),$(foreach q,$(FRACTIONS),\
+  $(STORED:%=$(method)-q$q-%-stored)))
+agreements = $(foreach group,$1,$(foreach laplacian,$(LAPLACIANS),\
+  $(foreach pairs,$2,$(OUT)/agreements/$(group)_$(laplacian)_$(pairs).json)))
+AGREEMENTS := $(call agreements,$(CHANNELS:%=simulated_%),$(PAIRS)) \
+  $(if $(REAL),$(call agreements,$(addprefix real_,$(filter t1,$(CHANNELS))),$(PAIRS) $(STORED_PAIRS)))
 
 FIGURES := widths repeats subjects slices
 TABLES := agreement times
@@ -104,8 +111,8 @@ $(OUT)/%.png $(OUT)/%.csv: $$($$*.from) $(REPORT) $(OUT)/plan.txt
 SIMULATE = $(ANAMODE) phantom brain --quiet --noise 2 --field 0 --levels 4500 -o $(@D)
 $(OUT)/scans/phantom%mm/t1.nii.gz:
 	$(SIMULATE) --seed $(word 1,$(subst -, ,$*)) --voxel-size $(word 2,$(subst -, ,$*))
-$(OUT)/scans/eve/t1.nii.gz: $(DATA)/brains/eve/t1.nii.gz
-	mkdir -p $(@D) && cat $< > $@
+$(REAL:%=$(OUT)/scans/%/t1.nii.gz): $(OUT)/scans/%/t1.nii.gz: $(foreach name,t1 $(STORED),$(TRACED)/%_$(name).nii.gz)
+	mkdir -p $(@D) && for name in $(STORED) t1; do cat $(TRACED)/$*_$$name.nii.gz > $(@D)/$$name.nii.gz; done
 $(OUT)/scans/%/t1.nii.gz: $(DATA)/brains/anatomy/%_eighths.nii.gz
 	$(SIMULATE) --fractions $< --seed $$(cksum <<< $* | cut -d ' ' -f 1)
 scans: $(foreach subject,$(SUBJECTS) $(REAL),$(OUT)/scans/$(subject)/t1.nii.gz)
@@ -115,7 +122,7 @@ scans: $(foreach subject,$(SUBJECTS) $(REAL),$(OUT)/scans/$(subject)/t1.nii.gz)
 # refuses is a result, with its reason in the log; any other error stops make.
 part = $(word $1,$(subst _, ,$*))
 scan = $(OUT)/scans/$(call part,1)
-simulated = $(filter-out $(REAL),$(call part,1))
+mask = $(scan)/$(if $(filter $(REAL),$(call part,1)),truth,mask).nii.gz
 width = $(subst +,$(comma),$(patsubst p%,--width %,$(patsubst q%,--width-fraction %,$(call part,5))))
 comma := ,
 RUNS := $(sort $(widths.from) $(repeats.from) $(subjects.from) $(call each,$(METHODS),by_fraction))
@@ -124,22 +131,25 @@ $(RUNS): $(OUT)/runs/%.json: $$(scan)/t1.nii.gz $(SETTINGS)
 	@TIMEFORMAT='[%U, %S]' LC_NUMERIC=C; \
 	if seconds=$$( { time $(ANAMODE) --config $(SETTINGS) spectral-$(call part,3) \
 	    $(patsubst %,$(scan)/%.nii.gz,$(subst +, ,$(call part,2))) \
-	    $(if $(simulated),--mask $(scan)/mask.nii.gz) --laplacian $(call part,4) $(width) \
+	    --mask $(mask) --laplacian $(call part,4) $(width) \
 	    $(if $(filter exact,$(call part,3)),,$(patsubst m%,--samples %,$(call part,6))) \
 	    $(patsubst s%,--seed %,$(call part,7)) --threads 1 -o $(@:.json=.nii.gz) \
 	    > $(@:.json=.log) 2>&1; } 2>&1 ); then \
-	  tao=$(if $(simulated),$$($(ANAMODE) tao $(@:.json=.nii.gz) $(scan)/truth.nii.gz),null) || exit; \
+	  tao=$$($(ANAMODE) tao $(@:.json=.nii.gz) $(scan)/truth.nii.gz) || exit; \
 	  echo "{\"failed\": false, \"tao\": $$tao, \"cpu\": $$seconds}" > $@; \
 	elif grep -q 'classification failed' $(@:.json=.log); then \
 	  echo "{\"failed\": true, \"tao\": null, \"cpu\": $$seconds}" > $@; \
 	else cat $(@:.json=.log) >&2; exit 1; fi
 
 # An agreement pools, over the subjects, the pairs in which both runs gave labels.
-member = $(OUT)/runs/$1_$(call part,2)_$(word 1,$2)_$(call part,3)_$(word 2,$2)_m$(M)_s0
+member = $(if $(filter stored,$(word 2,$2)),$(OUT)/scans/$1/$(word 1,$2),\
+  $(OUT)/runs/$1_$(call part,2)_$(word 1,$2)_$(call part,3)_$(word 2,$2)_m$(M)_s0)
 members = $(foreach subject,$(if $(filter real,$(call part,1)),$(REAL),$(SUBJECTS)),\
   $(foreach pair,$(subst +, ,$(call part,4)),$(call member,$(subject),$(subst -, ,$(pair))) \
     $(call member,$(subject),$(wordlist 3,4,$(subst -, ,$(pair))))))
-$(AGREEMENTS): $(OUT)/agreements/%.json: $$(addsuffix .json,$$(members)) $(OUT)/plan.txt
+needs = $(patsubst %,%.json,$(filter $(OUT)/runs/%,$(members))) \
+  $(patsubst %,%t1.nii.gz,$(dir $(filter $(OUT)/scans/%,$(members))))
+$(AGREEMENTS): $(OUT)/agreements/%.json: $$(needs) $(OUT)/plan.txt
 	@mkdir -p $(@D) && echo $*
 	@set -- $(addsuffix .nii.gz,$(members)); tried=$$(($$# / 2)); pairs=(); \
 	while (($$#)); do [[ -e $$1 && -e $$2 ]] && pairs+=("$$1" "$$2"); shift 2; done; \

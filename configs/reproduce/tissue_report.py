@@ -52,7 +52,7 @@ def read_agreement(out: Path, name: str) -> Row:
     elif second == "exact":
         comparison = f"{first} against exact"
     else:
-        comparison = f"{first} {first_q} against {second} {second_q}"
+        comparison = f"{first} {first_q} against {second} {second_q}".replace(" stored", "")
     setting = {"scans": scans, "channels": channels, "laplacian": laplacian}
     return {**setting, "comparison": comparison, **json.loads(path.read_text())}
 
