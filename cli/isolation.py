@@ -10,12 +10,12 @@ from contextlib import closing
 from functools import cache
 from pathlib import Path
 
-from anamode.cli.forking import WorkerLost, fork_stream
+from anamode.cli.forking import fork_each, fork_stream
 from anamode.core.errors import about
 from anamode.core.io.outputs import note_input
 from anamode.core.io.reading import damaged
-from anamode.core.resources import Item, Result, thread_count
-from anamode.core.workers import Workers
+from anamode.core.resources import Item, Result, memory_limit, thread_count
+from anamode.core.workers import WorkerLost, Workers
 
 # A reader has hung once it has had this much CPU; the slowest healthy one takes 0.1 s a megabyte.
 PATIENCE_SECONDS = 5.0
@@ -28,6 +28,12 @@ class ForkedWorkers(Workers):
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
         shared = min(thread_count(), len(items)) > 1
         return fork_stream(function, items) if shared else map(function, items)
+
+    def each(
+        self, function: Callable[[Item], Result], items: Sequence[Item], memory: float
+    ) -> Iterator[tuple[Item, Result | WorkerLost]]:
+        workers = min(thread_count(), len(items), memory_limit() / memory)
+        return fork_each(function, items, max(int(workers), 1))
 
     def read(
         self, read: Callable[[Path], Result], paths: Sequence[Path], expected: str

@@ -31,6 +31,7 @@ SECTIONS = {
     },
     "Tissue": {
         "segment": "segment",
+        "bids": "bids",
         "spectral-ss": "spectral",
         "spectral-nystrom": "spectral",
         "spectral-exact": "spectral",

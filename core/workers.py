@@ -9,7 +9,15 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
+from anamode.core.errors import AnamodeError
 from anamode.core.resources import Item, Result
+
+
+class WorkerLost(AnamodeError):
+    """The process that had an item died."""
+
+    def __init__(self, message: str = "A worker process died; it may have run out of memory."):
+        super().__init__(message)
 
 
 class Workers:
@@ -17,6 +25,12 @@ class Workers:
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
         return map(function, items)
+
+    def each(
+        self, function: Callable[[Item], Result], items: Sequence[Item], memory: float
+    ) -> Iterator[tuple[Item, Result | WorkerLost]]:
+        """Each item with its result, in any order, for long jobs that need `memory` bytes each."""
+        return ((item, function(item)) for item in items)
 
     def read(
         self, read: Callable[[Path], Result], paths: Sequence[Path], expected: str

@@ -1,4 +1,4 @@
-"""Writing CSV tables."""
+"""Writing CSV and TSV tables."""
 
 import csv
 import io
@@ -22,6 +22,21 @@ def write_table(path: PathLike, rows: Iterable[Mapping[str, object]]) -> None:
     rows = list(rows)
     keys = dict.fromkeys(key for row in rows for key in row)
     write_columns(path, {key: [row.get(key) for row in rows] for key in keys})
+
+
+def tsv(rows: Sequence[Mapping[str, object]]) -> bytes:
+    """A table as BIDS has it: tabs, a line for each row, and n/a for what is missing."""
+
+    def cell(value: object) -> str:
+        missing = value is None or (isinstance(value, float) and math.isnan(value))
+        return "n/a" if missing else " ".join(as_text(value).split())
+
+    keys = dict.fromkeys(key for row in rows for key in row)
+    text = io.StringIO()
+    writer = csv.writer(text, delimiter="\t", lineterminator="\n")
+    writer.writerow(map(cell, keys))
+    writer.writerows([cell(row.get(key)) for key in keys] for row in rows)
+    return text.getvalue().encode(errors="backslashreplace")
 
 
 def write_columns(path: PathLike, columns: Mapping[str, Iterable[object]]) -> None:

@@ -1,7 +1,7 @@
 """Reading and writing image volumes in any format, with the same checks for all."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -73,14 +73,21 @@ def write_volume(path: PathLike, data: Array, like: Volume) -> None:
 
 def write_volumes(files: Iterable[tuple[PathLike, Array]], like: Volume) -> None:
     """`write_volume` for each, with the encoding and compression shared among threads."""
+    for path, content in encoded_volumes(files, like):
+        write_bytes(path, content)
+
+
+def encoded_volumes(
+    files: Iterable[tuple[PathLike, Array]], like: Volume
+) -> Iterator[tuple[Path, bytes]]:
+    """Each file's path, and the bytes that `write_volume` would put there."""
 
     def encoded(file: tuple[Path, Array, Any]) -> tuple[Path, bytes]:
         path, data, module = file
         return path, module.encode(data, like, names.suffix(path))
 
     checked = (_checked(Path(path), np.asarray(data), like) for path, data in files)
-    for path, content in thread_stream(encoded, checked):
-        write_bytes(path, content)
+    return thread_stream(encoded, checked)
 
 
 def _checked(path: Path, data: Array, like: Volume) -> tuple[Path, Array, Any]:

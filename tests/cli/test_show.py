@@ -1,14 +1,11 @@
 """Pictures of everything that the commands write, and the page in a real browser."""
 
-import html
-import json
 import os
-import re
 import shutil
-import subprocess
 
 import numpy as np
 import pytest
+from browser import in_browser
 from PIL import Image
 
 from anamode.core.io.landmarks import write_landmarks
@@ -95,36 +92,6 @@ def test_landmarks_are_paired_with_meshes_in_another_folder(summary, study, tmp_
 )
 def test_what_cannot_be_drawn_is_named(run, study, tmp_path, inputs, code, cause):
     assert cause in run("show", *words(study, inputs), "-o", tmp_path / "a.png", code=code).stderr
-
-
-def in_browser(page, script):
-    """What an async script returns inside the page, in a browser that can reach no network."""
-    if not (browser := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("needs Chromium")
-    catcher = "<script>errors = []; onerror = text => errors.push(text)</script>"
-    report = f"""<script>(async () => {{ {script} }})()
-        .catch(error => errors.push(error.stack))
-        .then(found => {{
-            document.body.textContent = JSON.stringify({{ errors, found, ran: window.ran ?? 0 }});
-        }})</script>"""
-    page.write_text(page.read_text().replace("<head>", "<head>" + catcher, 1) + report)
-    options = [
-        "--headless",
-        "--no-sandbox",
-        "--enable-unsafe-swiftshader",
-        "--use-angle=swiftshader",
-    ]
-    options += ["--host-resolver-rules=MAP * ~NOTFOUND", "--disable-background-networking"]
-    options += [f"--user-data-dir={page.parent / 'profile'}", "--virtual-time-budget=20000"]
-    done = subprocess.run(
-        [browser, *options, "--dump-dom", page.as_uri()],
-        capture_output=True,
-        text=True,
-        timeout=300,
-    )
-    result = json.loads(html.unescape(re.findall(r"<body>(.*?)</body>", done.stdout, re.S)[-1]))
-    assert (result["errors"], result["ran"]) == ([], 0)
-    return result["found"]
 
 
 def test_the_page_moves_along_a_mode_shows_arrows_and_clusters_and_keeps_names_text(

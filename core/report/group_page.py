@@ -1,0 +1,97 @@
+"""The page by which a study's segmentations are checked: the worst scans first."""
+
+import pkgutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, StrictUndefined
+
+from anamode.core.arrays import Floats
+from anamode.core.report.group_outliers import OUTLIER, Measure
+
+# So many of the worst scans have their picture on the page; the others' are a click away.
+CARDS = 24
+# A chart marks this many scans, the farthest from the median, under a histogram of them all.
+MARKS = 40
+BARS = (8, 40)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A scan, with the `number` of its row among the measures, and the address of its `picture`."""
+
+    number: int
+    name: str
+    contrasts: str
+    picture: str | None
+    score: float
+    reasons: list[str]
+    error: str
+
+    @property
+    def status(self) -> str:
+        return "failed" if self.error else "check" if self.reasons else "ok"
+
+
+def group_page(
+    entries: Sequence[Entry],
+    measures: Sequence[Measure],
+    scores: Floats,
+    meanings: Mapping[str, str],
+    remarks: Sequence[str],
+) -> bytes:
+    """The HTML, from the (scans, measures) `scores` and some `remarks` on the whole study."""
+    outlying = np.abs(scores) > OUTLIER
+    # Healthy anatomy has far outliers too, as in the ventricles of the old, so faults go first.
+    faulty = [row[[measure.kind == "quality" for measure in measures]].any() for row in outlying]
+    ranked = sorted(
+        entries,
+        key=lambda e: (not e.error, not faulty[e.number], not e.reasons, -np.nan_to_num(e.score)),
+    )
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters["figure"] = _figure
+    template = environment.from_string(
+        (pkgutil.get_data(__name__, "group_page.html") or b"").decode()
+    )
+    columns = [n for n, measure in enumerate(measures) if measure.kind != "structure"]
+    page = template.render(
+        entries=ranked,
+        columns=[(measures[n], outlying[:, n].tolist()) for n in columns],
+        charts=[
+            _chart(measure, scores[:, n], entries)
+            for n, measure in enumerate(measures)
+            if np.isfinite(measure.values).any()
+        ],
+        meanings=meanings,
+        remarks=remarks,
+        cards=CARDS,
+        outlier=OUTLIER,
+    )
+    return page.encode(errors="backslashreplace")
+
+
+def _chart(measure: Measure, scores: Floats, entries: Sequence[Entry]) -> dict[str, Any]:
+    """A histogram and its marks, with places and heights in percent."""
+    known = np.flatnonzero(np.isfinite(measure.values))
+    values = measure.values[known]
+    ends = values.min(), max(values.max(), values.min() + measure.slight / 10)
+    counts, edges = np.histogram(values, int(np.clip(2 * len(values) ** 0.5, *BARS)), ends)
+    places = 100 * (measure.values - edges[0]) / (edges[-1] - edges[0])
+    farthest = known[np.argsort(np.nan_to_num(np.abs(scores[known])), kind="stable")[-MARKS:]]
+    return {
+        "measure": measure,
+        "ends": (edges[0], np.median(values), edges[-1]),
+        "bars": (100 * counts / counts.max()).tolist(),
+        "marks": [(entries[n], places[n], abs(scores[n]) > OUTLIER) for n in farthest],
+    }
+
+
+def _figure(value: float) -> str:
+    """Three significant digits or more, with no exponent."""
+    if not np.isfinite(value):
+        return ""
+    return f"{value:.{0 if abs(value) >= 100 else 1 if abs(value) >= 10 else 2}f}"
