@@ -13,9 +13,9 @@ from anamode.core.io.bids_inputs import Scan
 from anamode.core.io.outputs import check_folder, remove, together, write_bytes
 
 BIDS_VERSION = "1.10.0"
-TABLE, COLUMNS, REPORT = "volumes.tsv", "volumes.json", "report.html"
+_GROUP_FILES = "volumes.tsv", "volumes.json", "report.html"
 # What BIDS has no rule for, and its validator is told to pass over.
-_IGNORED = ("log", "figures", TABLE, COLUMNS, REPORT)
+_IGNORED = ("log", "figures", *_GROUP_FILES)
 # Each tissue's abbreviation, and its number in BIDS's own table.
 TISSUES = {"CSF": 3, "GM": 1, "WM": 2}
 LABELS, STRUCTURES, MASK = "dseg", "desc-aseg_dseg", "desc-brain_mask"
@@ -113,12 +113,23 @@ class Derivative:
                     write_bytes(path, files[path])
                 else:
                     remove(path)
-            write_bytes(self.record_path(scan), as_json(asdict(record)))
+            write_bytes(self.record_path(scan), _as_json(asdict(record)))
+
+    def group_files(self) -> list[Path]:
+        """The table, the meanings of its columns, and the report."""
+        return [self.folder / name for name in _GROUP_FILES]
+
+    def keep_group(self, table: bytes, columns: object, report: bytes) -> list[Path]:
+        paths = self.group_files()
+        with together():
+            for path, content in zip(paths, (table, _as_json(columns), report), strict=True):
+                write_bytes(path, content)
+        return paths
 
     def sidecar(self, description: str, sources: Sequence[Path], **more: str) -> bytes:
         names = [f"bids:raw:{path.relative_to(self.dataset).as_posix()}" for path in sources]
         fields = {"Description": description, "Sources": names, "SpatialReference": names[0]}
-        return as_json(fields | more)
+        return _as_json(fields | more)
 
     def check(self) -> None:
         """Refuse a folder that holds another dataset, whose files could be replaced."""
@@ -148,7 +159,7 @@ class Derivative:
         with together():
             if entry.get("Version") != version:
                 entry["Version"] = version
-                write_bytes(self.folder / "dataset_description.json", as_json(description))
+                write_bytes(self.folder / "dataset_description.json", _as_json(description))
             for name, text in (("README", _README), (".bidsignore", "\n".join([*_IGNORED, ""]))):
                 if not os.path.lexists(self.folder / name):
                     write_bytes(self.folder / name, text.encode())
@@ -180,5 +191,5 @@ def _our_entry(description: Mapping[str, Any]) -> dict[str, Any]:
     return next((entry for entry in entries if entry.get("Name") == "anamode"), {})
 
 
-def as_json(content: object) -> bytes:
+def _as_json(content: object) -> bytes:
     return json.dumps(content, indent=2).encode() + b"\n"

@@ -12,10 +12,9 @@ import numpy as np
 
 from anamode.core.arrays import Floats
 from anamode.core.errors import AnamodeError, listed, warn
-from anamode.core.io import bids_outputs as outputs
 from anamode.core.io.bids_inputs import Scan, find_scans
 from anamode.core.io.bids_outputs import Derivative, Record
-from anamode.core.io.outputs import check_outputs, together, write_bytes
+from anamode.core.io.outputs import check_outputs
 from anamode.core.io.tables import tsv
 from anamode.core.report.group_outliers import FEWEST_SCANS, Measure, findings, robust_scores
 from anamode.core.report.group_page import Entry, group_page
@@ -48,8 +47,7 @@ def summarise_group(
     """Write the table and the report of these `participants`, or of all. Returns their counts."""
     derivative = Derivative(output, dataset)
     derivative.check()
-    table, columns, report = (output / n for n in (outputs.TABLE, outputs.COLUMNS, outputs.REPORT))
-    check_outputs([table, columns, report])
+    check_outputs(derivative.group_files())
     scans, records, remarks = _gather(derivative, participants)
 
     measures = list(_measures(records))
@@ -70,10 +68,8 @@ def summarise_group(
         name: {"Description": meanings[name], **({"Units": "mL"} if name in in_ml else {})}
         for name in rows[0]
     }
-    with together():
-        write_bytes(table, tsv(rows))
-        write_bytes(columns, outputs.as_json(dictionary))
-        write_bytes(report, group_page(entries, measures, scores, meanings, remarks))
+    page = group_page(entries, measures, scores, meanings, remarks)
+    table, _, report = derivative.keep_group(tsv(rows), dictionary, page)
 
     failed = [entry.name for entry in entries if entry.error]
     if failed:

@@ -264,7 +264,7 @@ def test_a_study_in_which_every_scan_failed_has_its_report(run, quick):
 
 def worst_first(out):
     return re.findall(
-        r'<tr id.*? class="(\w+)".*?>sub-(\w+)</a>', (out / "report.html").read_text()
+        r'<tr id.*? class="(\w+)".*?>sub-(\w+)</a>', (out / "report.html").read_text(), re.S
     )
 
 
