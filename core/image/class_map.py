@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from anamode.core.arrays import Array, Floats, Ints
+from anamode.core.arrays import Array, Bools, Floats, Ints
 from anamode.core.image.lattice import blurred, spacing_of, transformed
 from anamode.core.resources import blocks
 
@@ -18,6 +18,7 @@ from anamode.core.resources import blocks
 # lesion or an artefact pulls on nothing.
 OUTLIERS = 0.05
 BINS = 32
+BORROWED_SHARE, BORROWED_VOXELS = 0.004, 3
 BLOCK_POINTS = 8192  # keeps a block's corners in the cache
 
 
@@ -95,15 +96,29 @@ def binned(values: Array, reference: Array | None = None) -> Ints:
     return np.where(values == 0, 0, 1 + np.rint(shares * (BINS - 2)).astype(np.intp))
 
 
-def learnt(priors: Floats, bins: Ints, ratios: Floats | None = None, steps: int = 2) -> Floats:
-    """(BINS, classes) each class's histogram over that of all voxels, by EM from `ratios`."""
-    members = np.eye(BINS, dtype=np.float32).take(bins, axis=0).T
-    overall = (members.sum(axis=1, keepdims=True) + 1e-3) / len(bins)
+def learnt(
+    priors: Floats,
+    bins: Ints,
+    ratios: Floats | None = None,
+    steps: int = 2,
+    left: Bools | None = None,
+) -> Floats:
+    """(BINS, classes) each class's histogram over that of all voxels, by EM from `ratios`.
+
+    If the voxels on the `left` are marked, a class keeps only what it shows on both sides, so that
+    it does not learn the look of a lesion.
+    """
+    sides = 1 if left is None else 2
+    cells = bins if left is None else bins + BINS * left
+    members = np.eye(sides * BINS, dtype=np.float32).take(cells, axis=0).T
+    overall = ((np.bincount(bins, None, BINS) + 1e-3) / len(bins)).astype(np.float32)[:, None]
     ratios = np.ones((BINS, priors.shape[1]), np.float32) if ratios is None else ratios
     for _ in range(steps):
         posteriors = priors * ratios.take(bins, axis=0)
         posteriors /= posteriors.sum(axis=1, keepdims=True) + np.float32(OUTLIERS)
-        # A few voxels of each class are taken to be like any other, in case it is out of view.
-        counts = members @ posteriors + 3 * overall
-        ratios = counts / counts.sum(axis=0) / overall
+        counts = (members @ posteriors).reshape(sides, BINS, -1)
+        # A side that is out of view borrows from the other, and a class that is, from all voxels.
+        counts += BORROWED_SHARE * counts.sum(axis=0) + BORROWED_VOXELS * overall
+        shared = (counts / counts.sum(axis=1, keepdims=True)).min(axis=0)
+        ratios = shared / shared.sum(axis=0) / overall
     return ratios

@@ -105,6 +105,11 @@ class Atlas:
         """As `cranium`, over grey and white matter."""
         return self._places(self.group_tissues > CSF)
 
+    def is_left(self, points: Floats) -> Bools:
+        """Which of (3, n) points in mm lie in the left half of the head."""
+        left: Bools = points[0] < self.cranium[0].mean()
+        return left
+
     def _places(self, groups: Bools) -> Floats:
         inside = self._group_shares[groups, ::3, ::3, ::3].sum(axis=0) > 127
         places: Floats = self.affine[:3, :3] @ np.argwhere(inside).T * 3 + self.affine[:3, 3:]

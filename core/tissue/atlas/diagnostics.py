@@ -8,7 +8,7 @@ from anamode.core.image.class_map import OUTLIERS, binned, learnt
 from anamode.core.image.lattice import Lattice, blurred, transformed
 from anamode.core.image.volume import Volume
 from anamode.core.image.warp import Warp
-from anamode.core.tissue.atlas import CSF, OUTSIDE, PURE_GROUPS, SKULL, Atlas
+from anamode.core.tissue.atlas import CSF, GREY, OUTSIDE, PURE_GROUPS, SKULL, WHITE, Atlas
 from anamode.core.tissue.atlas.intensities import Intensities
 from anamode.core.tissue.atlas.warping import AtlasFit
 
@@ -23,9 +23,9 @@ LARGEST_TURN = 65
 # The scan must say this many nats about which of the brain's groups each voxel is in. Real scans
 # of every contrast measured 0.2 or more, and balls and shells of a head's size 0.13 or less.
 LEAST_INFORMATION = 0.15
-# A voxel is unexplained if no group that the atlas allows there is within this many deviations.
-# It counts where most voxels within this many mm are so, which leaves out mixed voxels and vessels.
-UNEXPLAINED_DISTANCE, UNEXPLAINED_BLUR = 3.0, 3.0
+# A group explains intensities within this many deviations of its own. Brain is unexplained where
+# the groups that do have under this probability, on average over this many mm.
+UNEXPLAINED_DISTANCE, LEAST_EXPLAINED, UNEXPLAINED_BLUR = 3.0, 0.4, 3.0
 
 _OTHERS = "For animals, infants, specimens and other organs, use the spectral commands with a mask."
 
@@ -107,16 +107,26 @@ def check_anatomy(image: Floats, affine: Floats, warp: Warp, atlas: Atlas) -> fl
 
 
 def unexplained_ml(fit: AtlasFit, atlas: Atlas, groups: Intensities) -> float:
-    """The volume of the brain whose intensity fits nothing that the atlas expects there."""
-    brain = atlas.group_tissues != OUTSIDE
-    scaled = fit.values / groups.deviations[:, None]
-    chances = np.zeros(len(fit.places), np.float32)
-    for prior, centre in zip(fit.priors.T[brain], groups.centres[brain], strict=True):
-        distances = np.square(scaled - (centre / groups.deviations)[:, None]).mean(axis=0)
-        chances += prior * (distances < UNEXPLAINED_DISTANCE**2)
-    within = fit.priors[:, atlas.group_tissues > CSF].sum(axis=1) > 0.5
-    odd = blurred(fit.on_lattice((chances < 0.05) & within), UNEXPLAINED_BLUR / fit.lattice.spacing)
-    return float(np.count_nonzero(odd > 0.5) * fit.lattice.spacing.prod() / 1000)
+    """The volume of the brain whose intensity fits little that the atlas expects there."""
+    scaled, centres = fit.values.T / groups.deviations, groups.centres / groups.deviations
+    fluid, grey, _ = groups.pure / groups.deviations
+
+    def fits(points: Floats) -> Bools:
+        near: Bools = np.square(scaled - points).mean(axis=1) < UNEXPLAINED_DISTANCE**2
+        return near
+
+    priors = [fit.priors[:, atlas.group_tissues == t].sum(axis=1) for t in (CSF, GREY, WHITE)]
+    shares = np.clip(
+        (scaled - grey) @ (fluid - grey) / (np.square(fluid - grey).sum() + 1e-9), 0, 1
+    )
+    chances = 4 * priors[0] * priors[1] * fits(grey + shares[:, None] * (fluid - grey))
+    for group in np.flatnonzero(atlas.group_tissues != OUTSIDE):
+        chances += fit.priors[:, group] * fits(centres[group])
+    brain = (priors[1] + priors[2]) * (fit.values[0] != 0)
+    images = fit.on_lattice(np.array([chances * brain, brain]))
+    explained, solid = blurred(images, UNEXPLAINED_BLUR / fit.lattice.spacing)
+    odd = (explained < LEAST_EXPLAINED * solid) & (solid > 0.5)
+    return float(np.count_nonzero(odd) * fit.lattice.spacing.prod() / 1000)
 
 
 def steepest_slope(image: Floats, brain: Bools, spacing: Floats) -> float:

@@ -11,8 +11,12 @@ from anamode.core.tissue.atlas.warping import AtlasFit
 
 # A voxel's say in a group's intensity is its probability to this power.
 CERTAINTY = 4
+# It has less if its likelihood ratio is under this, as in a lesion.
+UNUSUAL = 0.3
 # Narrow ventricles are mostly mixed with their walls, so CSF is read this far into their core.
-CORE_SHARE = 0.02
+# In wide ones that is out in the noise, so it stays within this share of the way from their peak
+# to the cortex.
+CORE_SHARE, CORE_REACH, MODE_STEPS = 0.02, 0.12, 10
 # Real tissue is uneven: its scatter is at least this share of the gap between grey and white.
 LEAST_SCATTER = 0.15
 # Pure intensities follow the voxels within about this many mm, held back by this share of them.
@@ -51,7 +55,8 @@ def measure_groups(fit: AtlasFit, atlas: Atlas, blurs: Floats) -> Intensities:
     def quantile(group: int, share: float) -> Floats:
         sure = np.flatnonzero(priors[group] > priors[group].max() / 3)
         sure = sure[:: 1 + len(sure) // 20_000]
-        weights = priors[group, sure] ** CERTAINTY
+        usual = np.minimum(fit.ratios[measured[sure], group] / UNUSUAL, 1)
+        weights = priors[group, sure] ** CERTAINTY * usual + 1e-9
         return np.array([_quantile(channel[sure], weights, share) for channel in values])
 
     # A group that is out of view takes the intensity of its tissue.
@@ -64,10 +69,13 @@ def measure_groups(fit: AtlasFit, atlas: Atlas, blurs: Floats) -> Intensities:
     core = np.where(dark, quantile(ventricles, CORE_SHARE), quantile(ventricles, 1 - CORE_SHARE))
     gaps = np.abs(centres[white] - centres[cortex])
     spread = (quantile(white, 0.75) - quantile(white, 0.25)) / 1.35
-    centres[atlas.group_tissues == CSF] = core
     deviations = np.maximum(
         np.maximum(LEAST_SCATTER * gaps, spread), np.abs(centres).max(axis=0) / 200
     )
+    sure = priors[ventricles] > priors[ventricles].max() / 3
+    peak = _nearest_mode(values[:, sure], core, deviations / 2)
+    reach = CORE_REACH * np.abs(centres[cortex] - peak)
+    centres[atlas.group_tissues == CSF] = np.clip(core, peak - reach, peak + reach)
     return Intensities(centres, centres[[ventricles, cortex, white]], deviations * blurs)
 
 
@@ -107,6 +115,14 @@ def local_centres(fit: AtlasFit, atlas: Atlas, intensities: Intensities) -> Floa
             field += sums[1:] / (sums[0] + LOCAL_INERTIA * weights.mean())
         fields.append(field)
     return np.array(fields)
+
+
+def _nearest_mode(values: Floats, start: Floats, widths: Floats) -> Floats:
+    """The peak of the density of (channels, n) values that lies uphill of `start`: mean shift."""
+    for _ in range(MODE_STEPS):
+        scores = np.square((values.T - start) / widths).sum(axis=1)
+        start = np.average(values, axis=1, weights=np.exp((scores.min() - scores) / 2))
+    return start
 
 
 def _quantile(values: Floats, weights: Floats, share: float) -> float:

@@ -74,7 +74,8 @@ def place_atlas(image: Array, affine: Floats, atlas: Atlas) -> Warp:
     places = np.flatnonzero(inside_skull(warp, lattice, atlas) > 0.02)
     classes, bins, ratios = atlas.blurred(ROUNDS[-1][1]), binned(flattened(lattice)[places]), None
     for _ in range(2):
-        ratios = learnt(classes.at(warp.points(lattice, places)), bins, ratios, 3)
+        points = warp.points(lattice, places)
+        ratios = learnt(classes.at(points), bins, ratios, 3, atlas.is_left(points))
         warp = warp.improved(classes, lattice, places, ratios.take(bins, axis=0), FIRST_WARP, 2)
     return warp
 

@@ -8,15 +8,19 @@ from anamode.core.arrays import Bools, Floats, Ints
 from anamode.core.image.class_map import binned, learnt
 from anamode.core.image.lattice import Lattice
 from anamode.core.image.warp import Stiffness, Warp
-from anamode.core.tissue.atlas import OUTSIDE, Atlas
+from anamode.core.tissue.atlas import CSF, OUTSIDE, PURE_GROUPS, Atlas
 
 # Each level: the samples' distance in mm, the warp's stiffness, and its steps.
 LEVELS = (
     (3.0, Stiffness(bending=30, stretching=0.1, detail=14), 3),
-    (3.0, Stiffness(bending=10, stretching=0.3, detail=9), 3),
-    (2.0, Stiffness(bending=10, stretching=0.3, detail=7), 2),
+    (3.0, Stiffness(bending=25, stretching=0.1, detail=9), 3),
+    (2.0, Stiffness(bending=25, stretching=0.1, detail=8), 2),
 )
-EM = 3
+# The groups' histograms are learnt in this many steps, from about this many samples.
+EM_STEPS, EM_SAMPLES = 4, 60_000
+# A lesion can fill a nucleus. So no intensity is over this many times as likely there as in the
+# cortex and the white matter together.
+LIKELIEST = 5
 
 
 @dataclass(frozen=True)
@@ -51,16 +55,20 @@ def warp_atlas(
 ) -> AtlasFit:
     """Refine a `warp` on the voxels of (z, y, x) `images` that are `near` the brain."""
     classes, brain = atlas.by_group, atlas.group_tissues != OUTSIDE
+    solid, large = atlas.group_tissues > CSF, [atlas.group_names.index(g) for g in PURE_GROUPS[1:]]
     for distance, stiffness, steps in LEVELS:
         lattice = Lattice.over(warp.box, affine, distance)
         places = np.flatnonzero(near[lattice.box])
         values = np.array([image[lattice.box].ravel()[places] for image in images])
-        few = slice(None, None, 1 + len(places) // 60_000)
-        priors = classes.at(warp.points(lattice, places[few]))
+        few = slice(None, None, 1 + len(places) // EM_SAMPLES)
+        points = warp.points(lattice, places[few])
+        priors, left = classes.at(points), atlas.is_left(points)
         ratios = np.ones((len(places), len(brain)), np.float32)
         for channel in values:
             bins = binned(channel, channel[few][priors @ brain > 0.5])
-            ratios *= learnt(priors, bins[few], steps=EM).take(bins, axis=0)
+            table = learnt(priors, bins[few], steps=EM_STEPS, left=left)
+            ceiling = LIKELIEST * table[:, large].sum(axis=1, keepdims=True)
+            ratios *= np.where(solid, np.minimum(table, ceiling), table).take(bins, axis=0)
         if len(values) > 1:
             ratios /= (ratios @ priors.mean(axis=0))[:, None]
         warp = warp.improved(classes, lattice, places, ratios, stiffness, steps)

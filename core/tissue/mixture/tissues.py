@@ -44,7 +44,7 @@ LEAST_GAP = 2.5
 # Under this gap, a grey class of less than this share of the white one is only its tail.
 CLEAR_GAP, LEAST_GREY = 5.0, 0.6
 # If under this share of such a class is flat, it is only the edge of the other.
-LEAST_FLAT = 0.1
+LEAST_FLAT = 0.2
 
 
 def find_tissues(samples: Samples, classes: Floats) -> TissueModel:

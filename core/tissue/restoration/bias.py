@@ -114,7 +114,8 @@ def _newton_step(
     corrected = np.log(levels) - coefficients.astype(np.float32) @ pairs.terms.T
     first, second = corrected.take(pairs.first, 1), corrected.take(pairs.second, 1)
     sizes = np.abs(first - second) * precisions
-    spreads = np.quantile(sizes[:, : pairs.near], SPREAD_QUANTILE, axis=1) / SPREAD_SCORE
+    local = [np.sort(sizes[:, some])[:, int(SPREAD_QUANTILE * len(some))] for some in pairs.near]
+    spreads = np.median(local, axis=0) / SPREAD_SCORE
     widest = WIDTH_IN_SPREADS * np.maximum(spreads, SMALLEST_SPREAD)
     darker, brighter = np.quantile(corrected, TISSUE_QUANTILES, axis=1)
     widths = np.clip(WIDTH_IN_CONTRASTS * (brighter - darker), NARROWEST * widest, widest)
@@ -150,13 +151,14 @@ def _narrowing(squares: Floats, weights: Floats) -> float:
 
 @dataclass(frozen=True)
 class _Pairs:
-    """Pairs of patches, of which the `near` at the front are closest together.
+    """Pairs of patches.
 
     Attributes:
         terms: (patches, terms) the basis at each patch.
         first: (pairs,) one patch of each pair.
         second: (pairs,) the other.
-        near: How many are near.
+        near: The nearest pairs, in each of up to 27 parts of the brain. A scale that is the median
+            of theirs is not swayed by a lesion.
         few: The pairs that the curvature is taken from.
         steps: (few, terms) the basis at their first patch less that at their second.
     """
@@ -164,7 +166,7 @@ class _Pairs:
     terms: Floats
     first: Ints
     second: Ints
-    near: int
+    near: list[Ints]
     few: slice
     steps: Floats
 
@@ -185,9 +187,12 @@ class _Pairs:
             seconds.append(order[1:][together])
         first, second = np.concatenate(firsts), np.concatenate(seconds)
         few = slice(None, None, max(1, len(first) // CURVATURE_PAIRS))
-        return cls(
-            terms, first, second, len(firsts[0]), few, terms[first[few]] - terms[second[few]]
-        )
+        # The parts hold equal numbers of pairs.
+        near = [np.arange(len(firsts[0]))]
+        for axis in points[:, firsts[0]]:
+            near = [p for some in near for p in np.array_split(some[np.argsort(axis[some])], 3)]
+        near = [some for some in near if len(some)]
+        return cls(terms, first, second, near, few, terms[first[few]] - terms[second[few]])
 
     def least_squares(self, differences: Floats, weights: Floats) -> tuple[Floats, Floats]:
         """The normal equations of the field that explains the pairs' weighted differences."""
