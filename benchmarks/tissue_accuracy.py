@@ -2,7 +2,7 @@
 
 ANAMODE_DATA=DIR python benchmarks/tissue_accuracy.py [TABLE...] [--peers PYTHON]
 
-DIR holds brains/simulated, brains/anatomy, brains/brainweb-2mm and brains/eve. PYTHON is an
+DIR holds brains/simulated, brains/anatomy and brains/brainweb-2mm. PYTHON is an
 interpreter that has antspyx; with it, N4 + Atropos runs too, at up to a minute a scan.
 """
 
@@ -81,7 +81,6 @@ def stored_scans():
         for noise, field in NOISE_AND_FIELD
     }
     scans["BrainWeb 2 mm"] = ("brainweb-2mm/t1", "brainweb-2mm/truth")
-    scans["Eve, against FAST"] = ("eve/t1", "eve/fast_pveseg")
     return {name: Scan([read(t1).data], read(truth)) for name, (t1, truth) in scans.items()}
 
 
@@ -101,8 +100,7 @@ def t1_alone(scan):
 
 
 def t2_alone(scan):
-    reversed_labels = np.array([0, 3, 2, 1], np.uint8)[scan.truth.data]
-    return Scan(scan.images[1:], replace(scan.truth, data=reversed_labels))
+    return replace(scan, images=scan.images[1:])
 
 
 def with_t2(scan):
@@ -120,13 +118,11 @@ def header(*cells):
 
 
 def stored(python):
-    """TAO on the stored scans: the lowest of ten seeds."""
+    """TAO on the stored scans."""
     scans = stored_scans()
     header("noise, field", *scans)
-    for method in ("nystrom", "ss", "exact"):
-        lowest = (min(s.score(method=method, seed=n) for n in range(10)) for s in scans.values())
-        row(f"`spectral-{method}`", *lowest)
-    row("with a T2", *(with_t2(scan).score() for scan in list(scans.values())[:4]), "", "")
+    row("default", *(scan.score() for scan in scans.values()))
+    row("with a T2", *(with_t2(scan).score() for scan in list(scans.values())[:4]), "")
     row("`--plain`", *(scan.score(plain=True) for scan in scans.values()))
     row(
         "k-means", *(scan.tao(scan.by_peer(sys.executable, "kmeans.py")) for scan in scans.values())

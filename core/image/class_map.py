@@ -46,7 +46,7 @@ class ClassMap:
     def at(self, points: Floats) -> Floats:
         """(n, classes) probabilities at (3, n) float32 points in mm."""
         found = np.empty((points.shape[1], self.shares.shape[3]), np.float32)
-        for block, corners, parts in self._cells(points):
+        for block, corners, parts, _ in self._cells(points):
             a, b, c = (np.array([1 - part, part]) for part in parts)
             weights = (a[:, None, None] * b[:, None] * c).reshape(8, -1) / 255
             np.einsum("cn,cnk->nk", weights, corners, out=found[block])
@@ -55,7 +55,7 @@ class ClassMap:
     def match(self, points: Floats, likelihoods: Floats) -> tuple[float, Floats]:
         """The mean of log p, and its (3, n) slope in mm at each point, for (n, classes) ratios."""
         values, slopes = np.empty(points.shape[1], np.float32), np.empty_like(points)
-        for block, corners, (a, b, c) in self._cells(points):
+        for block, corners, (a, b, c), within in self._cells(points):
             cube = np.einsum("cnk,nk->cn", corners, likelihoods[block]).reshape(2, 2, 2, -1)
             across = cube[1] - cube[0]
             faces = np.array([cube[0] + a * across, across])
@@ -64,24 +64,27 @@ class ClassMap:
             along = edges[:, 1] - edges[:, 0]
             values[block], *others = edges[:, 0] + c * along
             slopes[:, block] = *others, along[0]
-            slopes[:, block] *= (np.array([a, b, c]) % 1) > 0  # flat beyond the grid
+            slopes[:, block] *= within
         values += np.float32(255 * OUTLIERS)
         slopes /= values
         to_mm = np.linalg.inv(self.affine[:3, :3]).T.astype(np.float32)
         return float(np.log(values / 255).mean(dtype=float)), to_mm @ slopes
 
-    def _cells(self, points: Floats) -> Iterator[tuple[slice, Floats, Floats]]:
-        """By blocks: the (8, n, classes) corners about each point, and its (3, n) place in them."""
+    def _cells(self, points: Floats) -> Iterator[tuple[slice, Floats, Floats, Bools]]:
+        """By blocks: the (8, n, classes) corners about each point, its (3, n) place among them, and
+        whether that is within the grid."""
         *shape, classes = self.shares.shape
         rows, last = self.shares.reshape(-1, classes), np.array(shape, np.float32)[:, None] - 1
         strides = np.array([shape[1] * shape[2], shape[2], 1])
         offsets = (strides @ np.indices((2, 2, 2)).reshape(3, 8))[:, None]
         to_indices = np.linalg.inv(self.affine)
         for block in blocks(points.shape[1], BLOCK_POINTS):
-            places = np.clip(transformed(to_indices, points[:, block]), 0, last)
+            anywhere = transformed(to_indices, points[:, block])
+            places = np.clip(anywhere, 0, last)
             lower = np.minimum(np.floor(places), last - 1)
             first = (strides * 1.0 @ lower).astype(np.intp)
-            yield block, rows.take(first + offsets, axis=0).astype(np.float32), places - lower
+            corners = rows.take(first + offsets, axis=0).astype(np.float32)
+            yield block, corners, places - lower, places == anywhere
 
 
 def binned(values: Array, reference: Array | None = None) -> Ints:

@@ -20,12 +20,12 @@ CORE_SHARE, CORE_REACH, MODE_STEPS = 0.02, 0.12, 10
 # Real tissue is uneven: its scatter is at least this share of the gap between grey and white.
 LEAST_SCATTER = 0.15
 # Pure intensities follow the voxels within about this many mm, held back by this share of them.
-LOCAL_BLUR, LOCAL_INERTIA, LOCAL_STEPS = 12.0, 0.1, 2
+LOCAL_BLUR, LOCAL_INERTIA, LOCAL_STEPS = 12.0, 0.1, 3
 # The warp is uncertain by about this many mm, for this share of the prior.
 MISFIT_BLUR, MISFIT_SHARE = 3.0, 0.1
 LEAST_PRIOR = 1e-3
 # The atlas's CSF takes in the meninges and the vessels too, so this share of it is counted.
-CSF_SHARE = 0.5
+CSF_SHARE = 0.3
 
 
 @dataclass(frozen=True)
@@ -118,11 +118,15 @@ def local_centres(fit: AtlasFit, atlas: Atlas, intensities: Intensities) -> Floa
 
 
 def _nearest_mode(values: Floats, start: Floats, widths: Floats) -> Floats:
-    """The peak of the density of (channels, n) values that lies uphill of `start`: mean shift."""
+    """The peak of the density of (channels, n) values that lies uphill of `start`: mean shift.
+
+    Mixed voxels alone make a slope with no peak, so it climbs no more than three `widths`.
+    """
+    peak = start
     for _ in range(MODE_STEPS):
-        scores = np.square((values.T - start) / widths).sum(axis=1)
-        start = np.average(values, axis=1, weights=np.exp((scores.min() - scores) / 2))
-    return start
+        scores = np.square((values.T - peak) / widths).sum(axis=1)
+        peak = np.average(values, axis=1, weights=np.exp((scores.min() - scores) / 2))
+    return np.clip(peak, start - 3 * widths, start + 3 * widths)
 
 
 def _quantile(values: Floats, weights: Floats, share: float) -> float:

@@ -2,7 +2,8 @@
 
 A voxel holds the tissues of two draws from its prior: it is pure if they are the same, and a
 mixture in any shares if not. So one that lies between ventricle and white matter is never grey,
-whatever its intensity. Its label is the tissue that most probably fills over half of it.
+whatever its intensity. Its label is the tissue that most probably fills over half of it. Under a
+uniform prior the boundaries lie about halfway between the tissues, where `TissueModel` puts them.
 """
 
 from itertools import combinations
@@ -15,6 +16,9 @@ from anamode.core.tissue.mixture.model import PURE_ODDS
 
 # The density of an intensity that no tissue explains, against 1 at a pure tissue's own.
 OUTLIERS = 0.002
+# Wherever there is cortex, it lies between CSF and white matter. So those two mix only as often as
+# this many draws from the prior find no grey matter.
+BETWEEN = 4
 BLOCK_VOXELS = 1 << 14
 
 
@@ -54,6 +58,8 @@ def _posterior(values: Floats, centres: Floats, prior: Floats) -> tuple[Floats, 
         # The Gaussian integral along each half of the line; tanh(0.85 z) is close to erf(z / √2).
         start, middle, end = (np.tanh(0.85 * (along - part * length)) for part in (0, 0.5, 1))
         density = prior[a] * prior[b] * _bell(squares[a] - along**2) * np.float32(2.507) / length
+        if b - a == 2:
+            density *= (1 - prior[1]) ** BETWEEN
         share = along / length
         for own, other, mass, part in (
             (a, b, start - middle, share),

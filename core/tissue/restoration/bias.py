@@ -188,7 +188,7 @@ class _Pairs:
         first, second = np.concatenate(firsts), np.concatenate(seconds)
         few = slice(None, None, max(1, len(first) // CURVATURE_PAIRS))
         # The parts hold equal numbers of pairs.
-        near = [np.arange(len(firsts[0]))]
+        near: list[Ints] = [np.arange(len(firsts[0]))]
         for axis in points[:, firsts[0]]:
             near = [p for some in near for p in np.array_split(some[np.argsort(axis[some])], 3)]
         near = [some for some in near if len(some)]

@@ -1,0 +1,209 @@
+"""`segment` on simulated heads, whose truth is known, and on real ones."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from nibabel.affines import from_matvec
+from scipy import ndimage
+
+import anamode
+from anamode import AnamodeError, AnamodeWarning, Volume
+from anamode.core.image.registration import rotation
+from anamode.core.phantom.brain_conditions import Conditions
+from anamode.core.phantom.head import simulate_head
+
+NUCLEI = (10, 49, 11, 50, 12, 51, 13, 52, 17, 53, 18, 54, 4, 43)
+
+
+@pytest.fixture(scope="module")
+def atlas():
+    return anamode.read_atlas()
+
+
+def simulate(atlas, tilt=0, ventricles=1, **conditions):
+    rng = np.random.default_rng(0)
+    images, affine = simulate_head(atlas, 2.0, tilt, ventricles, Conditions(**conditions), rng)
+    return {name: Volume(image, affine) for name, image in images.items()}
+
+
+@pytest.fixture(scope="module")
+def head(atlas):
+    return simulate(atlas)
+
+
+@pytest.fixture(scope="module")
+def clean(head, atlas):
+    return anamode.segment(head["t1"], atlas=atlas)
+
+
+def dice(found, true):
+    return 2 * np.sum(found & true) / (found.sum() + true.sum())
+
+
+def changed(volume, change):
+    return replace(volume, data=change(volume.data))
+
+
+def moved(volume, degrees, shift=(0, 0, 0)):
+    motion = from_matvec(np.eye(3), shift) @ rotation(np.array(degrees), np.zeros(3))
+    return replace(volume, affine=motion @ volume.affine)
+
+
+def test_tissues_and_structures_are_found_on_their_own_sides(head, clean):
+    assert anamode.tao(clean.labels, head["truth"].data) > 0.95
+    assert min(dice(clean.structures == n, head["structures"].data == n) for n in NUCLEI) > 0.85
+    left = np.argwhere(clean.structures == 17).mean(axis=0)
+    assert (head["t1"].affine @ [*left, 1])[0] < -15
+    assert clean.quality.unexplained_ml < 2
+
+
+@pytest.mark.parametrize(
+    ("contrast", "options"),
+    [("t2", {}), ("t1", {"tilt": 30, "field": 80}), ("t1", {"ventricles": 2.5, "noise": 7})],
+    ids=str,
+)
+def test_hard_heads_need_no_options(atlas, contrast, options):
+    head = simulate(atlas, **options)
+    result = anamode.segment(head[contrast], atlas=atlas)
+    assert anamode.tao(result.labels, head["truth"].data) > 0.92
+
+
+def test_neither_the_pose_the_storage_nor_the_units_matter(head, clean, atlas):
+    t1 = moved(head["t1"], (-20, 15, 15), (90, -200, 60))
+    flip = from_matvec(np.diag([-1, 1, 1]), (len(t1.data) - 1, 0, 0))
+    stored = Volume(t1.data[::-1].transpose(2, 0, 1) * 1e-4, (t1.affine @ flip)[:, [2, 0, 1, 3]])
+    result = anamode.segment(stored, atlas=atlas)
+    assert anamode.tao(result.labels.transpose(1, 2, 0)[::-1], clean.labels) > 0.98
+    assert anamode.tao(result.structures.transpose(1, 2, 0)[::-1], clean.structures) > 0.97
+
+
+def test_a_stripped_and_z_scored_brain_is_labelled_as_the_head_is(head, clean, atlas):
+    t1, mask = head["t1"].data, head["mask"].data > 0
+    scored = np.where(mask, (t1 - t1[mask].mean()) / t1[mask].std(), 0)
+    result = anamode.segment(replace(head["t1"], data=scored), atlas=atlas)
+    assert not result.labels[~mask].any()
+    assert anamode.tao(result.labels, clean.labels) > 0.96
+
+
+def test_fine_voxels_and_thick_slices_are_labelled_on_their_own_grid(head, clean, atlas):
+    def regridded(data):
+        return data.repeat(4, axis=0)[:-1, :, ::2]
+
+    steps = from_matvec(np.diag([0.25, 1, 2]), (-0.375, 0, 0))
+    result = anamode.segment(
+        Volume(regridded(head["t1"].data), head["t1"].affine @ steps), None, atlas
+    )
+    assert anamode.tao(result.labels, regridded(head["truth"].data)) > 0.94
+    assert np.array_equal(result.structures > 0, result.labels > 0)
+    assert result.totals() == pytest.approx(clean.totals(), rel=0.04)
+    restored = result.corrected() * result.bias()
+    assert restored == pytest.approx(regridded(head["t1"].data) * (result.labels > 0), rel=1e-4)
+
+
+@pytest.mark.parametrize("cut", [lambda d: d[..., :68], lambda d: d * (np.arange(96) < 68)])
+def test_a_brain_that_is_partly_out_of_view_is_labelled_and_named(head, atlas, cut):
+    with pytest.warns(AnamodeWarning, match=r"covers [78]\d% of the brain"):
+        result = anamode.segment(changed(head["t1"], cut), atlas=atlas)
+    assert anamode.tao(result.labels, cut(head["truth"].data)) > 0.94
+
+
+@pytest.mark.parametrize(
+    ("degrees", "shift"), [((3, -2, 4), (2, 5, -3)), ((-25, 5, 0), (0, 90, 40))]
+)
+def test_a_further_channel_is_registered(head, atlas, degrees, shift):
+    result = anamode.segment([head["t1"], moved(head["t2"], degrees, shift)], atlas=atlas)
+    brain = np.argwhere(head["mask"].data)[::100]
+    errors = (result.images[1].affine - head["t2"].affine) @ np.c_[brain, np.ones(len(brain))].T
+    assert np.linalg.norm(errors, axis=0).max() < 0.6
+    assert anamode.tao(result.labels, head["truth"].data) > 0.95
+
+
+@pytest.mark.parametrize("level", [200, 2000])
+def test_a_lesion_is_reported_and_changes_little_far_from_it(head, clean, atlas, level):
+    distances = 2 * np.linalg.norm(np.indices(clean.labels.shape).T - (60, 60, 62), axis=-1).T
+    noise = np.random.default_rng(0).normal(0, 30, distances.shape)
+    ill = changed(head["t1"], lambda d: np.where(distances < 22, level + noise, d))  # 45 ml
+    result, far = anamode.segment(ill, atlas=atlas), distances > 40
+    assert anamode.tao(result.labels * far, clean.labels * far) > 0.98
+    assert 18 < result.quality.unexplained_ml < 55
+
+
+def as_ct(head):
+    """Hounsfield units: the skull and the air are both dark in a T2."""
+    dark = (head["t2"].data < 180) & (head["mask"].data == 0)
+    body = ndimage.binary_fill_holes(ndimage.binary_closing(~dark, iterations=4))
+    values = np.select([~body, dark], [-1000, 900], 30) + head["t1"].data / 100
+    return replace(head["t1"], data=values)
+
+
+def as_knee(head):
+    x, y, z = np.indices(head["t1"].data.shape) * 2 - np.reshape((88, 108, 96), (3, 1, 1, 1))
+    limb, bone = np.hypot(x, y), np.hypot(x, y - 10) - 18 - 20 * np.exp(-((z / 30) ** 2))
+    values = np.select(
+        [(bone < 0) & (abs(z) > 3), bone < 3, limb < 55, limb < 68], [170, 20, 70, 180]
+    )
+    return replace(head["t1"], data=values + np.random.default_rng(0).rayleigh(3, x.shape))
+
+
+NO_HEADS = {
+    "as in a CT": as_ct,
+    "no adult human brain": as_knee,
+    "not the size of": lambda h: Volume(h["t1"].data, np.diag([0.2, 0.2, 0.2, 1])),
+    "turned by 1[78]": lambda h: moved(h["t1"], (0, 0, 180)),
+    "blank": lambda h: changed(h["t1"], np.zeros_like),
+    "constant": lambda h: changed(
+        h["t1"], lambda d: np.pad(d[1:] * 0 + 7, [(1, 0), (0, 0), (0, 0)])
+    ),
+}
+
+
+@pytest.mark.parametrize("reason", NO_HEADS)
+def test_what_is_no_mr_scan_of_a_head_is_refused_with_the_reason(head, atlas, reason):
+    with pytest.raises(AnamodeError, match=reason):
+        anamode.segment(NO_HEADS[reason](head), atlas=atlas)
+
+
+def test_a_mask_of_something_else_is_refused(head, atlas):
+    with pytest.raises(AnamodeError, match="of the mask lies outside the brain"):
+        anamode.segment(head["t1"], changed(head["mask"], np.ones_like), atlas)
+
+
+@pytest.mark.parametrize("images", [[], [np.zeros((9, 9, 9))], "absent.nii"])
+def test_bad_arguments_raise_anamode_errors(images):
+    with pytest.raises(AnamodeError):
+        anamode.segment(images)
+
+
+@pytest.mark.parametrize("scan", [1002, 1110, 1125])
+def test_traced_scans_agree_with_their_tracings(data, atlas, scan):
+    t1, truth, traced = (
+        anamode.read_volume(data / f"brains/traced/{scan}_{kind}.nii.gz")
+        for kind in ("t1", "truth", "structures")
+    )
+    result = anamode.segment(t1, truth, atlas)
+    assert anamode.tao(result.labels, truth.data) > 0.895
+    theirs = (60, 59, 37, 36, 58, 57, 56, 55, 48, 47, 32, 31, 52, 51)
+    pairs = zip(NUCLEI, theirs, strict=True)
+    assert np.mean([dice(result.structures == a, traced.data == b) for a, b in pairs]) > 0.79
+
+
+def test_a_real_head_has_its_brain_found(data, atlas):
+    labels = anamode.segment(data / "brains/heads/aomic/t1.mgz", atlas=atlas).labels
+    theirs = anamode.read_volume(data / "brains/heads/aomic/freesurfer_aseg.mgz").data > 0
+    assert np.mean(labels[theirs] == 0) < 0.005
+    assert np.mean(~ndimage.binary_dilation(theirs, iterations=4)[labels > 1]) < 0.01
+
+
+def test_a_defaced_head_in_a_strong_field_is_of_a_heads_size(data, atlas):
+    result = anamode.segment(data / "brains/heads/strong-field/t1.nii.gz", atlas=atlas)
+    assert result.intracranial_ml == pytest.approx(1551, rel=0.05)  # ROBEX's mask
+    assert result.quality.field_high / result.quality.field_low > 1.7
+
+
+def test_a_real_ct_and_another_persons_scan_are_refused(data, atlas):
+    heads = data / "brains/heads"
+    with pytest.raises(AnamodeError, match="as in a CT"):
+        anamode.segment(heads / "ct/ct.nii.gz", atlas=atlas)
+    with pytest.raises(AnamodeError, match="one person"):
+        anamode.segment([heads / "sclerosis/t1.nii.gz", heads / "t1-and-pd/pd.nii.gz"], None, atlas)
