@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# From a list of scans to labels and one table of volumes, as a Slurm array. See docs/cohorts.md.
+# A Slurm array over a list or a BIDS folder, then its table or model. See docs/cohorts.md.
 #
-#   [METHOD=spectral-ss] [SETTINGS=my.toml] configs/cohort/slurm-array.sh LIST OUT [SBATCH OPTION...]
+#   [METHOD=segment] [SETTINGS=my.toml] configs/cohort/slurm-array.sh SCANS OUT [SBATCH OPTION...]
 #
-# Run it, don't sbatch it: it submits itself for the scans that are not yet done, then the table.
+# Run it, don't sbatch it: it submits itself for the subjects not yet done, then the table.
 #SBATCH --job-name=anamode
 #SBATCH --cpus-per-task=1
 #SBATCH --time=1:00:00
@@ -22,6 +22,7 @@ classify_share() {
 
 submit() {
     local list=$1 out=$2 cohort batch count tasks array table after=() memory=2G
+    local work="classifies %s scans" result=volumes.csv
     shift 2
     # sbatch takes only one of --mem, --mem-per-cpu and --mem-per-gpu.
     [[ " $* " =~ \ --mem(-per-[cg]pu)?[=\ ] || -n ${!SBATCH_MEM_PER_*} ]] && memory=
@@ -30,28 +31,35 @@ submit() {
     mkdir -p "$out/logs"
     # The jobs read copies, so the list may be edited while they wait.
     batch=$(mktemp -d "$out/logs/batch-XXXXXX")
-    cp "$list" "$batch/scans.tsv"
-    python3 "$cohort" pending "$list" "$out" "${METHOD:-spectral-nystrom}" "${SETTINGS:-}" \
-        > "$batch/pending.tsv"
+    python3 "$cohort" pending "$list" "$out" "${METHOD:-}" "${SETTINGS:-}" > "$batch/pending.tsv"
+    if [[ -d $list ]]; then
+        work="segments %s participants" result=volumes.tsv
+    else
+        cp "$list" "$batch/scans.tsv"
+        list=$batch/scans.tsv
+    fi
+    [[ ${METHOD:-} == fit-* ]] && work="fits %s subjects" result=model.npz
     count=$(($(wc -l < "$batch/pending.tsv")))
     if ((count)); then
         tasks=$((count < MAX_TASKS ? count : MAX_TASKS))
         array=$(sbatch --parsable --array="1-$tasks" --output="${batch//%/%%}/task-%a.log" \
             ${memory:+--mem=$memory} "$@" "$0" --task "$batch/pending.tsv" "$tasks")
         after=(--dependency="afterany:${array%%;*}")
-        echo "Job $array classifies $count scans."
+        echo "Job $array ${work/\%s/$count}."
     fi
-    table=$(sbatch --parsable --job-name=anamode-table ${memory:+--mem=500M} --time=10 \
+    table=$(sbatch --parsable --job-name=anamode-table ${memory:+--mem=$memory} \
         --output="${batch//%/%%}/table.log" "$@" ${after[@]+"${after[@]}"} \
-        "$cohort" table "$batch/scans.tsv" "$out")
-    echo "Job $table writes $out/volumes.csv."
+        "$0" --table "$cohort" "$list" "$out" "${METHOD:-}" "${SETTINGS:-}")
+    echo "Job $table writes $out/$result."
 }
 
 if [[ ${1:-} == --task ]]; then
     classify_share "$2" "$3"
+elif [[ ${1:-} == --table ]]; then
+    python3 "$2" table "${@:3}"
 elif (($# >= 2)) && [[ $0 != */slurm_script ]]; then
     submit "$@"
 else
-    echo "Usage, without sbatch: slurm-array.sh LIST OUT [SBATCH OPTION...]" >&2
+    echo "Usage, without sbatch: slurm-array.sh SCANS OUT [SBATCH OPTION...]" >&2
     exit 2
 fi

@@ -25,15 +25,18 @@ from anamode.core.tissue.atlas.result import Quality
 MOST_SCANS = 20_000
 # Amounts too small to matter: of a structure, of another volume, and of a measure with no unit.
 SLIGHT_STRUCTURE_ML, SLIGHT_ML, SLIGHT = 1.0, 30.0, 0.01
+TOTALS = {
+    "csf_ml": "Cerebrospinal fluid.",
+    "gm_ml": "Grey matter, with the deep nuclei.",
+    "wm_ml": "White matter, with the brainstem.",
+    "intracranial_ml": "The volume within the skull.",
+}
 MEANINGS = {
     "participant_id": "The participant.",
     "session_id": "The session.",
     "scan": "The entities of the scan's name, with which its results' names start.",
     "contrasts": "The contrasts that were segmented together. The results lie on the first.",
-    "csf_ml": "Cerebrospinal fluid.",
-    "gm_ml": "Grey matter, with the deep nuclei.",
-    "wm_ml": "White matter, with the brainstem.",
-    "intracranial_ml": "The volume within the skull.",
+    **TOTALS,
     **dict(re.findall(r"^ +(\w+): (.*)$", Quality.__doc__ or "", re.MULTILINE)),
     "outlier_score": "The farthest that any measure lies from the median, in robust SDs.",
     "check": "Why the scan should be looked at, if it should.",
@@ -56,7 +59,7 @@ def summarise_group(
         (scan.image.parts.get("acquisition"), *record.used)
         for scan, record in zip(scans, records, strict=True)
     ]
-    scores = np.reshape([robust_scores(m, sizes, protocols) for m in measures], (-1, len(scans))).T
+    scores = np.transpose([robust_scores(measure, sizes, protocols) for measure in measures])
     entries = [
         _entry(number, scan, record, derivative, measures, scores[number])
         for number, (scan, record) in enumerate(zip(scans, records, strict=True))
@@ -141,7 +144,8 @@ def _measures(records: Sequence[Record]) -> Iterator[Measure]:
         "quality": [record.quality for record in records],
     }
     for kind, rows in kinds.items():
-        for name in dict.fromkeys(name for row in rows for name in row):
+        always = TOTALS if kind == "total" else {}
+        for name in dict.fromkeys([*always, *(name for row in rows for name in row)]):
             slight = SLIGHT_ML if name.endswith("_ml") else SLIGHT
             values = np.array([row.get(name, np.nan) for row in rows], float)
             yield Measure(
@@ -164,7 +168,7 @@ def _entry(
         scan.name,
         "+".join(record.used),
         address if record.inputs and os.path.lexists(picture) else None,
-        float(np.fmax.reduce(np.abs(scores), initial=np.nan)),
+        float(np.fmax.reduce(np.abs(scores))),
         [note.rstrip(".") for note in record.notes] + findings(measures, scores),
         record.error,
     )

@@ -1,6 +1,7 @@
 """The cohort's list and table, and the workflow on the real Snakemake."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -9,6 +10,7 @@ import time
 
 import pytest
 from cohorts import LINES, check_table, environment, stamps, write_cohort
+from three_subjects import KINDS, Cohort
 
 needs_snakemake = pytest.mark.skipif(not shutil.which("snakemake"), reason="needs Snakemake")
 OUT = "my results"
@@ -16,10 +18,10 @@ OUT = "my results"
 
 @pytest.fixture
 def snakemake(root, tmp_path):
-    def snakemake(*options, out=OUT, **variables):
+    def snakemake(*options, out=OUT, config=("scans=scans.tsv",), **variables):
         workflow = ["snakemake", "-s", root / "configs/cohort/Snakefile", "--cores", "1"]
         return subprocess.Popen(
-            [*workflow, *options, "--config", "scans=scans.tsv", f"out={out}"],
+            [*workflow, *options, "--config", *config, f"out={out}"],
             cwd=tmp_path,
             env=environment() | {"XDG_CACHE_HOME": str(tmp_path / "cache")} | variables,
             start_new_session=True,
@@ -154,3 +156,65 @@ def test_each_subject_gets_its_own_further_outputs(root, tmp_path, cohort, run, 
 def test_a_folder_name_that_snakemake_takes_for_a_number_is_refused(root, tmp_path, snakemake):
     write_cohort(root, tmp_path)
     assert [snakemake("-n", out=name).wait() for name in ("2027_01_02", "2027")] == [1, 0]
+
+
+@needs_snakemake
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_kind_survives_a_bad_subject_and_a_killed_job(kind, run, root, tmp_path, snakemake):
+    study = Cohort(kind, run, root, tmp_path, OUT)
+    chosen = {key: getattr(study, key) for key in ("scans", "method", "settings")}
+    config = [f"{key}={value}" for key, value in chosen.items() if value]
+    process = snakemake(config=config, PATH=study.path)
+    os.kill(int(study.held_job()[0]), signal.SIGKILL)
+    assert process.wait() == 1
+    first = study.check("cut off", "", "not finished")
+
+    assert snakemake(config=config).wait() == 1
+    second = study.check("cut off")
+    study.mend()
+    assert snakemake(config=config).wait() == 0
+    assert first.items() < second.items()
+    if kind in KINDS[:2]:  # for shapes, the mended subject has become the template
+        assert second.items() < study.check().items()
+    study.result("sub-healthy").unlink()
+    assert snakemake(config=config).wait() == 0
+    study.check()
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("a/x.1.nii.gz\nb/y.mgz\n", ["x_1", "y"]),
+        ("s/a/anat/t1.nii\ns/b/anat/T1.nii\nc.nii\n", ["a_anat_t1", "b_anat_T1", "c"]),
+        ("T1,Subject ID,session\nx.nii,p 1,a\ny.nii,p 1,b\nz.nii,,\n", ["p_1_a", "p_1_b", "z"]),
+        ("id;scan\n../7;x.nii\n7;y.nii\n", ["7_x", "7_y"]),
+        ("x.nii\nx.nii\tm.nii\n\u8133.nii\n", ["x_#", "x_#", "#"]),
+    ],
+)
+def test_subjects_of_segment_have_readable_and_distinct_names(tmp_path, cohort, text, names):
+    (tmp_path / "scans.tsv").write_text(text, encoding="utf-8")
+    found = re.findall(r"logs/(\S+)\.log\t", cohort("pending", "segment").stdout)
+    assert [re.sub("[0-9a-f]{10}", "#", name) for name in found] == names
+    assert len(set(found)) == len(names)
+
+
+def test_a_name_that_passes_to_another_file_is_done_again(root, tmp_path, cohort):
+    def pending(name):
+        (tmp_path / "scans.tsv").write_text(f"id,file\nx,{femurs / name}\n")
+        return cohort("pending", "fit-pca").stdout.count("\n")
+
+    femurs = root / "data-samples/femurs"
+    assert pending("femur_01.vtk") == 1
+    (tmp_path / OUT / "meshes").mkdir()
+    (tmp_path / OUT / "meshes/x.vtk").touch()
+    assert [pending("femur_01.vtk"), pending("femur_02.vtk")] == [0, 1]
+
+
+@pytest.mark.parametrize("folder", ["meshes", "surfaces"])
+def test_an_input_is_never_taken_for_a_stale_result(root, tmp_path, cohort, folder):
+    (tmp_path / OUT / folder).mkdir(parents=True)
+    own = shutil.copyfile(
+        root / "data-samples/femurs/femur_01.vtk", tmp_path / OUT / folder / "a.vtk"
+    )
+    (tmp_path / "scans.tsv").write_text(f"{own}\n")
+    assert "would be replaced" in cohort("pending", "fit-pca").stderr and own.exists()

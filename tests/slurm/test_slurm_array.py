@@ -6,6 +6,7 @@ import time
 
 import pytest
 from cohorts import LINES, check_table, environment, stamps, write_cohort
+from three_subjects import KINDS, Cohort
 
 pytestmark = pytest.mark.skipif(
     not os.environ.get("ANAMODE_TEST_SLURM"), reason="`make test-slurm` starts a Slurm for these"
@@ -15,8 +16,8 @@ OUT = "my results 100%"
 
 @pytest.fixture
 def submit(root, tmp_path):
-    def submit(*options, **variables):
-        command = [root / "configs/cohort/slurm-array.sh", "scans.tsv", OUT, *options]
+    def submit(*options, scans="scans.tsv", **variables):
+        command = [root / "configs/cohort/slurm-array.sh", scans, OUT, *options]
         said = subprocess.check_output(command, cwd=tmp_path, env=environment() | variables)
         return said.decode()
 
@@ -59,3 +60,17 @@ def test_cancelled_tasks_are_reported_and_done_on_the_next_run(root, tmp_path, s
     assert "2 scans" in submit()
     wait_for_queue()
     check_table(tmp_path, OUT, expected)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_kind_survives_a_bad_subject_and_a_killed_job(kind, run, root, tmp_path, submit):
+    study = Cohort(kind, run, root, tmp_path, OUT)
+    chosen = {"scans": study.scans, "METHOD": study.method, "SETTINGS": study.settings}
+    submit(**chosen, PATH=study.path)
+    subprocess.run(["scancel", "--full", "--signal=KILL", study.held_job()[1]], check=True)
+    wait_for_queue()
+    before = study.check("cut off", "", "not finished")
+
+    assert submit(**chosen).split()[3] == "2"
+    wait_for_queue()
+    assert before.items() < study.check("cut off").items()
