@@ -11,6 +11,7 @@ from anamode.cli.summary import Summary
 from anamode.core.errors import AnamodeError
 from anamode.core.io import names
 from anamode.core.io.outputs import subject_outputs, together
+from anamode.core.limits import MAX_BLUR
 
 if TYPE_CHECKING:
     from anamode.core.mesh import Mesh
@@ -27,7 +28,15 @@ SURFACE_OUTPUTS = (".vtk", ".vtp", ".ply", ".stl", ".obj")
     metavar="N[,N...]",
     help="The label or segment, by number or name, or several to join.  [default: the only one]",
 )
-def surface(volumes: list[Path], output: Path, label: tuple[int | str, ...] | None) -> Summary:
+@click.option(
+    "--blur",
+    type=options.Number(0, MAX_BLUR),
+    default=0.0,
+    help="Smooth a ragged label by a Gaussian with this SD, in mm. Its volume is kept.",
+)
+def surface(
+    volumes: list[Path], output: Path, label: tuple[int | str, ...] | None, blur: float
+) -> Summary:
     """Turn a label in a volume into a smooth, closed mesh.
 
     The mesh is in the scan's world coordinates (RAS, mm) and encloses the label's volume.
@@ -49,7 +58,7 @@ def surface(volumes: list[Path], output: Path, label: tuple[int | str, ...] | No
 
     def extract(path: Path) -> "tuple[Mesh, float] | AnamodeError":
         try:
-            mesh = isosurface.surface(read_volume(path), label)
+            mesh = isosurface.surface(read_volume(path), label, blur)
         except AnamodeError as error:
             return error
         return mesh, enclosed_volume(mesh.points, mesh.faces) / 1000

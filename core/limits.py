@@ -2,3 +2,5 @@
 
 # Fewer vertices than this cannot hold a bone's shape, or tell its ends apart.
 MIN_VERTICES = 50
+# In mm. More would leave no anatomy.
+MAX_BLUR = 10.0

@@ -94,3 +94,13 @@ def test_cavities_and_separate_pieces_are_kept():
 def test_any_label_gives_a_closed_surface_of_its_volume(inside, spacing):
     mesh = label_surface(inside, np.diag([*spacing, 1.0]))
     assert_closed_with_volume(mesh, inside.sum() * abs(np.prod(spacing)))
+
+
+@pytest.mark.parametrize("spacing", [(1, 1, 1), (-0.7, 0.7, 2)])
+def test_a_blur_makes_a_ragged_ball_round_and_keeps_its_place_and_volume(spacing):
+    affine, offsets = grid(spacing, oblique=True, reach=18)
+    inside = lengths(offsets) < 12 + np.random.default_rng(0).normal(0, 1, offsets.shape[:3])
+    ragged, mesh = label_surface(inside, affine), label_surface(inside, affine, blur=1.5)
+    assert_closed_with_volume(mesh, inside.sum() * abs(np.prod(spacing)))
+    assert shell_count(mesh) == 1 < shell_count(ragged)
+    assert np.abs(lengths(mesh.points - CENTRE) - 12).max() < 0.7
