@@ -63,7 +63,8 @@ def paired_rows(
     if absent := [index for index, rows in enumerate(best.rows) if not rows]:
         raise AnamodeError(
             f"it has no row for {listed([sources[index] for index in absent])}. One column must "
-            f"hold a different name for each, such as '{subjects[absent[0]]}'."
+            f"hold a different name for each, such as '{subjects[absent[0]]}'. If one holds only "
+            "their numbers, name it with --id-column."
         )
     owners: dict[int, str] = {}
     for source, (row, *repeats) in zip(sources, best.rows, strict=True):
@@ -95,7 +96,10 @@ def _matches(
     sheet: Sheet, place: int, namings: dict[tuple[str, ...], bool], chosen: bool
 ) -> Iterator[_Match]:
     """A number that is only part of a name counts only in a column that is known to hold ids."""
-    holds_ids = chosen or bool(_ID_TITLE.search(folded(sheet.header[place])))
+    title = folded(sheet.header[place])
+    holds_ids = chosen or bool(_ID_TITLE.search(title))
+    if title in ("scan", "image"):  # unless it counts them, or each subject's visits
+        holds_ids |= all(_key(row[place]) != "1" for _, row in sheet.rows)
     rows_of: dict[str, list[int]] = {}
     for index, (_, row) in enumerate(sheet.rows):
         cell = row[place].removeprefix("'")

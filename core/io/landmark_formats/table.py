@@ -160,6 +160,9 @@ def _numeric_rows(rows: list[Row]) -> list[Row]:
         rows = [(line, cells[:-1]) for line, cells in rows]
     ends = [cells[-2:] for _, cells in rows]
     start = next((n for n, end in enumerate(ends) if end and any(map(_is_filled, end))), len(rows))
+    # A header that titles some axes, but not enough, is of a table that has lost a column.
+    if {folded(title) for end in ends[:start] for title in end} & {*"xyz", *_LABEL_TITLES}:
+        return []
     even = {len(cells) for _, cells in rows[start:]} in ({2}, {3}, {4})
     numeric = all(_is_coordinate(cell) for end in ends[start:] for cell in end)
     return rows[start:] if even and numeric else []

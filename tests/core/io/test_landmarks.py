@@ -192,3 +192,9 @@ def test_a_mark_that_may_separate_thousands_is_refused(tmp_path, name, text):
 def test_a_mark_that_the_file_shows_to_be_decimal_is_read(tmp_path, text):
     (tmp_path / "a.csv").write_text(text)
     assert read_specimens(tmp_path / "a.csv")[0].points[0, 0] == 1.207
+
+
+def test_numbers_of_landmarks_are_not_taken_for_a_lost_axis(tmp_path):
+    (tmp_path / "a.csv").write_text("specimen,landmark,x\na,1,7.5\na,2,9\na,3,2\nb,1,4\n")
+    with pytest.raises(AnamodeError, match="no columns x, y and z"):
+        read_specimens(tmp_path / "a.csv")

@@ -157,3 +157,12 @@ def test_a_workbook_reads_as_its_csv(tmp_path):
     book.save(tmp_path / "t.xlsx")
     table = read_subjects(tmp_path / "t.xlsx", MESHES, "group")
     assert (table["group"], table["age"]) == (["case", "control", "case"], [41.5, 38, 60])
+
+
+def test_a_column_of_scans_names_subjects_by_number_unless_it_counts_them(tmp_path):
+    path = tmp_path / "subjects.csv"
+    path.write_text("scan,age\n1002,30\n1000,20\n")
+    assert read_subjects(path, ["1000_t1.vtk", "1002_t1.vtk"])["age"] == [20, 30]
+    path.write_text("scan,age\n1,30\n2,20\n")
+    with pytest.raises(AnamodeError, match="--id-column"):
+        read_subjects(path, ["sub-01.vtk", "sub-02.vtk"])
