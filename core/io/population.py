@@ -23,7 +23,12 @@ from anamode.core.io.names import PathLike, subject_names, suffix
 from anamode.core.mesh import Mesh
 from anamode.core.resources import require_memory
 from anamode.core.shape.landmarks import Landmarks, in_one_order
-from anamode.core.shape.population import Population, observed_in, same_triangles
+from anamode.core.shape.population import (
+    Population,
+    observed_in,
+    require_few_enough,
+    same_triangles,
+)
 from anamode.core.shape.projection import Projection
 
 _ADVICE = "The meshes are not in correspondence; run `anamode correspond` on them first."
@@ -42,6 +47,7 @@ def read_population(
     files = [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
     if not files:
         raise AnamodeError("No files were given.")
+    require_few_enough(len(files))
     marked = [path for path in files if is_landmark_file(path)]
     surfaces = [path for path in files if suffix(path) not in (*SUFFIXES, *POINT_LISTS)]
     if marked and surfaces:

@@ -14,7 +14,8 @@ from anamode.core.io.outputs import staged, write_bytes
 
 # A spreadsheet runs a cell that starts with one of these as a formula.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-_NUMBER = "%.10g"
+_DIGITS = 10
+_NUMBER = f"%.{_DIGITS}g"
 
 
 def write_table(path: PathLike, rows: Iterable[Mapping[str, object]]) -> None:
@@ -55,17 +56,26 @@ def write_coordinates(
 
     A point that is not `observed` (N, V) has empty cells.
     """
+    from orjson import OPT_SERIALIZE_NUMPY, dumps  # ten times as quick as Python at floats
+
     axes = "xyz" if shapes[:, :, 2].any(where=observed) else "xy"
     with (
         staged(path) as temporary,
         temporary.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file,
     ):
-        writer = csv.writer(file, lineterminator="\n")
         numbers = range(1, shapes.shape[1] + 1)
-        writer.writerow(["subject", *(f"{axis}{number}" for number in numbers for axis in axes)])
+        print("subject", ",".join(f"{a}{n}" for n in numbers for a in axes), sep=",", file=file)
         for name, shape, seen in zip(subjects, shapes, observed, strict=True):
-            values = np.where(seen[:, None], shape[:, : len(axes)], np.nan)
-            writer.writerow([as_text(name), *_cells(values.ravel())])
+            values = np.where(seen[:, None], shape[:, : len(axes)], np.nan).ravel()
+            decimals = _DIGITS - 1 - math.floor(math.log10(np.nanmax(np.abs(values)) or 1))
+            cells = dumps(values.round(decimals), option=OPT_SERIALIZE_NUMPY).decode()[1:-1]
+            print(_quoted(as_text(name)), cells.replace("null", ""), sep=",", file=file)
+
+
+def _quoted(cell: str) -> str:
+    text = io.StringIO()
+    csv.writer(text).writerow([cell])
+    return text.getvalue().removesuffix("\r\n")
 
 
 def _cells(column: Iterable[object]) -> Iterable[object]:

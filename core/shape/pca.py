@@ -7,6 +7,7 @@ import numpy as np
 
 from anamode.core.arrays import Floats
 from anamode.core.errors import AnamodeError, listed
+from anamode.core.resources import require_memory
 from anamode.core.shape.population import Aligned
 
 # A singular value under this share of the shape's size is the rounding of a mesh file, which
@@ -16,7 +17,8 @@ ROUNDING = 1e-5
 GRAM_PRECISION = 1e-13
 # Two subjects are copies if they are nearer than this share of the usual distance between two.
 COPY_DISTANCE = 0.005
-COPY_CHANCE = 1e-4
+COPY_CHANCE = 2e-4
+_WORKING_BYTES = 40
 
 
 @dataclass(frozen=True)
@@ -45,14 +47,17 @@ class Components:
 
     def copies(self, names: Sequence[str]) -> dict[int, str]:
         """The subjects whose shape repeats an earlier one's, each with words that say so."""
-        gram = self.coordinates @ self.coordinates.T
-        squared = np.diag(gram) + np.diag(gram)[:, None] - 2 * gram
-        pairs = squared[np.triu_indices(len(gram), 1)]
+        points, count = np.asfortranarray(self.coordinates), len(self.scores)
+        squares = np.einsum("nr,nr->n", points, points)
         # In the few dimensions of a few landmarks, some of many pairs are near by chance.
-        near = min(COPY_DISTANCE, (COPY_CHANCE / len(pairs)) ** (1 / self.rank))
-        limit = max(near**2 * np.median(pairs), GRAM_PRECISION * pairs.max())
-        firsts = enumerate((squared <= limit).argmax(axis=1).tolist())
-        return {n: f"{names[n]} repeats {names[first]}" for n, first in firsts if first < n}
+        near = min(COPY_DISTANCE, (COPY_CHANCE / count**2) ** (1 / self.rank))
+        limit = max(near**2 * 2 * np.median(squares), GRAM_PRECISION * squares.sum())
+        found = {}
+        for index, point in enumerate(points):
+            close = np.flatnonzero((points[:index, 0] - point[0]) ** 2 <= limit)
+            for first in close[np.sum((points[close] - point) ** 2, axis=1) <= limit][:1]:
+                found[index] = f"{names[index]} repeats {names[first]}"
+        return found
 
     def require_no_copies(self, names: Sequence[str]) -> None:
         if copies := self.copies(names):
@@ -64,6 +69,7 @@ class Components:
 
 def principal_components(population: Aligned) -> Components:
     deviations, count, size = population.deviations, len(population.sizes), population.sizes.mean()
+    require_memory(_WORKING_BYTES * count * min(deviations.shape), f"A PCA of {count:,} subjects")
     if count <= deviations.shape[1]:
         values, vectors = np.linalg.eigh(deviations @ deviations.T)
     else:  # a few landmarks on many specimens

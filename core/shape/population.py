@@ -146,6 +146,13 @@ class Aligned:
         return _superimposed(population, self.align, used)
 
 
+def require_few_enough(subjects: int) -> None:
+    if subjects > settings.MAX_SUBJECTS:
+        raise AnamodeError(
+            f"A population may have {settings.MAX_SUBJECTS:,} subjects, and this has {subjects:,}."
+        )
+
+
 def require_aligned(population: object) -> None:
     require_instance("population", population, Aligned, "aligned(read_population(...))")
 
@@ -167,6 +174,7 @@ def aligned(
     names, observed = population.names, population.is_data
     if len(names) < 2:
         raise AnamodeError(f"A population needs at least 2 meshes, and {len(names)} was given.")
+    require_few_enough(len(names))
     shapes = np.array(population.shapes, order="C", copy=None if overwrite else True)
     if align != "none":
         for index in set(population.mirrored):

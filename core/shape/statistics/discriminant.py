@@ -68,11 +68,11 @@ def lda_accuracy(
 
 def _predict(coordinates: Floats, nuisance: Floats, second: Bools, train: Ints) -> Bools:
     """Every subject's group, with equal priors, fitted on `train`."""
-    from sklearn.decomposition import PCA
     from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
     adjusted = coordinates - nuisance @ np.linalg.lstsq(nuisance[train], coordinates[train])[0]
-    pca = PCA(svd_solver="full").fit(adjusted[train])
-    features = pca.transform(adjusted)[:, : leading_components(pca.explained_variance_, len(train))]
+    adjusted -= adjusted[train].mean(axis=0)
+    variances, axes = np.linalg.eigh(adjusted[train].T @ adjusted[train])
+    features = adjusted @ axes[:, ::-1][:, : leading_components(variances[::-1], len(train))]
     lda = LinearDiscriminantAnalysis(priors=[0.5, 0.5], tol=_JITTER / 1000)
     return np.asarray(lda.fit(features[train], second[train]).predict(features))

@@ -144,3 +144,8 @@ def test_real_populations_agree_with_scikit_learn(data, name, suffix):
     gain = fit_pfa(group)[1].log_likelihood - reference
     # On the femurs the principal components lead scikit-learn to a poor local maximum.
     assert gain >= (1000 if name == "femur" else 0)
+
+
+def test_too_many_subjects_are_refused_before_any_is_read():
+    with pytest.raises(AnamodeError, match="may have 50,000 subjects"):
+        read_population(f"{number}.vtk" for number in range(50_001))
