@@ -1,6 +1,7 @@
 """The tissue paper's Makefile, at its smallest."""
 
 import csv
+import json
 import subprocess
 import sys
 
@@ -11,6 +12,7 @@ from cohorts import environment
 
 SMALL = ["VOXEL_SIZE=6", "SUBJECTS=phantom1-6mm", "SEEDS=0", "WIDTHS=1000", "SAMPLES=40"]
 SMALL += ["FRACTIONS=1 3", "CHANNELS=t1+t2"]
+PAIRS = ("nystrom-q1-fast-stored", "fast-stored-truth-stored")
 
 
 def make(root, folder, *settings):
@@ -68,6 +70,26 @@ def test_the_study_records_results_and_failures_and_redoes_only_what_is_missing(
     lost.unlink()
     assert make(root, tmp_path).returncode == 0
     assert [path for path in before if path.stat().st_mtime_ns != before[path]] == [lost]
+
+
+def test_a_persons_first_real_scan_is_scored_against_its_stored_labels(root, tmp_path):
+    traced = tmp_path / "data/brains/traced"
+    simulate = ["anamode", "phantom", "brain", "--voxel-size", "6", "-o", traced]
+    subprocess.run(simulate, env=environment(), check=True, capture_output=True)
+    truth = nibabel.load(traced / "truth.nii.gz")
+    rival = np.minimum(np.asarray(truth.dataobj), 2)
+    nibabel.save(nibabel.Nifti1Image(rival, truth.affine), traced / "7_fast.nii.gz")
+    for name in ("t1", "truth"):
+        (traced / f"{name}.nii.gz").rename(traced / f"7_{name}.nii.gz")
+    (traced / "subjects.csv").write_text("scan,person\n7,a\n8,a\n")
+
+    wanted = [f"out/agreements/real_t1_normalised_{pair}.json" for pair in PAIRS]
+    result = make(root, tmp_path, "DATA=data", "CHANNELS=t1", *wanted)
+    assert result.returncode == 0, result.stderr
+    ours, fast = tmp_path / "out/runs/7_t1_nystrom_normalised_q1_m40_s0.nii.gz", "7_fast.nii.gz"
+    expected = dice(ours, traced / fast), dice(traced / fast, traced / "7_truth.nii.gz")
+    found = [json.loads((tmp_path / name).read_text())["tao"] for name in wanted]
+    assert found == pytest.approx(expected, abs=1e-6)
 
 
 def test_an_error_that_is_no_failed_classification_stops_make_and_is_not_recorded(root, tmp_path):
