@@ -18,7 +18,7 @@ from scipy.spatial.transform import Rotation
 from vtkmodules.vtkCommonCore import reference
 from vtkmodules.vtkCommonDataModel import vtkGenericCell, vtkStaticCellLocator
 
-from anamode.core.arrays import Floats, Ints
+from anamode.core.arrays import Bools, Floats, Ints
 from anamode.core.io.meshes import read_meshes
 from anamode.core.mesh import Mesh, area_vectors, lengths, triangle_areas
 from anamode.core.mesh.cleaning import clean_surface
@@ -48,15 +48,20 @@ def closest(mesh: Mesh, queries: Floats) -> tuple[Floats, Ints]:
 
 
 def distance(fit: Mesh, subject: Mesh) -> float:
-    """From each mesh's vertices to the other's triangles, averaged both ways."""
-    ways = ((fit, subject), (subject, fit))
-    return float(np.mean([lengths(closest(b, a.points)[0] - a.points).mean() for a, b in ways]))
+    """From each mesh's observed vertices to the other's triangles, averaged both ways."""
+    ways = ((fit.points[observed(fit)], subject), (subject.points, fit))
+    return float(np.mean([lengths(closest(mesh, own)[0] - own).mean() for own, mesh in ways]))
+
+
+def observed(fit: Mesh) -> Bools:
+    return fit.point_data.get("observed", np.ones(len(fit.points))) > 0
 
 
 def flips(fit: Mesh, subject: Mesh) -> int:
     """How many of the fit's triangles face against the subject's nearest one."""
-    below = closest(subject, fit.points[fit.faces].mean(axis=1))[1]
-    normals = area_vectors(fit.points, fit.faces) * (-1 if fit.mirrored else 1)
+    faces = fit.faces[observed(fit)[fit.faces].all(axis=1)]
+    below = closest(subject, fit.points[faces].mean(axis=1))[1]
+    normals = area_vectors(fit.points, faces) * (-1 if fit.mirrored else 1)
     return int(((normals * area_vectors(subject.points, subject.faces[below])).sum(1) < 0).sum())
 
 
@@ -152,7 +157,7 @@ def known_correspondence(shapes: Path) -> None:
     for name in ("femur", "spharm"):
         truths = list(read_meshes(sorted((shapes / name).iterdir())))
         surfaces = [clean_surface(truth) for truth in truths]
-        template = truths[most_typical(surfaces)]
+        template = truths[most_typical(surfaces)[0]]
         turns = Rotation.random(len(truths), 0).as_matrix()
         turns[::2] *= -1
         truths = turned(truths, turns)
@@ -160,7 +165,10 @@ def known_correspondence(shapes: Path) -> None:
         fits = correspond(raw, template, mirror=True)
         errors, unslid = (
             np.array(
-                [lengths(a.points - b.points).mean() for a, b in zip(each, truths, strict=True)]
+                [
+                    lengths(a.points - b.points)[observed(a)].mean()
+                    for a, b in zip(each, truths, strict=True)
+                ]
             )
             for each in (
                 results(fits),

@@ -10,12 +10,13 @@ from anamode.cli.running import Command, progress
 from anamode.cli.subject_folder import SubjectFolder, mirror_option
 from anamode.cli.summary import Summary
 from anamode.core.errors import about
+from anamode.core.io.outputs import check_outputs, together, write_bytes
 from anamode.core.limits import MIN_VERTICES
 
 
 @click.command(cls=Command)
 @options.inputs("meshes", "MESH...")
-@options.output("Folder for a .vtk for each subject, and quality.csv", folder=True)
+@options.output("Folder for a .vtk for each subject, quality.csv and a picture", folder=True)
 @click.option(
     "--template",
     type=options.InputFile(),
@@ -25,6 +26,11 @@ from anamode.core.limits import MIN_VERTICES
     "--vertices",
     type=click.IntRange(min=MIN_VERTICES),
     help="Remesh the template to this many vertices.",
+)
+@click.option(
+    "--landmarks",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="Guide each fit by the landmark file of the same stem in this folder.",
 )
 @mirror_option
 @click.option(
@@ -38,24 +44,34 @@ def correspond(
     output: Path,
     template: Path | None,
     vertices: int | None,
+    landmarks: Path | None,
     mirror: bool,
     slide: bool,
     seed: int,
 ) -> Summary:
     """Bring raw meshes, in any pose, into correspondence.
 
-    Each result has the template's faces and overlays its input. A subject that fails is
-    named and makes the exit status 1; the others' results are kept.
+    Each result has the template's faces and overlays its input; its point data `observed` is 0
+    beyond a cut or over a hole. A subject that fails is named
+    and makes the exit status 1; the others' results are kept.
 
     \b
     Example:
       anamode correspond raw/*.stl --mirror -o corresponded
     """
     folder = SubjectFolder(meshes, output / "quality.csv", ".vtk")
+    picture = output / "correspondence.png"
+    check_outputs([picture])
 
+    from anamode.core.io import landmark_folder
     from anamode.core.io.meshes import read_mesh
+    from anamode.core.report.pictures import cohort_picture
     from anamode.core.shape import correspondence
 
+    guides = landmark_folder.landmarks_of(meshes, landmarks) if landmarks else {}
+    marks = (
+        landmark_folder.template_landmarks(template, landmarks) if template and landmarks else None
+    )
     given = read_mesh(template, raw=True) if template else None
     with about(template) if template else nullcontext():
         fits = correspondence.correspond(
@@ -64,18 +80,28 @@ def correspond(
             vertices=vertices,
             mirror=mirror,
             slide=slide,
+            landmarks=map(guides.get, folder.usable) if guides else None,
+            template_landmarks=marks,
             seed=seed,
             progress=progress,
             finished=folder.keep,
         )
-    folder.close()
+    if (
+        len(
+            results := {
+                folder.name(folder.usable[i]): fit.mesh for i, fit in enumerate(fits) if fit.mesh
+            }
+        )
+        > 1
+    ):
+        with together():
+            write_bytes(picture, cohort_picture(results))
+    counts = folder.close(fits)
     distances = [fit.distance for fit in fits if fit.distance]
     return {
-        "subjects": len(fits),
+        **counts,
         "template": template or meshes[[fit.is_template for fit in fits].index(True)],
         "vertices": next(len(fit.mesh.points) for fit in fits if fit.mesh),
-        "mirrored": sum(bool(fit.mirrored) for fit in fits),
-        "to_check": sum(fit.status == "check" for fit in fits),
         "mean_distance": sum(each.mean_distance for each in distances) / len(fits),
         "flipped_triangles": sum(each.flipped_triangles for each in distances),
     }

@@ -49,34 +49,45 @@ class SubjectFolder:
                 self.usable.append(source)
                 yield mesh
 
-    def keep(
-        self, index: int, fit: "Fit", write: Callable[[Path, Path], object] | None = None
-    ) -> None:
-        """Save a fit that has not failed: its mesh, or else by `write(target, source)`."""
+    def keep(self, index: int, fit: "Fit", write: Callable[..., object] | None = None) -> None:
+        """Save a fit that has not failed: its mesh, or else by `write(target, source=...)`."""
         from anamode.core.io.meshes import write_mesh
 
         source = self.usable[index]
         if not fit.failure:
             with together():
                 if write:
-                    write(self._targets[source], source)
+                    write(self._targets[source], source=source)
                 elif fit.mesh:
                     write_mesh(self._targets[source], fit.mesh, source)
         self._record(source, fit)
 
+    def name(self, source: Path) -> str:
+        return self._targets[source].name.removesuffix(self._suffix)
+
     def _record(self, source: Path, fit: "Fit") -> None:
-        name = self._targets[source].name.removesuffix(self._suffix)
-        self._rows[source] = {"subject": name, **fit.quality()}
+        self._rows[source] = {"subject": self.name(source), **fit.quality()}
         if fit.failure:
             self._failures[source] = f"{source}: {fit.failure}"
         elif fit.warnings:
             warn(f"{source}: {fit.note}.")
 
-    def close(self) -> None:
-        """Write the table, then raise an error that names any subjects that failed."""
+    def close(self, fits: Sequence["Fit"]) -> dict[str, object]:
+        """Write the table, and return the counts or raise an error that names the failures."""
         from anamode.core.io.cohort_table import update_table
 
-        update_table(self._table, [self._rows[source] for source in self._targets])
+        rows = [self._rows[source] for source in self._targets]
+        # A subject that failed has the columns of those that did not.
+        columns = max((fit.quality() for fit in fits), key=len, default={})
+        update_table(
+            self._table,
+            [{key: row.get(key) for key in ("subject", *(columns or row))} for row in rows],
+        )
         if failures := [self._failures[path] for path in self._targets if path in self._failures]:
             count = f"{len(failures)} of {len(self._targets)} subjects failed; see {self._table}."
             raise AnamodeError("\n".join([count, *failures]))
+        return {
+            "subjects": len(fits),
+            "mirrored": sum(bool(fit.mirrored) for fit in fits),
+            "to_check": sum(fit.status == "check" for fit in fits),
+        }

@@ -6,21 +6,25 @@ from functools import cache
 import numpy as np
 from scipy.spatial.transform import Rotation
 from shapes import egg, smooth_field
+from vtkmodules.util.numpy_support import vtk_to_numpy
 from vtkmodules.vtkCommonCore import reference
-from vtkmodules.vtkCommonDataModel import vtkStaticCellLocator
+from vtkmodules.vtkCommonDataModel import vtkPlane, vtkPlaneCollection, vtkStaticCellLocator
+from vtkmodules.vtkFiltersGeneral import vtkClipClosedSurface
 
 from anamode.core.mesh import Mesh, area_vectors, lengths, unit
 from anamode.core.mesh.cleaning import clean_surface
 from anamode.core.mesh.polydata import polydata
 from anamode.core.mesh.remeshing import remesh
+from anamode.core.mesh.sampling import farthest_points
 from anamode.core.phantom.femurs import femurs
 from anamode.core.shape.correspondence import correspond
+from anamode.core.shape.landmarks import Landmarks
 
 
 @cache
 def bones():
     """Six femurs in true correspondence and in one pose, about 450 mm long."""
-    return femurs(subjects=6, vertices=2500, noise=0).meshes
+    return [replace(mesh, space="") for mesh in femurs(subjects=6, vertices=2500, noise=0).meshes]
 
 
 @cache
@@ -55,6 +59,59 @@ def joined(*meshes):
 def keeping(mesh, is_kept):
     """The triangles whose vertices are all kept."""
     return Mesh(mesh.points, mesh.faces[is_kept[mesh.faces].all(axis=1)])
+
+
+def along(mesh):
+    """From 0 to 1 along one of the `bones`."""
+    heights = mesh.points[:, long_axis()]
+    return (heights - heights.min()) / np.ptp(heights)
+
+
+def long_axis():
+    return np.ptp(bones()[0].points, axis=0).argmax()
+
+
+def cut(mesh, low, high, capped=False):
+    """The part of one of the `bones` between two shares of its length, as VTK cuts it."""
+    heights, planes = mesh.points[:, long_axis()], vtkPlaneCollection()
+    levels = heights.min() + np.ptp(heights) * np.array([low or -1, high if high < 1 else 2])
+    for level, sign in zip(levels, (1, -1), strict=True):
+        plane = vtkPlane()
+        plane.SetOrigin(*[level] * 3)
+        plane.SetNormal(*sign * np.eye(3)[long_axis()])
+        planes.AddItem(plane)
+    clip = vtkClipClosedSurface()
+    clip.SetInputData(polydata(mesh.points, mesh.faces))
+    clip.SetClippingPlanes(planes)
+    clip.Update()
+    points = vtk_to_numpy(clip.GetOutput().GetPoints().GetData()).astype(float)
+    faces = vtk_to_numpy(clip.GetOutput().GetPolys().GetConnectivityArray()).reshape(-1, 3)
+    is_cap = np.ptp(points[faces, long_axis()], axis=1) < 1e-4
+    return Mesh(points, faces[capped | ~is_cap])
+
+
+def tube(radius):
+    """The points and faces of an open tube along z, 200 long, of `radius(share of its length)`."""
+    angles, heights = (a.ravel() for a in np.meshgrid(np.arange(30) / 30, np.linspace(0, 1, 50)))
+    ring = radius(heights) * np.exp(2j * np.pi * angles)
+    here = np.arange(49 * 30)
+    beside = here // 30 * 30 + (here + 1) % 30
+    faces = np.r_[np.c_[here, beside, beside + 30], np.c_[here, beside + 30, here + 30]]
+    return np.c_[ring.real, ring.imag, 200 * heights], faces
+
+
+def observed(mesh):
+    return mesh.point_data["observed"] > 0
+
+
+@cache
+def marked():
+    """Eight vertices of the `bones`, spread over them."""
+    return farthest_points(bones()[0].points, 8)
+
+
+def landmarks(index):
+    return Landmarks(bones()[index].points[marked()], tuple("abcdefgh"))
 
 
 def apart(first, second):

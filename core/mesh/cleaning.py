@@ -1,19 +1,27 @@
-"""Turn a raw mesh into a surface that can be matched: welded, outward, without fragments."""
+"""Turn a raw mesh into a surface that can be matched: welded, outward, without specks."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
-from anamode.core.arrays import Floats, Ints
+from anamode.core.arrays import Bools, Floats, Ints
 from anamode.core.errors import AnamodeError
-from anamode.core.mesh import Mesh, area_vectors, edge_keys, lengths, triangle_areas
+from anamode.core.mesh import (
+    Mesh,
+    area_vectors,
+    edge_keys,
+    enclosed_volume,
+    lengths,
+    triangle_areas,
+)
 
-# A piece with less than this share of the largest piece's area is a stray fragment. A
-# patella has a tenth of its femur's area; paired bones and organs are much nearer in size.
-FRAGMENT_SHARE = 0.3
+# A piece with less than this share of the largest piece's area is a speck. A patella has a
+# tenth of its femur's area.
+SPECK_SHARE = 0.01
 # A tetrahedron is the smallest surface that has a pose.
 MIN_TRIANGLES = 4
 # Vertices on a seam are one if this close, as a share of the square root of the area: the
@@ -32,67 +40,92 @@ class Surface:
         faces: (F, 3).
         neighbours: (F, 3), the triangle across the edge opposite each corner; -1 at a rim.
         rims: The edges, (E, 2), of each loop around an opening.
-        piece_count: How many separate pieces it has.
-        dropped_share: The share of the raw mesh's area that was left out as fragments.
+        pieces: (F,), the separate piece that each triangle is in, from 0 for the largest.
+        dropped_share: The share of the raw mesh's area that was left out as specks.
     """
 
     points: Floats
     faces: Ints
     neighbours: Ints
     rims: tuple[Ints, ...]
-    piece_count: int
-    dropped_share: float
+    pieces: Ints
+    dropped_share: float = 0.0
+
+    @property
+    def piece_count(self) -> int:
+        return int(self.pieces.max()) + 1
+
+    @property
+    def area(self) -> float:
+        return float(triangle_areas(self.points, self.faces).sum())
+
+    def select(self, kept: Bools) -> "Surface":
+        """The surface that the (F,) `kept` triangles make."""
+        if kept.all():
+            return self
+        pieces = np.unique(self.pieces[kept], return_inverse=True)[1]
+        return _assemble(self.points, self.faces[kept], pieces, self.dropped_share)
+
+    def split(self) -> list["Surface"]:
+        """Each piece as a surface of its own, the largest first."""
+        return [self.select(self.pieces == piece) for piece in range(self.piece_count)]
 
 
-def clean_surface(mesh: Mesh, max_pieces: int | None = None) -> Surface:
-    """Weld seams, drop stray fragments and inner walls, and turn every triangle outwards."""
+def clean_surface(mesh: Mesh) -> Surface:
+    """Weld seams, drop specks, inner walls and bad vertices, and turn every triangle outwards."""
     points, faces = mesh.points, mesh.faces
     if not np.isfinite(points).all():
         faces = faces[np.isfinite(points[faces]).all(axis=(1, 2))]
         points = np.nan_to_num(points, posinf=0, neginf=0)
     _require_area(points, faces)
-    neighbours, reversed_, is_manifold = _find_neighbours(faces)
+    neighbours, reversed_, is_manifold = find_neighbours(faces)
     if (neighbours < 0).any() or not is_manifold:
         faces = _weld(points, faces, np.unique(faces[(neighbours < 0).any(axis=1)]))
         _require_area(points, faces)
-        neighbours, reversed_, _ = _find_neighbours(faces)
-    vectors = area_vectors(points, faces)
-    areas = lengths(vectors)
+        neighbours, reversed_, _ = find_neighbours(faces)
+    areas = triangle_areas(points, faces)
 
     pieces, signs = _wind_consistently(neighbours, reversed_)
-    kept = np.zeros(len(faces), dtype=bool)
-    piece_count = 0
+    faces = np.where(signs[:, None] < 0, faces[:, ::-1], faces)
+    ranks = np.full(len(faces), -1, np.int32)
     piece_areas = np.bincount(pieces, areas)
-    for piece in np.argsort(-piece_areas, kind="stable"):
-        if piece_count == max_pieces or piece_areas[piece] < FRAGMENT_SHARE * piece_areas.max():
-            break
+    is_speck = piece_areas < SPECK_SHARE * piece_areas.max()
+    is_open = np.bincount(pieces, (neighbours < 0).any(axis=1)) > 0
+    for piece in np.argsort(-piece_areas, kind="stable")[: np.count_nonzero(~is_speck)]:
         members = np.flatnonzero(pieces == piece)
-        corners = points.take(faces[members, 0], axis=0)
-        if kept.any() and _encloses(points, faces[kept], signs[kept], corners):
+        if ranks.max() >= 0 and _encloses(points, faces[ranks >= 0], points[faces[members, 0]]):
             continue
-        centre = areas[members] @ corners / piece_areas[piece]
-        if np.vecdot(corners - centre, vectors[members]) @ signs[members] < 0:
-            signs[members] *= -1
-        kept[members] = True
-        piece_count += 1
+        own = faces[members]
+        rims = _find_rims(own, find_neighbours(own)[0]) if is_open[piece] else ()
+        if volume_within(points, own, rims) < 0:
+            faces[members], signs[members] = own[:, ::-1], -signs[members]
+        ranks[members] = ranks.max() + 1
 
-    if not kept.all() or (signs < 0).any():
-        faces = np.where(signs[:, None] < 0, faces[:, ::-1], faces)[kept]
-        neighbours, _, _ = _find_neighbours(faces)
+    kept = ranks >= 0
+    dropped_share = float(areas[~kept].sum() / areas.sum())
+    is_unchanged = kept.all() and (signs > 0).all()
+    return _assemble(
+        points, faces[kept], ranks[kept], dropped_share, neighbours if is_unchanged else None
+    )
+
+
+def volume_within(points: Floats, faces: Ints, rims: Sequence[Ints]) -> float:
+    """The signed volume of a surface whose rims are each closed by a fan of triangles."""
+    fans = [np.c_[rim[:, ::-1], np.full(len(rim), len(points) + n)] for n, rim in enumerate(rims)]
+    centres = [points[rim[:, 0]].mean(axis=0) for rim in rims]
+    return enclosed_volume(np.vstack([points, *centres]), np.vstack([faces, *fans]))
+
+
+def _assemble(
+    points: Floats, faces: Ints, pieces: Ints, dropped: float, neighbours: Ints | None = None
+) -> Surface:
+    if neighbours is None:
+        neighbours = find_neighbours(faces)[0]
     used = np.bincount(faces.ravel(), minlength=len(points)) > 0
     if not used.all():
         points, faces = points[used], (np.cumsum(used) - 1)[faces]
-    dropped_share = float(areas[~kept].sum() / areas.sum())
     rims = _find_rims(faces, neighbours)
-    return Surface(points, faces.astype(np.int32), neighbours, rims, piece_count, dropped_share)
-
-
-def keep_largest_pieces(surface: Surface, count: int) -> Surface:
-    """The surface without any piece beyond its `count` largest."""
-    if surface.piece_count <= count:
-        return surface
-    fewer = clean_surface(Mesh(surface.points, surface.faces), count)
-    return replace(fewer, dropped_share=1 - (1 - fewer.dropped_share) * (1 - surface.dropped_share))
+    return Surface(points, faces.astype(np.int32), neighbours, rims, pieces, dropped)
 
 
 def _require_area(points: Floats, faces: Ints) -> None:
@@ -108,7 +141,7 @@ def _weld(points: Floats, faces: Ints, loose: Ints) -> Ints:
         tree = KDTree(points[loose], balanced_tree=False)
         twins = np.asarray(tree.query(points[loose], WELD_TWINS, distance_upper_bound=reach)[1])
         found = np.nonzero(twins < len(loose))
-        groups = _components(found[0], twins[found], len(loose))
+        groups = components(found[0], twins[found], len(loose))
         merged = np.arange(len(points))
         merged[loose] = loose[np.unique(groups, return_index=True)[1]][groups]
         faces = merged[faces]
@@ -119,7 +152,7 @@ def _weld(points: Floats, faces: Ints, loose: Ints) -> Ints:
     return faces[keep & np.diff(corners, axis=1).all(axis=1)]
 
 
-def _find_neighbours(faces: Ints) -> tuple[Ints, Ints, bool]:
+def find_neighbours(faces: Ints) -> tuple[Ints, Ints, bool]:
     """The (F, 3) neighbours, 1 where they are wound the other way, and if no edge has three.
 
     The triangles around a non-manifold edge are paired off arbitrarily.
@@ -139,7 +172,7 @@ def _find_neighbours(faces: Ints) -> tuple[Ints, Ints, bool]:
     return neighbours.reshape(-1, 3), reversed_.reshape(-1, 3), is_manifold
 
 
-def _components(first: Ints, second: Ints, count: int) -> Ints:
+def components(first: Ints, second: Ints, count: int) -> Ints:
     """Label the connected components of a graph given by its edges."""
     graph = coo_array((np.ones(len(first)), (first, second)), shape=(count, count))
     return connected_components(graph, directed=False)[1]
@@ -150,22 +183,22 @@ def _wind_consistently(neighbours: Ints, reversed_: Ints) -> tuple[Ints, Floats]
     count = len(neighbours)
     faces, corners = np.nonzero(neighbours > np.arange(count)[:, None])
     others = neighbours[faces, corners]
-    pieces = _components(faces, others, count)
+    pieces = components(faces, others, count)
     if not reversed_.any():
         return pieces, np.ones(count)
     # Link the two sides of every triangle to the matching sides of its neighbours: each
     # piece falls into a front and a back.
     crossing = reversed_[faces, corners] * count
-    sides = _components(
+    sides = components(
         np.r_[faces, faces + count], np.r_[others + crossing, others + count - crossing], 2 * count
     )
     return pieces, np.where(sides[:count] <= sides[count:], 1.0, -1.0)
 
 
-def _encloses(points: Floats, faces: Ints, signs: Floats, inner: Floats) -> bool:
+def _encloses(points: Floats, faces: Ints, inner: Floats) -> bool:
     """Tell by the winding number whether the faces surround most of the points `inner`."""
     centres = points[faces].mean(axis=1)
-    vectors = area_vectors(points, faces) * signs[:, None]
+    vectors = area_vectors(points, faces)
     windings = []
     for probe in inner[np.linspace(0, len(inner) - 1, 9).astype(int)]:
         rays = centres - probe
@@ -183,6 +216,6 @@ def _find_rims(faces: Ints, neighbours: Ints) -> tuple[Ints, ...]:
     edges = faces[triangles[:, None], (corners[:, None] + np.arange(1, 3)) % 3]
     if not len(edges):
         return ()
-    loops = _components(edges[:, 0], edges[:, 1], int(edges.max()) + 1)[edges[:, 0]]
+    loops = components(edges[:, 0], edges[:, 1], int(edges.max()) + 1)[edges[:, 0]]
     order = np.argsort(loops, kind="stable")
     return tuple(np.split(edges[order], np.flatnonzero(np.diff(loops[order])) + 1))

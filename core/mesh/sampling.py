@@ -21,7 +21,9 @@ MAX_NORMAL_SMOOTHING_STEPS = 12
 # An opening whose perimeter is under this share of the square root of the area is a gap in
 # the mesh, not the end of the anatomy. A femur cut at the shaft has 0.35 or more.
 MIN_CUT_PERIMETER = 0.1
-RIM_POINTS = 128
+RIM_POINTS = 256
+# A point is beyond a cut if the rim is within this multiple of the distance to its match.
+RIM_MARGIN = 1.3
 
 
 @dataclass(frozen=True)
@@ -31,39 +33,41 @@ class SurfaceSamples:
     Attributes:
         points: (n, 3).
         normals: (n, 3), smoothed and outward.
-        rim_distances: (n,), the distance to the rim of an opening; infinite far from any.
         size: The square root of the surface's area.
-        cuts: For each large opening, the index of its rim and (RIM_POINTS, 3) points along it.
+        to_rim: (n, 3), from each point to the nearest point of a cut; None if there is no cut.
     """
 
     points: Floats
     normals: Floats
-    rim_distances: Floats
     size: float
-    cuts: dict[int, Floats]
+    to_rim: Floats | None = None
 
     def first(self, count: int) -> "SurfaceSamples":
         """Return a coarser sampling of the same surface."""
-        return SurfaceSamples(
-            self.points[:count],
-            self.normals[:count],
-            self.rim_distances[:count],
-            self.size,
-            self.cuts,
-        )
+        to_rim = None if self.to_rim is None else self.to_rim[:count]
+        return SurfaceSamples(self.points[:count], self.normals[:count], self.size, to_rim)
 
     @property
     def spacing(self) -> float:
         """The typical distance between neighbouring samples."""
         return float(self.size / np.sqrt(len(self.points)))
 
-    def overhang(self, matches: Ints, distances: Floats) -> Bools:
-        """Flag the points, matched to these samples, that lie beyond the rim of an opening."""
-        return (self.rim_distances[matches] < self.spacing) & (distances > self.spacing)
+    def overhang(self, matches: Ints, queries: Floats) -> Bools:
+        """Flag the (..., 3) queries that are about as near to a cut as to their matches.
+
+        Those lie beyond the cut, where this surface says nothing of them.
+        """
+        if self.to_rim is None:
+            return np.zeros(matches.shape, bool)
+        to_match = self.points.take(matches, axis=0) - queries
+        to_rim = to_match + self.to_rim.take(matches, axis=0)
+        return np.asarray(lengths(to_rim) < RIM_MARGIN * lengths(to_match))
 
 
-def sample_surface(surface: Surface, even_count: int, seed: int) -> SurfaceSamples:
-    """Draw SAMPLE_COUNT points, the first `even_count` of them in farthest-point order."""
+def sample_surface(
+    surface: Surface, even_count: int, seed: int, count: int = SAMPLE_COUNT
+) -> SurfaceSamples:
+    """Draw `count` points, the first `even_count` of them in farthest-point order."""
     rng = np.random.default_rng(seed)
     points, faces = surface.points, surface.faces
     vectors = area_vectors(points, faces)
@@ -72,26 +76,26 @@ def sample_surface(surface: Surface, even_count: int, seed: int) -> SurfaceSampl
     areas = np.abs(np.vecdot(vectors, unit(normals.take(faces.T, axis=0).sum(axis=0))))
     size = float(np.sqrt(areas.sum()))
 
-    chosen, weights = scatter(areas, SAMPLE_COUNT, rng)
+    chosen, weights = scatter(areas, count, rng)
     corners = faces[rng.permutation(chosen)]
     positions = interpolate(points, corners, weights)
     even = farthest_points(positions[: CANDIDATES_PER_POINT * even_count], even_count)
-    order = np.r_[even, np.delete(np.arange(SAMPLE_COUNT), even)]
+    order = np.r_[even, np.delete(np.arange(count), even)]
     positions = positions[order]
     directions = unit(interpolate(normals, corners, weights))[order]
 
-    rim_distances = np.full(SAMPLE_COUNT, np.inf)
-    cuts = {}
-    for rim, edges in enumerate(surface.rims):
+    cuts = []
+    for edges in surface.rims:
         sides = lengths(points[edges[:, 0]] - points[edges[:, 1]])
-        perimeter = sides.sum()
-        if perimeter < MIN_CUT_PERIMETER * size:
-            continue
-        chosen, weights = scatter(sides, RIM_POINTS, rng, corners=2)
-        cuts[rim] = interpolate(points, edges[chosen], weights)
-        distances, _ = KDTree(cuts[rim]).query(positions, distance_upper_bound=perimeter / 4)
-        rim_distances = np.minimum(rim_distances, distances)
-    return SurfaceSamples(positions, directions, rim_distances, size, cuts)
+        if sides.sum() >= MIN_CUT_PERIMETER * size:
+            chosen, weights = scatter(sides, RIM_POINTS, rng, corners=2)
+            cuts.append(interpolate(points, edges[chosen], weights))
+    if not cuts:
+        return SurfaceSamples(positions, directions, size)
+    rim = np.concatenate(cuts)
+    return SurfaceSamples(
+        positions, directions, size, rim[KDTree(rim).query(positions)[1]] - positions
+    )
 
 
 def scatter(

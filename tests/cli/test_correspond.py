@@ -96,7 +96,13 @@ def test_failed_subjects_are_named_and_the_rest_are_kept(run, tmp_path):
         "points.particles: it has 0 triangles",
     ):
         assert cause in errors
-    assert {path.name for path in out.iterdir()} == {"egg.vtk", "one.vtk", "quality.csv", "two.vtk"}
+    assert {path.name for path in out.iterdir()} == {
+        "correspondence.png",
+        "egg.vtk",
+        "one.vtk",
+        "quality.csv",
+        "two.vtk",
+    }
     assert earlier.read_bytes() == before
     statuses = [row["status"] for row in quality(out).values()]
     assert statuses == ["failed", "ok", "failed", "ok", "failed", "failed"]

@@ -1,9 +1,23 @@
 """One subject's result."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, fields
+from functools import partial
+from typing import Any, TypeVar
 
+from anamode.core.errors import AnamodeError
 from anamode.core.mesh import Mesh
+from anamode.core.resources import Item, Result
 from anamode.core.shape.correspondence.surface_distance import SurfaceDistance
+from anamode.core.workers import process_stream
+
+Kind = TypeVar("Kind", bound="Fit")
+# Wraps the results of a pass as they arrive: (results, how many, the name of the pass).
+Progress = Callable[[Iterable[Any], int, str], Iterable[Any]]
+
+
+def no_progress(results: Iterable[Any], *_: object) -> Iterable[Any]:
+    return results
 
 
 @dataclass(frozen=True)
@@ -39,13 +53,40 @@ class Fit:
         return self.failure or "; ".join(self.warnings)
 
     def quality(self) -> dict[str, object]:
-        """Its row of `quality.csv`."""
+        """Its row of the command's table."""
+        side = {None: None, False: "same", True: "mirrored"}[self.mirrored]
+        return {"status": self.status, "side": side, **self.measures(), "note": self.note}
+
+    def measures(self) -> dict[str, object]:
         unmeasured = dict.fromkeys(each.name for each in fields(SurfaceDistance))
+        return {**(asdict(self.distance) if self.distance else unmeasured), **self.margins()}
+
+    def margins(self) -> dict[str, object]:
         return {
-            "status": self.status,
-            "side": {None: None, False: "same", True: "mirrored"}[self.mirrored],
-            **(asdict(self.distance) if self.distance else unmeasured),
             "pose_margin": round(self.pose_margin, 2),
             "side_margin": round(self.side_margin, 2),
-            "note": self.note,
         }
+
+
+def attempt(step: Callable[[Item], Result], item: Item) -> Result | Fit:
+    """The result of a step for one subject, or else a fit that says why it failed."""
+    try:
+        return step(item)
+    except AnamodeError as error:
+        return Fit(failure=str(error))
+
+
+def each_subject(
+    step: Callable[[Mesh], Kind],
+    meshes: Iterable[Mesh],
+    kind: type[Kind],
+    progress: Progress,
+    finished: Callable[[int, Kind], object],
+) -> list[Kind]:
+    """Fit subjects that do not depend on each other."""
+    subjects, results = list(meshes), list[Kind]()
+    stream = process_stream(partial(attempt, step), subjects)
+    for index, fit in enumerate(progress(stream, len(subjects), "fitting")):
+        results.append(kind(**vars(fit)))
+        finished(index, results[-1])
+    return results

@@ -2,19 +2,14 @@
 
 import numpy as np
 from scipy.spatial import KDTree
-from scipy.spatial.distance import cdist
 
 from anamode.core.arrays import Floats, Ints
-from anamode.core.mesh import lengths, sum_by, unit
+from anamode.core.mesh import sum_by, unit
 from anamode.core.mesh.sampling import SurfaceSamples
 from anamode.core.shape.correspondence.levels import Level
 
 # A match this many times longer than the median one has half the weight.
 OUTLIER_MEDIANS = 6.0
-# Two cuts are the same opening if their centres are within this many of their radii.
-SAME_CUT_RADII = 2.0
-# The weight of a pair of cuts, against the whole surface's.
-CUT_WEIGHT = 0.02
 
 
 def feature_tree(samples: SurfaceSamples, level: Level) -> KDTree:
@@ -37,7 +32,7 @@ def match_samples(
     partners: Ints = np.r_[forward, np.arange(count)]
     distances = np.r_[forward_distances, backward_distances]
     valid = ~np.r_[
-        target.overhang(forward, forward_distances), source.overhang(backward, backward_distances)
+        target.overhang(forward, source.points), source.overhang(backward, target.points[:count])
     ]
 
     own_normals, normals = source.normals.take(owners, 0), target.normals.take(partners, 0)
@@ -57,32 +52,3 @@ def match_samples(
     squares = gaps**2 + level.normal_weight**2 * np.abs(1 - agreement) / 2
     misfit = float(np.sqrt(squares[valid].mean())) if valid.any() else np.inf
     return hessians.reshape(-1, 3, 3), descents, misfit, float(valid.mean())
-
-
-def join_cuts(
-    source: SurfaceSamples, target: SurfaceSamples, hessians: Floats, descents: Floats
-) -> None:
-    """Add, in place, terms that draw each of the source's cuts to the target's."""
-    for rim, other in pair_cuts(source, target).items():
-        points, goals = source.cuts[rim], target.cuts[other]
-        carriers = cdist(points, source.points).argmin(axis=1)
-        pulls = goals[cdist(points, goals).argmin(axis=1)] - points
-        weight = CUT_WEIGHT / len(points)
-        np.add.at(hessians, carriers, weight * np.eye(3))
-        np.add.at(descents, carriers, weight * pulls)
-
-
-def pair_cuts(source: SurfaceSamples, target: SurfaceSamples) -> dict[int, int]:
-    """Return the target's rim for each of the source's that bounds the same opening."""
-    pairs = {}
-    for rim, points in source.cuts.items():
-        centre = points.mean(axis=0)
-        radius = lengths(points - centre).mean()
-        gaps = {}
-        for other, other_points in target.cuts.items():
-            other_centre = other_points.mean(axis=0)
-            other_radius = lengths(other_points - other_centre).mean()
-            gaps[other] = (lengths(centre - other_centre) + 2 * abs(radius - other_radius)) / radius
-        if gaps and min(gaps.values()) < SAME_CUT_RADII:
-            pairs[rim] = min(gaps, key=gaps.__getitem__)
-    return pairs

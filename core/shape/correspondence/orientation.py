@@ -9,10 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from anamode.core.arrays import Floats
-from anamode.core.mesh.sampling import SurfaceSamples
 from anamode.core.shape.correspondence.levels import COARSE, FINE, MEDIUM
 from anamode.core.shape.correspondence.pose import same_pose, search_poses
 from anamode.core.shape.correspondence.spline import Spline
+from anamode.core.shape.correspondence.subject import Subject
+from anamode.core.shape.correspondence.transforms import Pose, landmark_poses
 from anamode.core.shape.correspondence.warp import Warp, fit_warp
 
 # A pose is not warped if its rigid cost is this many times the best. On real SPHARM shapes,
@@ -52,19 +53,9 @@ class Orientation:
         return min(self.pose_margin, self.side_margin) > CLEAR_MARGIN
 
 
-def orient(spline: Spline, subject: SurfaceSamples, mean: Floats, mirror: bool) -> Orientation:
+def orient(spline: Spline, subject: Subject, mean: Floats, mirror: bool) -> Orientation:
     """Choose among the poses of `subject` on the template warped by the `mean` coefficients."""
-    poses = search_poses(spline.warp_samples(mean), subject)
-    by_side = [[entry for entry in poses if entry[1].reflects == side] for side in (False, True)]
-    allowed_cost = poses[0][0] if mirror else by_side[0][0][0]
-    # The best of each side and the runner-up are always warped, so that both margins are known.
-    warps = [
-        Warp(pose, mean)
-        for side in by_side
-        for rank, (cost, pose) in enumerate(side)
-        if cost < RIGID_CUT * allowed_cost or rank <= (side[0][0] == allowed_cost)
-    ]
-
+    warps = [Warp(pose, mean) for pose in _likely_poses(spline, subject, mean, mirror)]
     beaten: list[tuple[float, Warp]] = []
     for level in (COARSE, MEDIUM, FINE):
         warps = [fit_warp(spline, subject, warp, mean, level) for warp in warps]
@@ -86,7 +77,24 @@ def orient(spline: Spline, subject: SurfaceSamples, mean: Floats, mirror: bool) 
         if not same_pose(rival.pose.rotation, chosen.pose.rotation):
             is_same_side = rival.pose.reflects == chosen.pose.reflects
             margins[is_same_side] = min(margins[is_same_side], margin / _margin(chosen, best))
+    if subject.is_placed and _is_as_scanned(chosen):
+        margins[True] = np.inf  # the pieces beside it vouch for its pose
     return Orientation(chosen, margins[True], margins[False])
+
+
+def _likely_poses(spline: Spline, subject: Subject, mean: Floats, mirror: bool) -> list[Pose]:
+    if guided := landmark_poses(subject.landmarks, spline.landmarks):
+        return guided
+    poses = search_poses(spline.warp_samples(mean), subject.samples)
+    by_side = [[entry for entry in poses if entry[1].reflects == side] for side in (False, True)]
+    allowed_cost = poses[0][0] if mirror else by_side[0][0][0]
+    # The best of each side and the runner-up are always warped, so that both margins are known.
+    return [
+        pose
+        for side in by_side
+        for rank, (cost, pose) in enumerate(side)
+        if cost < RIGID_CUT * allowed_cost or rank <= (side[0][0] == allowed_cost)
+    ]
 
 
 def _margin(rival: Warp, best: Warp) -> float:

@@ -10,11 +10,11 @@ from scipy.spatial.transform import Rotation
 
 from anamode.core.arrays import Bools, Floats, Ints
 from anamode.core.mesh.sampling import SurfaceSamples
+from anamode.core.shape.correspondence.subject import EVEN_SAMPLES
 from anamode.core.shape.correspondence.transforms import Pose, fit_similarities
 
 # (samples, ICP steps, survivors of each handedness) for each stage.
-STAGES = ((80, 5, 10), (256, 7, 4))
-POSE_SAMPLES = STAGES[-1][0]
+STAGES = ((80, 5, 10), (EVEN_SAMPLES, 7, 4))
 # Turns about the long axis, which principal axes cannot fix on a round shaft.
 AXIAL_TURNS = 12
 # The distance, in template sizes, that weighs as much as a 60 degree turn of the normal.
@@ -74,13 +74,13 @@ def _starts(template: SurfaceSamples, subject: SurfaceSamples) -> tuple[Floats, 
     turns = both_sides(np.concatenate([axial, spread]))
     scale = np.sqrt(variances.sum() / own_variances.sum())
     starts = [(np.full(len(turns), scale), turns, centre - scale * own_centre @ turns)]
-    if template.cuts or subject.cuts:
+    if template.to_rim is not None or subject.to_rim is not None:
         # A cut bone has the girth of a whole one but not its centre: line up either end.
         turns = both_sides(axial)
         scale = np.sqrt(variances[1:].sum() / own_variances[1:].sum())
         shifts = centre - scale * own_centre @ turns
         for axis in (axes[:, 0], -axes[:, 0]):
-            reach = scale * (subject.points[:POSE_SAMPLES] @ (turns @ axis).T).max(axis=0)
+            reach = scale * (subject.points[:EVEN_SAMPLES] @ (turns @ axis).T).max(axis=0)
             gaps = (template.points @ axis).max() - reach - shifts @ axis
             starts.append((np.full(len(turns), scale), turns, shifts + gaps[:, None] * axis))
     scales, turns, shifts = (np.concatenate(part) for part in zip(*starts, strict=True))
@@ -109,12 +109,8 @@ def _icp_step(
     targets = np.hstack([fixed.points, NORMAL_WEIGHT * fixed.normals], dtype=np.float32)
     forward, forward_squares = _nearest(features, targets)
     backward, backward_squares = _nearest(targets, features)
-    overhang = np.hstack(
-        [
-            fixed.overhang(forward, np.sqrt(forward_squares)),
-            moving.overhang(backward, np.sqrt(backward_squares) / scales[:, None]),
-        ]
-    )
+    moved_back = (fixed.points - shifts[:, None]) @ (turns.mT / scales[:, None, None])
+    overhang = np.hstack([fixed.overhang(forward, points), moving.overhang(backward, moved_back)])
     # Never quite zero, so that a run that has slid off the template stays finite.
     weights = np.where(overhang, 1e-3, 1.0)
     squares = np.hstack([forward_squares, backward_squares])

@@ -14,6 +14,7 @@ from anamode.core.mesh import lengths, unit
 from anamode.core.mesh.sampling import SurfaceSamples
 from anamode.core.resources import blocks
 from anamode.core.shape.correspondence.levels import FINE, Level
+from anamode.core.shape.correspondence.transforms import rigid_motions
 
 # Rounds off the spline's cone at each control point; about half of their spacing.
 KERNEL_ROUNDING = 0.02
@@ -22,9 +23,9 @@ POINTS_PER_BLOCK = 1000
 
 
 class Spline:
-    """The warps of one template, with its basis tabulated at the template's samples."""
+    """The warps of one template, with its basis tabulated at its samples and (K, 3) landmarks."""
 
-    def __init__(self, samples: SurfaceSamples) -> None:
+    def __init__(self, samples: SurfaceSamples, landmarks: Floats) -> None:
         self.samples = samples.first(FINE.samples)
         points, normals = self.samples.points, self.samples.normals
         self._controls = points[: FINE.bases]
@@ -38,6 +39,7 @@ class Spline:
         powers, vectors = np.linalg.eigh(basis.T @ basis / len(points))
         self.powers = powers[::-1, None]
         self._weights = whitening @ vectors[:, ::-1]
+        self.landmarks, self.landmark_basis = landmarks, self.basis_at(landmarks)
 
         # Two tangents a sample, and the basis's slopes along them, give the warped normals.
         across = unit(np.cross(normals, np.eye(3)[np.abs(normals).argmin(axis=1)]))
@@ -51,6 +53,22 @@ class Spline:
             [each @ self._weights for each in (kernel, *slopes)], dtype=np.float32
         )
 
+        # The changes of pose and size, orthonormal in mean squared displacement.
+        motions = np.stack(
+            [self.coefficients_of(each) for each in (*rigid_motions(points), points)]
+        )
+        weighted = (motions * np.sqrt(self.powers)).reshape(len(motions), -1)
+        self._similarities = np.linalg.qr(weighted.T)[0].T
+
+    def distortion(self, coefficients: Floats) -> Floats:
+        """Half the gradient of a warp's squared Procrustes distance, for any leading bases."""
+        roots = np.sqrt(self.powers[: len(coefficients)])
+        moves, similarities = (
+            (roots * coefficients).ravel(),
+            self._similarities[:, : coefficients.size],
+        )
+        return np.asarray(roots * (moves - similarities.T @ (similarities @ moves)).reshape(-1, 3))
+
     def _kernel(self, points: Floats) -> Floats:
         squares = cdist(points, self._controls, "sqeuclidean")
         squares += KERNEL_ROUNDING**2
@@ -60,6 +78,10 @@ class Spline:
     def basis(self, level: Level) -> Floats:
         """Return the (samples, bases) values of a level's basis functions."""
         return np.ascontiguousarray(self._table[0, : level.samples, : level.bases])
+
+    def basis_at(self, points: Floats) -> Floats:
+        """The (n, bases) values of all the basis functions at any points."""
+        return np.asarray(self._kernel(points) @ self._weights)
 
     def deviation(self, coefficients: Floats) -> float:
         """The RMS distance by which a warp moves the template."""
@@ -77,17 +99,11 @@ class Spline:
         moves = np.stack([times(table[:count], coefficients) for table in self._table])
         return np.asarray(self._rest[:, :count] + moves)
 
-    def least_area(self, coefficients: Floats) -> float:
-        """The smallest factor by which a warp scales any patch of the template."""
-        _, across, along = self._frames(coefficients, FINE.samples)
-        return float(lengths(np.cross(across, along)).min())
-
     def warp_samples(self, coefficients: Floats, count: int = FINE.samples) -> SurfaceSamples:
         """Warp the first `count` samples with their normals."""
         points, across, along = self._frames(coefficients, count)
-        cuts = {rim: self.warp_points(cut, coefficients) for rim, cut in self.samples.cuts.items()}
         normals = unit(np.cross(across, along))
-        return replace(self.samples.first(count), points=points, normals=normals, cuts=cuts)
+        return replace(self.samples.first(count), points=points, normals=normals)
 
     def moves(self, coefficients: Floats) -> Floats:
         """The (n, 3) displacements of all the samples."""

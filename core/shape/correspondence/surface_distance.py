@@ -1,5 +1,6 @@
 """Measure a finished fit against its subject."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,4 +47,17 @@ def measure(projected: Projected, subject: Locator, unit: float) -> SurfaceDista
         projected.flipped,
         float(template_covered),
         float(subject_covered),
+    )
+
+
+def combined(
+    parts: Sequence[SurfaceDistance], areas: Sequence[float], whole: float, unit: float
+) -> SurfaceDistance:
+    """The distance over parts with these areas, out of the `whole` area, times `unit`."""
+    return SurfaceDistance(
+        unit * float(np.average([part.mean_distance for part in parts], weights=areas)),
+        unit * max(part.max_distance for part in parts),
+        sum(part.flipped_triangles for part in parts),
+        float(np.dot([part.template_covered for part in parts], areas) / whole),
+        float(np.average([part.subject_covered for part in parts], weights=areas)),
     )

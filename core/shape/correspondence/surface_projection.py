@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 
 from anamode.core.arrays import Bools, Floats, Ints
 from anamode.core.mesh import area_vectors, lengths, triangle_areas, unit
-from anamode.core.mesh.cleaning import Surface
+from anamode.core.mesh.cleaning import Surface, volume_within
 from anamode.core.mesh.closest import Hits, Locator
 from anamode.core.mesh.sampling import incidence
 
@@ -27,6 +27,14 @@ RIM_REACH = 2.0
 MAX_MENDING_ROUNDS = 60
 # Every so many rounds, the patch around a fold that remains grows by a ring of vertices.
 ROUNDS_PER_RING = 6
+# The mean thickness of a thin-walled shape is under this share of the root of its area. Mouse
+# skulls have 0.009, and whole femurs 0.07.
+THIN_WALL = 0.02
+# Thin walls have gaps, in other places in each subject. A vertex with no wall this near, in
+# template sizes, is over a gap.
+THIN_WALL_REACH = 0.005
+# With more flips than this, thin walls differ in their holes, which no relaxing mends.
+MENDABLE_SHARE = 0.01
 
 
 @dataclass(frozen=True)
@@ -86,80 +94,62 @@ class Smoother:
         return unit(self.stars @ area_vectors(points, self.template.faces))
 
 
-def project_onto(
-    smoother: Smoother, warped: Floats, subject: Locator, rim_pairs: dict[int, int]
-) -> Projected:
+def project_onto(smoother: Smoother, warped: Floats, subject: Locator, reach: float) -> Projected:
     """Move the (V, 3) warped template onto the subject, which is in the template's frame.
 
-    `rim_pairs` gives the subject's rim for each rim of the template that must meet one.
+    A vertex over an opening, or with no surface within `reach`, is left to span it.
     """
-    template = smoother.template
-    rims = [
-        (np.unique(template.rims[own]), _Rim(subject.surface, other))
-        for own, other in rim_pairs.items()
-    ]
-    openings = _Openings(subject.surface, set(rim_pairs.values()))
-
-    points = warped
-    normals = smoother.normals(points)
+    openings, is_thin = _Openings(subject.surface), is_thin_walled(subject.surface)
+    reach = min(reach, THIN_WALL_REACH) if is_thin else reach
+    points, normals = warped, smoother.normals(warped)
     hits = subject.locate(points, normals)
     for step in range(SMOOTH_STEPS + 1):
-        spanning = openings.spanned_by(points, hits)
+        spanning = openings.spanned_by(points, hits) | (lengths(hits.points - points) > reach)
         goals = np.where(spanning[:, None], points, hits.points)
-        for vertices, rim in rims:
-            goals[vertices], spanning[vertices] = rim.closest(points[vertices]), False
         if step < SMOOTH_STEPS:
             points = points + smoother.smooth(goals - points)
-            hits = subject.walk(points, hits.triangles)
-    projected = Projected(replace(template, points=goals), hits.triangles, spanning)
-    projected = _mend_folds(smoother, projected, subject)
-    if projected.flipped and rim_pairs:
-        # Crowding the last rows of vertices onto a ragged rim can tangle them; let them overhang.
-        loose = project_onto(smoother, warped, subject, {})
-        return loose if loose.flipped < projected.flipped else projected
-    return projected
+            hits = (
+                subject.locate(points, normals) if is_thin else subject.walk(points, hits.triangles)
+            )
+    projected = Projected(replace(smoother.template, points=goals), hits.triangles, spanning)
+    return _mend_folds(smoother, projected, subject, MENDABLE_SHARE if is_thin else 1)
+
+
+def is_thin_walled(surface: Surface) -> bool:
+    """Whether a surface is mostly the two sides of thin plates, as a skull is."""
+    vectors = area_vectors(surface.points, surface.faces)
+    area = lengths(vectors).sum()
+    is_two_sided = lengths(vectors.sum(axis=0)) < area / 4
+    thickness = 2 * volume_within(surface.points, surface.faces, surface.rims) / area
+    return bool(is_two_sided and thickness < THIN_WALL * np.sqrt(area))
 
 
 class _Openings:
-    """The openings of a subject that the template does not share, and so must span."""
+    """The holes and cuts of a subject, which the template must span."""
 
-    def __init__(self, surface: Surface, shared: set[int]) -> None:
-        self._faces = surface.faces
-        self._on_rim = np.zeros(len(surface.points), dtype=bool)
-        for rim, edges in enumerate(surface.rims):
-            self._on_rim[edges] = rim not in shared
-        self._tree = KDTree(surface.points[self._on_rim])
+    def __init__(self, surface: Surface) -> None:
+        on_rim = np.zeros(len(surface.points), dtype=bool)
+        for edges in surface.rims:
+            on_rim[edges] = True
+        self._tree = KDTree(surface.points[on_rim])
 
     def spanned_by(self, points: Floats, hits: Hits) -> Bools:
-        """Flag the points past a rim, or sunk just inside one as the cap of a cut shaft is."""
+        """Flag the points past a rim, or sunk just inside one."""
         if not self._tree.n:
             return np.zeros(len(points), dtype=bool)
         reach = RIM_REACH * lengths(hits.points - points)
         is_near = self._tree.query(points, distance_upper_bound=reach.max())[0] < reach
-        is_past = hits.beyond_rim & self._on_rim[self._faces.take(hits.triangles, 0)].any(axis=1)
-        return np.asarray(is_near | is_past)
+        return np.asarray(is_near | hits.beyond_rim)
 
 
-class _Rim:
-    """Finds closest points on the edge of one opening."""
-
-    def __init__(self, surface: Surface, rim: int) -> None:
-        self._starts, ends = surface.points[surface.rims[rim].T]
-        self._spans = ends - self._starts
-        self._tree = KDTree(self._starts + self._spans / 2)
-
-    def closest(self, queries: Floats) -> Floats:
-        edges = self._tree.query(queries)[1]
-        starts, spans = self._starts[edges], self._spans[edges]
-        along = np.vecdot(queries - starts, unit(spans)) / np.maximum(lengths(spans), 1e-30)
-        return np.asarray(starts + np.clip(along, 0, 1)[:, None] * spans)
-
-
-def _mend_folds(smoother: Smoother, projected: Projected, subject: Locator) -> Projected:
+def _mend_folds(
+    smoother: Smoother, projected: Projected, subject: Locator, limit: float
+) -> Projected:
     """Relax the vertices of overturned triangles along the surface until none is left.
 
     Some cannot be mended, such as one that bridges a crevice narrower than itself. Then the
-    first state with the fewest is returned, so that the attempt leaves no mark.
+    first state with the fewest is returned, so that the attempt leaves no mark. Nothing is
+    tried if over the `limit` share of the triangles are overturned.
     """
     points, triangles, spanning = (
         projected.surface.points.copy(),
@@ -192,7 +182,7 @@ def _mend_folds(smoother: Smoother, projected: Projected, subject: Locator) -> P
                 spanning,
                 flipped,
             )
-        if not len(vertices):
+        if not len(vertices) or flipped > limit * len(faces):
             break
         for _ in range(round_ // ROUNDS_PER_RING):
             vertices = np.unique(smoother.links[vertices].indices)

@@ -1,20 +1,25 @@
 """Choose the template, and prepare it once for all subjects."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from anamode.core.arrays import Floats, Ints
+from anamode.core.arrays import Bools, Floats, Ints
 from anamode.core.mesh import Mesh, lengths, unit
+from anamode.core.mesh.caps import open_caps
 from anamode.core.mesh.cleaning import Surface, clean_surface
+from anamode.core.mesh.closest import Locator
 from anamode.core.mesh.remeshing import remesh
 from anamode.core.mesh.sampling import sample_surface
-from anamode.core.shape.alignment import Similarity
+from anamode.core.shape.correspondence.landmark_sets import require_on_surface
 from anamode.core.shape.correspondence.spline import Spline
-from anamode.core.shape.correspondence.surface_projection import Smoother
+from anamode.core.shape.correspondence.subject import NO_LANDMARKS
+from anamode.core.shape.correspondence.surface_projection import Projected, Smoother, project_onto
+from anamode.core.shape.correspondence.transforms import Pose, normalising
 
 # How many of the template's samples are evenly spread. The rest fall at random by area.
 EVEN_SAMPLES = 2000
@@ -23,43 +28,116 @@ QUANTILES = np.linspace(0.05, 0.95, 10)
 # usual vertices, or with an opening that the others lack, is made at least as unusual.
 RESOLUTION_WEIGHT = 0.05
 OPENING_WEIGHT = 0.5
+# The template has as many pieces as this share of the subjects have.
+SHARED_BY = 0.75
+# Vertices this near, in template sizes, were welded into one.
+SAME_VERTEX = 1e-4
+
+
+@dataclass(frozen=True)
+class Part:
+    """One piece of the template, without its caps, centred and scaled to unit area.
+
+    Attributes:
+        frame: The map that centred and scaled it.
+        surface: Its cleaned mesh, which is what is fitted.
+        spline: Its smooth warps.
+        vertices: (n,), the vertices of the results that follow it.
+        points: (n, 3), where those are.
+        anchors: (n,), the nearest vertex of `surface` to each.
+    """
+
+    frame: Pose
+    surface: Surface
+    spline: Spline
+    vertices: Ints
+    points: Floats
+    anchors: Ints
+
+    @cached_property
+    def smoother(self) -> Smoother:
+        return Smoother(self.surface)
+
+    @cached_property
+    def is_fitted(self) -> Bools:
+        """(n,): false for the vertices of caps, specks and inner walls, which are only carried."""
+        return lengths(self.points - self.surface.points[self.anchors]) < SAME_VERTEX
+
+    def lay_on(
+        self, warped: Floats, subject: Locator, reach: float = np.inf
+    ) -> tuple[Floats, Bools, Projected]:
+        """Project its (n, 3) `warped` vertices on a subject in its frame.
+
+        Returns where they end, which of them are observed, and the fitted surface. A vertex that
+        is only carried moves as its anchor does.
+        """
+        smooth = self.surface.points.copy()
+        smooth[self.anchors[self.is_fitted]] = warped[self.is_fitted]
+        projected = project_onto(self.smoother, smooth, subject, reach)
+        points = projected.surface.points[self.anchors] + (warped - smooth[self.anchors])
+        return points, self.is_fitted & ~projected.spanning[self.anchors], projected
 
 
 @dataclass(frozen=True)
 class Template:
-    """The template, centred and scaled to unit area.
+    """The `mesh` whose faces the results carry, its (K, 3) `landmarks`, and its pieces."""
 
-    Attributes:
-        surface: Its cleaned mesh, which is what is fitted.
-        spline: Its smooth warps.
-        smoother: Spreads the last small moves over its mesh.
-        faces: (F, 3), the faces that the results carry.
-        anchors: (V,), the vertex of `surface` that each vertex of the results follows.
-        offsets: (V, 3), from that vertex; zero except for fragments and unused vertices.
-    """
+    mesh: Mesh
+    landmarks: Floats
+    parts: list[Part]
 
-    surface: Surface
-    spline: Spline
-    smoother: Smoother
-    faces: Ints
-    anchors: Ints
-    offsets: Floats
+    @property
+    def size(self) -> float:
+        """The square root of its area."""
+        return float(np.linalg.norm([1 / part.frame.scale for part in self.parts]))
 
 
-def prepare_template(mesh: Mesh, vertex_count: int | None = None, seed: int = 0) -> Template:
+def prepare_template(
+    mesh: Mesh, vertex_count: int | None = None, seed: int = 0, landmarks: Floats = NO_LANDMARKS
+) -> Template:
     """Make a template whose results have every vertex and face of `mesh`, or `vertex_count`."""
-    if vertex_count is not None:
-        mesh = remesh(clean_surface(mesh), vertex_count)
     surface = clean_surface(mesh)
-    rough = sample_surface(surface, 1, seed)
-    normalise = Similarity(np.eye(3), 1 / rough.size, -rough.points.mean(axis=0) / rough.size)
-    anchors: Ints = np.arange(len(mesh.points))
-    if len(surface.points) < len(mesh.points):
-        anchors = np.asarray(KDTree(surface.points).query(mesh.points)[1])
-    offsets = (mesh.points - surface.points[anchors]) * normalise.scale
-    surface = replace(surface, points=normalise(surface.points))
-    spline = Spline(sample_surface(surface, EVEN_SAMPLES, seed))
-    return Template(surface, spline, Smoother(surface), mesh.faces, anchors, offsets)
+    require_on_surface(landmarks, surface)
+    pieces = open_caps(surface).split()
+    if vertex_count is not None:
+        mesh = remesh(clean_surface(_joined(pieces)), vertex_count)
+        pieces = clean_surface(mesh).split()
+    owners = np.repeat(np.arange(len(pieces)), [len(piece.points) for piece in pieces])
+    tree = KDTree(np.concatenate([piece.points for piece in pieces]), balanced_tree=False)
+    nearest, marked = (
+        np.asarray(tree.query(np.nan_to_num(points))[1]) for points in (mesh.points, landmarks)
+    )
+    parts = []
+    for index, piece in enumerate(pieces):
+        own = np.where(owners[marked, None] == index, landmarks, np.nan)
+        vertices = np.flatnonzero(owners[nearest] == index)
+        anchors = nearest[vertices] - np.searchsorted(owners, index)
+        parts.append(_part(piece, mesh, vertices, anchors, own, seed))
+    return Template(mesh, landmarks, parts)
+
+
+def whole_part(mesh: Mesh, seed: int) -> Part:
+    """All the pieces of a mesh as one part, for a model whose modes already move them apart."""
+    surface = open_caps(clean_surface(mesh))
+    anchors = np.asarray(KDTree(surface.points, balanced_tree=False).query(mesh.points)[1])
+    return _part(surface, mesh, np.arange(len(mesh.points)), anchors, NO_LANDMARKS, seed)
+
+
+def _part(
+    piece: Surface, mesh: Mesh, vertices: Ints, anchors: Ints, landmarks: Floats, seed: int
+) -> Part:
+    samples = sample_surface(piece, EVEN_SAMPLES, seed)
+    frame = normalising(samples)
+    spline = Spline(frame.samples(samples), frame(landmarks))
+    return Part(
+        frame, frame.surface(piece), spline, vertices, frame(mesh.points[vertices]), anchors
+    )
+
+
+def _joined(pieces: Sequence[Surface]) -> Mesh:
+    starts = np.cumsum([0, *(len(piece.points) for piece in pieces[:-1])])
+    faces = [piece.faces + start for piece, start in zip(pieces, starts, strict=True)]
+    return Mesh(np.concatenate([piece.points for piece in pieces]), np.concatenate(faces))
 
 
 def _signature(surface: Surface) -> Floats:
@@ -84,8 +162,13 @@ def _signature(surface: Surface) -> Floats:
     )
 
 
-def most_typical(surfaces: Sequence[Surface]) -> int:
-    """The index of the medoid; of equals, the one with the most vertices."""
-    table = np.array([_signature(surface) for surface in surfaces])
-    totals = cdist(table, table).sum(axis=1)
-    return int(np.lexsort((*-table.T, totals))[0])
+def most_typical(surfaces: Sequence[Surface]) -> tuple[int, Mesh]:
+    """The index of the medoid, and its mesh with only the pieces that the cohort shares."""
+    counts = np.array([surface.piece_count for surface in surfaces])
+    shared = np.quantile(counts, 1 - SHARED_BY, method="lower")
+    eligible = np.flatnonzero(counts >= shared)
+    trimmed = [each.select(each.pieces < shared) for each in surfaces if each.piece_count >= shared]
+    table = np.array([_signature(surface) for surface in trimmed])
+    # Of equals, the choice does not depend on their order.
+    best = np.lexsort((*-table.T, cdist(table, table).sum(axis=1)))[0]
+    return int(eligible[best]), Mesh(trimmed[best].points, trimmed[best].faces)

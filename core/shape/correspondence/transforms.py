@@ -7,7 +7,10 @@ import numpy as np
 from anamode.core.arrays import Floats
 from anamode.core.mesh.cleaning import Surface
 from anamode.core.mesh.sampling import SurfaceSamples
-from anamode.core.shape.alignment import Similarity, best_rotations
+from anamode.core.shape.alignment import Similarity, best_rotations, superimpose
+
+# Landmarks fix a pose if their second spread is this share of their first. A femur's have 0.15.
+MIN_BREADTH = 0.05
 
 
 @dataclass(frozen=True)
@@ -32,13 +35,42 @@ class Pose(Similarity):
 
     def samples(self, samples: SurfaceSamples) -> SurfaceSamples:
         """The samples in the new frame."""
-        return SurfaceSamples(
-            self(samples.points),
-            samples.normals @ self.rotation,
-            samples.rim_distances * self.scale,
-            samples.size * self.scale,
-            {rim: self(points) for rim, points in samples.cuts.items()},
-        )
+        to_rim = None if samples.to_rim is None else samples.to_rim @ (self.scale * self.rotation)
+        normals = samples.normals @ self.rotation
+        return SurfaceSamples(self(samples.points), normals, samples.size * self.scale, to_rim)
+
+    def inverse(self) -> "Pose":
+        return Pose(**vars(super().inverse()))
+
+
+IDENTITY = Pose(np.eye(3), 1.0, np.zeros(3))
+
+
+def rigid_motions(points: Floats) -> Floats:
+    """(6, n, 3): the velocities of points in turns about the axes, then shifts along them."""
+    axes = np.eye(3)[:, None]
+    return np.concatenate([np.cross(axes, points), np.broadcast_to(axes, (3, *points.shape))])
+
+
+def normalising(samples: SurfaceSamples) -> Pose:
+    """The map that centres a surface and gives it unit area."""
+    return Pose(np.eye(3), 1 / samples.size, -samples.points.mean(axis=0) / samples.size)
+
+
+def landmark_poses(source: Floats, target: Floats) -> list[Pose]:
+    """The similarity between two (K, 3) sets without and with a reflection.
+
+    There is none if the landmarks that both have are too few or too nearly in a line.
+    """
+    shared = np.isfinite(source + target).all(axis=1)
+    if np.count_nonzero(shared) < 3:
+        return []
+    source, target = source[shared], target[shared]
+    spreads = np.linalg.svd(target - target.mean(axis=0), compute_uv=False)
+    if spreads[1] <= MIN_BREADTH * spreads[0] or not np.ptp(source, axis=0).any():
+        return []
+    sides = [IDENTITY, Pose(-np.eye(3), 1.0, np.zeros(3))]
+    return [side.then(superimpose(side(source), target, scaling=True)) for side in sides]
 
 
 def fit_similarities(

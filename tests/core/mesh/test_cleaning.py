@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from raw_shapes import joined, keeping
+from raw_shapes import joined, keeping, tube
 from shapes import egg
 
 from anamode.core.errors import AnamodeError
-from anamode.core.mesh import Mesh, enclosed_volume
-from anamode.core.mesh.cleaning import clean_surface, keep_largest_pieces
+from anamode.core.mesh import Mesh, enclosed_volume, vertex_normals
+from anamode.core.mesh.cleaning import clean_surface
 
 EGG = Mesh(*egg())
 VOLUME = enclosed_volume(EGG.points, EGG.faces)
@@ -43,17 +43,33 @@ def test_each_neighbour_shares_the_edge_opposite_its_corner():
             assert set(face) - set(surface.faces[neighbour]) == {corner}
 
 
-@pytest.mark.parametrize(("scale", "shift"), [(0.2, 100), (0.8, 0)], ids=["stray", "inner wall"])
-def test_fragments_and_inner_walls_are_dropped(scale, shift):
+@pytest.mark.parametrize(("scale", "shift"), [(0.05, 100), (0.8, 0)], ids=["stray", "inner wall"])
+def test_specks_and_inner_walls_are_dropped(scale, shift):
     surface = clean_surface(joined(copy_of_egg(scale, shift), EGG))
     assert_is_the_egg(surface)
     assert surface.dropped_share == pytest.approx(scale**2 / (1 + scale**2))
 
 
-def test_a_large_second_piece_stays_unless_the_template_has_none():
-    surface = clean_surface(joined(copy_of_egg(0.8, 100), EGG))
+def test_a_second_piece_stays_and_the_larger_comes_first():
+    surface = clean_surface(joined(copy_of_egg(0.3, 100), EGG))
     assert (surface.piece_count, surface.dropped_share) == (2, 0)
-    assert_is_the_egg(keep_largest_pieces(surface, 1))
+    assert_is_the_egg(surface.split()[0])
+
+
+def test_a_vertex_that_is_not_a_number_leaves_a_hole():
+    points = EGG.points.copy()
+    points[7] = np.nan
+    surface = clean_surface(Mesh(points, EGG.faces))
+    assert (len(surface.points), len(surface.rims)) == (len(points) - 1, 1)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_tube_with_flared_ends_faces_outward(order):
+    points, faces = tube(lambda height: 5 + 60 * (height - 0.5) ** 4 * 16)
+    surface = clean_surface(Mesh(points, faces[:, ::order]))
+    waist = np.abs(surface.points[:, 2] - 100) < 20
+    outward = vertex_normals(surface.points, surface.faces) * surface.points * [1, 1, 0]
+    assert outward[waist].sum(axis=1).min() > 0
 
 
 def test_each_opening_is_one_rim():

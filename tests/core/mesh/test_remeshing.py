@@ -3,7 +3,7 @@ import pytest
 from raw_shapes import keeping, two_way_distance
 from shapes import egg
 
-from anamode.core.mesh import Mesh, edges, enclosed_volume
+from anamode.core.mesh import Mesh, edges, enclosed_volume, triangle_areas
 from anamode.core.mesh.cleaning import clean_surface
 from anamode.core.mesh.remeshing import remesh
 
@@ -19,4 +19,6 @@ def test_remeshing_gives_the_count_and_keeps_the_shape(count, is_open):
     assert triangles_at.max() == 2
     assert count - len(distinct) + len(result.faces) == (1 if is_open else 2)
     assert two_way_distance(result, surface) < 0.1
+    areas = triangle_areas(result.points, result.faces)
+    assert areas.std() < 0.25 * areas.mean() and areas.max() < 2 * np.median(areas)
     assert enclosed_volume(result.points, result.faces) > 0

@@ -1,21 +1,28 @@
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from raw_shapes import (
+    along,
     apart,
     bones,
+    closest,
+    cut,
     ellipsoids,
     fit,
     flipped,
     joined,
     keeping,
+    long_axis,
+    observed,
     raw,
     turned,
     two_way_distance,
 )
+from scipy.ndimage import binary_dilation, binary_erosion
 from shapes import egg
 
 from anamode.core.errors import AnamodeError
@@ -24,7 +31,6 @@ from anamode.core.mesh.isosurface import label_surface
 from anamode.core.phantom.voxels import voxelise
 from anamode.core.resources import set_thread_count
 from anamode.core.shape.alignment import Similarity
-from anamode.core.shape.correspondence import cohort
 
 SUBJECTS = range(1, 6)
 # The simulated femurs differ from the template by 5 mm or more on average.
@@ -39,12 +45,6 @@ def fits():
 @pytest.fixture(scope="module")
 def alone():
     return fit([raw(1)])[0].mesh
-
-
-def height(mesh):
-    """From 0 to 1 along the bone."""
-    along = mesh.points[:, np.ptp(bones()[0].points, axis=0).argmax()]
-    return (along - along.min()) / np.ptp(along)
 
 
 def test_the_true_correspondence_is_recovered(fits):
@@ -76,12 +76,6 @@ def test_order_and_threads_change_nothing(fits):
     assert max(apart(a.mesh, b.mesh) for a, b in zip(fits, again, strict=True)) < 0.01
 
 
-def test_samples_drawn_again_give_the_fits_of_those_kept(fits, monkeypatch):
-    monkeypatch.setattr(cohort, "KEPT_SAMPLES", 2)
-    for kept, again in zip(fits, fit([raw(index) for index in SUBJECTS]), strict=True):
-        assert np.array_equal(kept.mesh.points, again.mesh.points)
-
-
 def test_the_seed_changes_little(alone):
     assert 0 < apart(fit([raw(1)], seed=7)[0].mesh, alone) < 0.7
 
@@ -93,17 +87,18 @@ def test_a_segmented_bone_fits_like_a_smooth_one():
     assert result.warnings == ()
 
 
-def test_a_hole_is_spanned_and_reported():
-    holed = keeping(raw(1), lengths(raw(1).points - raw(1).points[height(raw(1)).argmin()]) > 25)
+def test_a_hole_is_spanned_and_marked():
+    holed = keeping(raw(1), lengths(raw(1).points - raw(1).points[along(raw(1)).argmin()]) > 25)
     (result,) = fit([holed])
     assert lengths(result.mesh.points - bones()[1].points).max() < 5
-    assert "filled in" in result.warnings[0]
+    gaps = closest(holed, result.mesh.points)[0]
+    assert gaps[observed(result.mesh)].max() < 1e-6 < 2 < gaps[~observed(result.mesh)].mean()
 
 
 @pytest.mark.parametrize("end", [0, 1])
 def test_half_a_bone_is_placed_on_its_own_half(end):
     def is_present(mesh, share):
-        return np.abs(height(mesh) - end) < share
+        return np.abs(along(mesh) - end) < share
 
     (result,) = fit([turned(keeping(raw(1), is_present(raw(1), 0.55)), 3)])
     errors = lengths(result.mesh.points - turned(bones()[1], 3).points)
@@ -111,11 +106,40 @@ def test_half_a_bone_is_placed_on_its_own_half(end):
     assert 0.4 < result.distance.template_covered < 0.7
 
 
-def test_a_cut_meets_a_cut_nearby():
-    subject = keeping(raw(1), height(raw(1)) > 0.49)
-    (result,) = fit([subject], keeping(bones()[0], height(bones()[0]) > 0.5))
-    assert min(result.distance.template_covered, result.distance.subject_covered) > 0.99
-    assert result.distance.flipped_triangles == 0
+@pytest.mark.parametrize("capped", [False, True])
+@pytest.mark.parametrize("template", [0, 1], ids=["another bone", "its own"])
+def test_the_level_of_a_cut_moves_no_shared_point(capped, template):
+    subjects = [cut(raw(1), level, 1, capped) for level in (0.5, 0.56, 0.62, 0.68)]
+    results = [each.mesh for each in fit(subjects, cut(bones()[template], 0.58, 1, capped))]
+    for first, second in combinations(results, 2):
+        shared = observed(first) & observed(second)
+        assert lengths(first.points - second.points)[shared].max() < 1.5
+    for result, subject in zip(results, subjects, strict=True):
+        beyond = (
+            result.points[:, long_axis()]
+            < subject.points[np.unique(subject.faces), long_axis()].min() - 0.01
+        )
+        assert not observed(result)[beyond].any()
+    assert observed(results[0]).sum() > observed(results[2]).sum() > observed(results[3]).sum()
+
+
+def test_a_piece_of_plain_shaft_fails():
+    assert "too plain" in fit([cut(raw(1), 0.25, 0.75)], mirror=True)[0].failure
+
+
+def hollow(mesh):
+    """A bone whose wall is one voxel thick, with holes through it."""
+    labels, affine = voxelise(mesh, Similarity(np.eye(3), 1, np.zeros(3)), spacing=1.5)
+    wall = (labels == 1) & ~binary_erosion(labels == 1, np.ones((3, 3, 3)))
+    holes = np.random.default_rng(len(mesh.points)).random(wall.shape) < 0.002
+    return replace(label_surface(wall & ~binary_dilation(holes, iterations=2), affine), space="")
+
+
+def test_thin_walls_with_holes_need_no_option():
+    template, subject = (hollow(cut(raw(index), 0.7, 1, capped=True)) for index in (0, 1))
+    (result,) = fit([turned(subject, 0)], template, vertices=6000)
+    assert result.status == "ok"
+    assert result.distance.mean_distance < 0.3 and observed(result.mesh).mean() > 0.8
 
 
 def test_a_neighbouring_bone_is_left_out_and_reported(alone):

@@ -11,9 +11,9 @@ def test_the_template_is_a_whole_bone_of_the_usual_kind_in_any_order():
     heights = raw(1).points[:, np.ptp(raw(1).points, axis=0).argmax()]
     odd = [Mesh(*egg(2000)), keeping(raw(1), heights < heights.mean())]
     surfaces = [clean_surface(m) for m in [*odd, *(turned(raw(i), i) for i in range(1, 6))]]
-    chosen = most_typical(surfaces)
+    chosen = most_typical(surfaces)[0]
     assert chosen >= len(odd)
-    assert most_typical(surfaces[::-1]) == len(surfaces) - 1 - chosen
+    assert most_typical(surfaces[::-1])[0] == len(surfaces) - 1 - chosen
 
 
 def test_a_given_template_keeps_its_seams_fragments_and_winding():

@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+from raw_shapes import bones, cut, joined, raw, tube, turned
+from shapes import egg
+
+from anamode.core.mesh import Mesh
+from anamode.core.mesh.caps import open_caps
+from anamode.core.mesh.cleaning import clean_surface
+from anamode.core.mesh.isosurface import label_surface
+from anamode.core.phantom.voxels import voxelise
+from anamode.core.shape.alignment import Similarity
+
+
+@pytest.mark.parametrize(("low", "high", "count"), [(0, 0.5, 1), (0.8, 1, 1), (0.25, 0.7, 2)])
+@pytest.mark.parametrize("scale", [1e-3, 1])
+def test_a_capped_bone_becomes_the_open_one(low, high, count, scale):
+    capped, opened = (
+        clean_surface(turned(cut(raw(1), low, high, each), 0, scale=scale))
+        for each in (True, False)
+    )
+    result = open_caps(capped)
+    assert (len(capped.rims), len(result.rims)) == (0, count)
+    assert result.area == pytest.approx(opened.area, rel=0.02)
+
+
+def test_the_rounded_cap_of_a_label_at_the_edge_of_its_scan_is_found():
+    labels, _ = voxelise(bones()[1], Similarity(np.eye(3), 1, np.zeros(3)), spacing=1.5)
+    half = np.array_split(labels == 1, 2, axis=np.argmax(labels.shape))[0]
+    assert len(open_caps(clean_surface(label_surface(half, np.eye(4)))).rims) == 1
+
+
+def test_whole_shapes_have_no_cap():
+    box = label_surface(np.ones((30, 34, 40), bool), np.eye(4))
+    for mesh in (*bones(), Mesh(*egg(2000)), Mesh(*egg(60)), box):
+        surface = clean_surface(mesh)
+        assert open_caps(surface) is surface
+
+
+def test_the_marrow_cavity_behind_a_cap_is_dropped():
+    outer = Mesh(*tube(lambda height: 14 * np.sqrt(1.001 - height**8)))
+    inner = Mesh(outer.points * [0.6, 0.6, 0.9], outer.faces)
+    both, ring = joined(outer, inner), np.arange(30)
+    onward, shift = (ring + 1) % 30, len(outer.points)
+    cap = np.r_[np.c_[ring, onward, ring + shift], np.c_[onward, onward + shift, ring + shift]]
+    result = open_caps(clean_surface(Mesh(both.points, np.r_[both.faces, cap])))
+    assert result.area == pytest.approx(clean_surface(outer).area, rel=0.02)
