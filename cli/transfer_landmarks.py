@@ -1,0 +1,77 @@
+"""`anamode transfer-landmarks`"""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from anamode.cli import options
+from anamode.cli.running import Command, progress
+from anamode.cli.subject_folder import SubjectFolder, mirror_option
+from anamode.cli.summary import Summary
+
+if TYPE_CHECKING:
+    from anamode.core.shape.correspondence.transfer import Transfer
+
+
+@click.command(cls=Command)
+@options.inputs("meshes", "MESH...")
+@click.option(
+    "--template",
+    "templates",
+    type=options.InputFile(),
+    multiple=True,
+    required=True,
+    help="A mesh that has landmarks. Repeat it, and --landmarks, for the median of several.",
+)
+@click.option(
+    "--landmarks",
+    type=options.InputFile(),
+    multiple=True,
+    required=True,
+    help="The landmark file of each template, in the same order.",
+)
+@options.output("Folder for a .mrk.json for each subject, and quality.csv", folder=True)
+@mirror_option
+@options.seed
+def transfer_landmarks(
+    meshes: list[Path],
+    templates: tuple[Path, ...],
+    landmarks: tuple[Path, ...],
+    output: Path,
+    mirror: bool,
+    seed: int,
+) -> Summary:
+    """Place a template's landmarks on raw meshes, in any pose.
+
+    Each point lies on its mesh, as 3D Slicer places the two. A subject that fails is named and
+    makes the exit status 1; the others' results are kept.
+
+    \b
+    Example:
+      anamode transfer-landmarks raw/*.ply --template t.ply --landmarks t.mrk.json -o placed
+    """
+    if len(templates) != len(landmarks):
+        raise click.UsageError(
+            f"Give one --landmarks for each --template, not {len(landmarks)} for {len(templates)}."
+        )
+    folder = SubjectFolder(meshes, output / "quality.csv", ".mrk.json")
+
+    from anamode.core.io.landmarks import read_landmarks, write_landmarks
+    from anamode.core.io.meshes import read_mesh
+    from anamode.core.shape.correspondence import transfer
+
+    def keep(index: int, fit: "Transfer") -> None:
+        write = partial(write_landmarks, landmarks=fit.landmarks) if fit.landmarks else None
+        folder.keep(index, fit, write)
+
+    sources = [
+        (read_mesh(mesh, raw=True), replace(read_landmarks(marks), name=str(marks)))
+        for mesh, marks in zip(templates, landmarks, strict=True)
+    ]
+    fits = transfer.transfer_landmarks(
+        folder.meshes(), sources, mirror=mirror, seed=seed, progress=progress, finished=keep
+    )
+    return folder.close(fits) | {"templates": len(sources), "landmarks": len(sources[0][1].points)}
