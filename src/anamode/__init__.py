@@ -39,6 +39,8 @@ if TYPE_CHECKING:
     from anamode.core.shape.clustering import hierarchy as hierarchy
     from anamode.core.shape.clustering.field import Field as Field
     from anamode.core.shape.correspondence import correspond as correspond
+    from anamode.core.shape.correspondence.reconstruction import reconstruct as reconstruct
+    from anamode.core.shape.correspondence.transfer import transfer_landmarks as transfer_landmarks
     from anamode.core.shape.fitting import fit_pca as fit_pca
     from anamode.core.shape.fitting import fit_pfa as fit_pfa
     from anamode.core.shape.landmarks import Landmarks as Landmarks
@@ -73,6 +75,8 @@ _EXPORTS = {
     "shape.clustering": "hierarchy",
     "shape.clustering.field": "Field",
     "shape.correspondence": "correspond",
+    "shape.correspondence.reconstruction": "reconstruct",
+    "shape.correspondence.transfer": "transfer_landmarks",
     "shape.fitting": "fit_pca fit_pfa",
     "shape.landmarks": "Landmarks",
     "shape.model": "ShapeModel",

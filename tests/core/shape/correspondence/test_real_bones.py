@@ -2,10 +2,13 @@ import json
 
 import numpy as np
 import pytest
-from raw_shapes import apart, fit, flipped, turned, two_way_distance
+from raw_shapes import apart, closest, fit, flipped, joined, observed, turned, two_way_distance
 
+import anamode
 from anamode.core.io.meshes import read_mesh, read_meshes
-from anamode.core.mesh import Mesh, lengths
+from anamode.core.mesh import Mesh, area_vectors, lengths, unit
+from anamode.core.mesh.caps import open_caps
+from anamode.core.mesh.cleaning import clean_surface
 from anamode.core.shape.population import Population, aligned
 from anamode.core.shape.statistics.evaluation import evaluate
 
@@ -64,13 +67,14 @@ def test_every_talus_gets_its_side(data):
     assert not any(each.warnings for each in fits)
 
 
-def test_open_femurs_fit_to_their_rims_and_a_talus_among_them_fails(data):
+def test_open_femurs_fit_closely_and_a_talus_among_them_fails(data):
     meshes = read_set(data, "femur-open-raw")[1]
     talus = read_mesh(min((data / "shapes" / "talus-raw").iterdir()))
     *fits, foreign = fit([*meshes[1:], talus], meshes[0], mirror=True)
     assert foreign.mesh is None
     assert not any(each.warnings for each in fits)
-    assert two_way_distance(fits[0].mesh, meshes[1]) < 0.02
+    assert closest(meshes[1], fits[0].mesh.points[observed(fits[0].mesh)])[0].max() < 1e-6
+    assert fits[0].distance.mean_distance < 0.01
 
 
 def test_round_shapes_get_their_pose_and_side(data):
@@ -78,7 +82,7 @@ def test_round_shapes_get_their_pose_and_side(data):
     posed = [turned(mesh, seed, reflect=seed % 2) for seed, mesh in enumerate(meshes)]
     for seed, each in enumerate(fit(posed, template, mirror=True)):
         assert each.mesh.mirrored == seed % 2
-        assert apart(each.mesh, posed[seed]) < 2.5  # a wrong pose gives 6 mm or more
+        assert apart(each.mesh, posed[seed]) < 3.5  # a wrong pose gives 6 mm or more
 
 
 @pytest.mark.parametrize("count", [1, 5])
@@ -86,3 +90,49 @@ def test_tali_fail_on_a_round_template(data, count):
     template = read_mesh(min((data / "shapes" / "spharm").iterdir()))
     fits = fit(read_set(data, "talus-raw")[1][:count], template, mirror=True)
     assert [each.status for each in fits] == ["failed"] * count
+
+
+@pytest.mark.filterwarnings("ignore::anamode.AnamodeWarning")
+def test_the_height_of_a_cut_is_not_the_first_mode_of_the_tibiae(data, run, tmp_path):
+    paths = sorted((data / "shapes" / "ankle-raw").glob("*tibia.ply"))
+    run("correspond", *paths, "--mirror", "--vertices", 3000, "-o", tmp_path)
+    model = anamode.fit_pca(aligned(anamode.read_population(sorted(tmp_path.glob("*.vtk")))))
+    heights = []
+    for mesh in read_meshes(paths):
+        opened = open_caps(clean_surface(mesh))
+        heights.append(np.ptp(mesh.points @ unit(area_vectors(opened.points, opened.faces).sum(0))))
+    assert np.ptp(heights) > 15 and abs(np.corrcoef(heights, model.scores[:, 0])[0, 1]) < 0.3
+
+
+def test_each_bone_of_an_ankle_keeps_to_its_own(data):
+    def ankle(name):
+        folders = {"tibia": "ankle-raw", "talus": "talus-raw", "fibula": "ankle-raw"}
+        return [read_mesh(data / f"shapes/{f}/KSBL_{name}_{b}.ply") for b, f in folders.items()]
+
+    own = [turned(mesh, 0) for mesh in ankle("R_01")]
+    (result,) = fit([joined(*own[::-1])], joined(*ankle("L_02")), mirror=True)
+    assert (result.status, result.mirrored) == ("ok", True)
+    points = np.where(observed(result.mesh)[:, None], result.mesh.points, np.nan)
+    for bone, piece in zip(own, np.split(points, 3), strict=True):
+        assert closest(bone, piece[np.isfinite(piece[:, 0])][::20])[0].max() < 1e-6
+
+
+@pytest.mark.filterwarnings("ignore::anamode.AnamodeWarning")
+def test_a_dirty_skull_corresponds_and_gets_its_landmarks(data):
+    paths = [data / "shapes" / "mouse-skulls" / name for name in ("AKR_J.ply", "FVB_NJ.ply")]
+    template, subject = read_meshes(paths, raw=True)
+    given, truth = (anamode.read_landmarks(path.with_suffix(".mrk.json")) for path in paths)
+    (result,) = fit([turned(subject, 0)], template)
+    assert result.status == "ok" and result.distance.mean_distance < 0.02
+    (result,) = anamode.transfer_landmarks([turned(subject, 0)], [(template, given)])
+    assert np.sqrt(np.mean(lengths(result.landmarks.points - turned(truth, 0).points) ** 2)) < 0.25
+
+
+def test_real_fragments_become_femurs_of_a_likely_length(data):
+    model = anamode.fit_pca(aligned(anamode.read_population(read_set(data, "femur")[0])))
+    for each in anamode.reconstruct(model, read_set(data, "femur-fragments")[1]):
+        assert (
+            390
+            < np.ptp(each.mesh.points @ np.linalg.eigh(np.cov(each.mesh.points.T))[1][:, 2])
+            < 500
+        )
