@@ -4,14 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.ndimage import binary_erosion, gaussian_filter
 
 from anamode.core.arrays import Array, Bools, Floats
 from anamode.core.errors import AnamodeError
 from anamode.core.image.voxels import bounding_box
 from anamode.core.phantom.brain_conditions import Conditions
 from anamode.core.phantom.brain_truth import majority, radius_in, thicken, trace_tightly
-from anamode.core.phantom.slabs import blurred, inside
-from anamode.core.resources import thread_map
 
 # CSF, grey and white matter as shares of the brightest, typical of spoiled gradient-echo T1 and
 # fast spin-echo T2 scans.
@@ -50,7 +49,7 @@ class BrainPhantom:
         """Every image, by name. Fractions and fields are rounded so that they compress well."""
         truths = {f"truth_pve_{number}": share for number, share in enumerate(self.fractions)}
         truths |= {f"{name}_bias": field for name, field in self.fields.items()}
-        rounded = dict(zip(truths, thread_map(_rounded, truths.values()), strict=True))
+        rounded = {name: _rounded(image) for name, image in truths.items()}
         mask = (self.labels > 0).astype(np.uint8)
         return {**self.scans, "mask": mask, "truth": self.labels, **rounded}
 
@@ -76,7 +75,7 @@ def scan_brain(
     seen = np.ones_like(mask) if conditions.blur else mask
     masked = mask[seen]
 
-    fluid, grey, white = (share[seen] for share in fractions)
+    csf, grey, white = (share[seen] for share in fractions)
     if conditions.texture:
         for share in (grey, white):
             share *= 1 + conditions.texture / 100 * _noise(seen, TEXTURE_SMOOTHING / spacing, rng)
@@ -89,7 +88,7 @@ def scan_brain(
     scans, fields = {}, {}
     for name, levels in CONTRASTS.items():
         field = smooth_field(mask, seen, spacing, conditions.field / 100, rng)
-        signal = field * (levels[0] * fluid + levels[1] * grey + levels[2] * white)
+        signal = field * (levels[0] * csf + levels[1] * grey + levels[2] * white)
         scans[name] = _image(acquire(signal, mask, spacing, conditions, rng) * kept, mask)
         fields[name] = _image(field[masked], mask)
     fractions *= mask
@@ -110,8 +109,8 @@ def _image(values: Array, mask: Bools) -> Array:
 def _noise(mask: Bools, deviation: Floats, rng: np.random.Generator) -> Floats:
     """(n,): unit noise in a mask, correlated by a Gaussian of (3,) `deviation` voxels."""
     if not deviation.any():
-        return inside(mask, lambda slab: rng.standard_normal(mask[slab].shape, np.float32))
-    noise = blurred(rng.standard_normal(mask.shape, np.float32), deviation, "wrap")
+        return rng.standard_normal(mask.shape, np.float32)[mask]
+    noise = gaussian_filter(rng.standard_normal(mask.shape, np.float32), deviation, mode="wrap")
     return np.asarray(noise[mask] / noise.std())
 
 
@@ -131,7 +130,7 @@ def smooth_field(
         in_plane += [np.cos(phases), -np.sin(phases)]
         across += [np.cos(c * z), np.sin(c * z)]
     left, right = np.stack(in_plane, -1, dtype=np.float32), np.array(across, np.float32)
-    field = inside(seen, lambda slab: left[slab] @ right)
+    field = (left @ right)[seen]
     within = field[mask[seen]]
     scaled: Floats = 1 + span * (field - within.mean()) / max(np.ptp(within), np.float32(1e-6))
     return scaled
@@ -141,8 +140,6 @@ def _cut_voxels(mask: Bools, share: float, rng: np.random.Generator) -> Bools:
     """Voxels to set to zero: half along the mask's edge, half anywhere in it."""
     cut = np.zeros(mask.shape, bool)
     if share:
-        from scipy.ndimage import binary_erosion
-
         count = round(share * np.count_nonzero(mask) / 2)
         for region in (mask & ~binary_erosion(mask), mask):
             places = np.flatnonzero(region)
@@ -156,7 +153,7 @@ def acquire(
     """(n,) magnitudes in the mask: blurred, with noise in both quadratures, and made integers."""
     blur = conditions.blur / FWHM_PER_DEVIATION / spacing
     real, imaginary = (conditions.noise / 100 * _noise(mask, blur, rng) for _ in range(2))
-    real += blurred(signal.reshape(mask.shape), blur, "reflect")[mask] if blur.any() else signal
+    real += gaussian_filter(signal.reshape(mask.shape), blur)[mask] if blur.any() else signal
     magnitude = np.sqrt(real * real + imaginary * imaginary)
     scale = BRIGHTEST if conditions.levels is None else conditions.levels / magnitude.max()
     stored: NDArray[np.int16] = np.clip(np.rint(magnitude * scale), 1, 32767).astype(np.int16)

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.ndimage import gaussian_filter
 
 from anamode.core.arrays import Floats
-from anamode.core.phantom.slabs import blurred, slabs
-from anamode.core.resources import require_memory, thread_map
+from anamode.core.resources import blocks, require_memory, thread_map
 
 # All lengths are in mm, near those of an adult, but with a cortex that 2 mm voxels resolve.
 # Axes are right, anterior, superior.
@@ -24,6 +24,7 @@ NUCLEI = (((11, -10, -4), (9, 15, 9)), ((26, 8, -2), (5, 16, 10)), ((17, 20, 8),
 # The anatomy is drawn at least this finely, and averaged into voxels.
 FINEST_STEP = 1.0
 WORKING_ARRAYS = 16
+SLAB_PLANES = 4  # drawn at a time, which bounds the memory
 
 
 def folded_brain(voxel_size: float, rng: np.random.Generator) -> tuple[Floats, Floats]:
@@ -36,7 +37,7 @@ def folded_brain(voxel_size: float, rng: np.random.Generator) -> tuple[Floats, F
     axes = np.ix_(*[((np.arange(n) - (n - 1) / 2) * step).astype(np.float32) for n in fine])
     skull = SKULL_RADII * rng.uniform(0.96, 1.04, 3)
     noise = rng.standard_normal(fine, np.float32)
-    folds = blurred(noise, np.full(3, FOLD_SMOOTHING / step), "wrap")
+    folds = gaussian_filter(noise, FOLD_SMOOTHING / step, mode="wrap")
     ventricles, nuclei = (
         [(centre, np.array(radii) * rng.uniform(0.9, 1.1)) for centre, radii in group]
         for group in (VENTRICLES, NUCLEI)
@@ -54,7 +55,7 @@ def folded_brain(voxel_size: float, rng: np.random.Generator) -> tuple[Floats, F
         coarse = sum(voxels[:, :, x, :, y, :, z] for x, y, z in np.ndindex(parts, parts, parts))
         fractions[:, slab.start // parts : slab.stop // parts] = coarse / parts**3
 
-    thread_map(draw, slabs(folds.shape, parts))
+    thread_map(draw, blocks(len(folds), SLAB_PLANES * parts))
     affine = np.diag([voxel_size, voxel_size, voxel_size, 1.0])
     affine[:3, 3] = -voxel_size * (shape - 1) / 2
     return fractions, affine

@@ -2,10 +2,10 @@
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.ndimage import gaussian_filter
 
 from anamode.core.arrays import Array, Bools, Floats
 from anamode.core.errors import AnamodeError
-from anamode.core.phantom.slabs import blurred, inside
 
 # A tight mask bridges sulci up to about twice this many mm wide.
 SULCUS_BRIDGING = 1.5
@@ -44,14 +44,11 @@ def thicken(fractions: Floats, affine: Floats, thickness: float) -> tuple[Floats
 def majority(fractions: Floats, head: Bools, rng: np.random.Generator) -> NDArray[np.uint8]:
     """The label of each voxel's main tissue within `head`, given shares that sum to 1."""
     # Ties are common in counted sub-voxels; a tiny jitter shares them out evenly.
-    fluid, grey, white = (
-        share[head] + inside(head, lambda slab: rng.random(head[slab].shape, np.float32)) * 1e-4
-        for share in fractions
+    csf, grey, white = (
+        share[head] + rng.random(head.shape, np.float32)[head] * 1e-4 for share in fractions
     )
     labels = np.zeros(head.shape, np.uint8)
-    labels[head] = np.where(
-        white > np.maximum(fluid, grey), np.uint8(3), np.uint8(1) + (grey > fluid)
-    )
+    labels[head] = np.where(white > np.maximum(csf, grey), np.uint8(3), np.uint8(1) + (grey > csf))
     return labels
 
 
@@ -69,13 +66,13 @@ def trace_tightly(
     labels: NDArray[np.uint8], radius: Floats, spacing: Floats, share: float
 ) -> NDArray[np.uint8]:
     """Labels that keep only the widest central CSF, and count narrow sulci as grey."""
-    fluid = labels == 1
-    tissue_near, fluid_near = (
-        blurred(part.astype(np.float32), SULCUS_BRIDGING / spacing, "reflect")
-        for part in (labels > 1, fluid)
+    csf = labels == 1
+    tissue_near, csf_near = (
+        gaussian_filter(part.astype(np.float32), SULCUS_BRIDGING / spacing)
+        for part in (labels > 1, csf)
     )
-    traced = np.where(fluid, 2 * (tissue_near > 0.5), labels).astype(np.uint8)
-    order = np.argsort((radius - fluid_near / 3)[fluid], kind="stable")
-    kept = np.flatnonzero(fluid)[order[: round(share * np.count_nonzero(traced))]]
+    traced = np.where(csf, 2 * (tissue_near > 0.5), labels).astype(np.uint8)
+    order = np.argsort((radius - csf_near / 3)[csf], kind="stable")
+    kept = np.flatnonzero(csf)[order[: round(share * np.count_nonzero(traced))]]
     traced.flat[kept] = 1
     return traced

@@ -109,17 +109,15 @@ def check_anatomy(image: Floats, affine: Floats, warp: Warp, atlas: Atlas) -> fl
 def unexplained_ml(fit: AtlasFit, atlas: Atlas, groups: Intensities) -> float:
     """The volume of the brain whose intensity fits little that the atlas expects there."""
     scaled, centres = fit.values.T / groups.deviations, groups.centres / groups.deviations
-    fluid, grey, _ = groups.pure / groups.deviations
+    csf, grey, _ = groups.pure / groups.deviations
 
     def fits(points: Floats) -> Bools:
         near: Bools = np.square(scaled - points).mean(axis=1) < UNEXPLAINED_DISTANCE**2
         return near
 
     priors = [fit.priors[:, atlas.group_tissues == t].sum(axis=1) for t in (CSF, GREY, WHITE)]
-    shares = np.clip(
-        (scaled - grey) @ (fluid - grey) / (np.square(fluid - grey).sum() + 1e-9), 0, 1
-    )
-    chances = 4 * priors[0] * priors[1] * fits(grey + shares[:, None] * (fluid - grey))
+    shares = np.clip((scaled - grey) @ (csf - grey) / (np.square(csf - grey).sum() + 1e-9), 0, 1)
+    chances = 4 * priors[0] * priors[1] * fits(grey + shares[:, None] * (csf - grey))
     for group in np.flatnonzero(atlas.group_tissues != OUTSIDE):
         chances += fit.priors[:, group] * fits(centres[group])
     brain = (priors[1] + priors[2]) * (fit.values[0] != 0)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from anamode.core.arrays import Floats, Ints
-from anamode.core.resources import blocks, thread_map
+from anamode.core.resources import blocks
 from anamode.core.tissue.restoration.patches import DEVIATION_PER_MEDIAN
 
 # Added to the within-class covariance, as a share of each channel's whole variance, so that
@@ -74,7 +74,9 @@ class TissueModel:
                 np.maximum(best, score, out=best)
             return labels
 
-        return np.concatenate(thread_map(nearest, blocks(intensities.shape[1], BLOCK_VOXELS)))
+        return np.concatenate(
+            [nearest(part) for part in blocks(intensities.shape[1], BLOCK_VOXELS)]
+        )
 
     def fractions(self, intensities: Floats, labels: Ints) -> Floats:
         """(classes, n) float32 partial volumes, whose largest is always that of the label.

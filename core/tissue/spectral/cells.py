@@ -9,7 +9,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from anamode.core.arrays import Floats, Ints
-from anamode.core.resources import blocks, thread_map
 
 # Each channel is clipped to these quantiles, so that a few hot voxels cannot take a class.
 CLIP_QUANTILES = (0.005, 0.995)
@@ -20,7 +19,6 @@ WILD_DISTANCE = 8.0
 # Grid steps a channel, by channel count: fine enough to move a class boundary by a small share of
 # the noise, and coarse enough to be counted in one table. With more channels no voxels are grouped.
 LEVELS = {1: 4096, 2: 256, 3: 96, 4: 40}
-BLOCK_VOXELS = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -77,7 +75,7 @@ def group_voxels(intensities: Floats, clip: bool = True) -> Cells:
 
     The cells are in order of intensity, so they do not depend on the order of the voxels.
     """
-    ranges = thread_map(clip_range if clip else _whole_range, intensities)
+    ranges = list(map(clip_range if clip else _whole_range, intensities))
     lows, highs = np.array(ranges, np.float32).T[:, :, None]
     if len(intensities) in LEVELS:
         return _group_on_grid(intensities, lows, highs, LEVELS[len(intensities)])
@@ -90,15 +88,8 @@ def group_voxels(intensities: Floats, clip: bool = True) -> Cells:
 
 def cell_sums(index: Ints, values: Floats, cells: int) -> Floats:
     """(k, cells) sums of (k, voxels) values over the voxels of each cell."""
-
-    def part(voxels: slice) -> Floats:
-        members = index[voxels].astype(np.intp)
-        return np.array([np.bincount(members, row, cells) for row in values[:, voxels]])
-
-    total: Floats = np.sum(
-        thread_map(part, blocks(len(index), max(BLOCK_VOXELS, 16 * cells))), axis=0
-    )
-    return total
+    members = index.astype(np.intp)
+    return np.array([np.bincount(members, row, cells) for row in values])
 
 
 def coarsen(cells: Cells, most: int) -> Cells:
@@ -156,28 +147,14 @@ def draw_cells(counts: Floats, draws: int, rng: np.random.Generator) -> Ints:
 
 def _group_on_grid(intensities: Floats, lows: Floats, highs: Floats, steps: int) -> Cells:
     scales = (steps - 1) / np.where(highs > lows, highs - lows, np.inf)
-    channels, voxels = intensities.shape
-    clipped, index = np.empty_like(intensities), np.zeros(voxels, np.int32)
-    present = np.zeros(steps**channels, bool)
-
-    def encode(part: slice) -> None:
-        positions = np.clip(intensities[:, part], lows, highs, out=clipped[:, part]) - lows
-        positions *= scales
-        for position in np.rint(positions, out=positions).astype(np.int32):
-            index[part] *= steps
-            index[part] += position
-        present[index[part]] = True
-
-    def renumber(part: slice) -> None:
-        index[part] = numbers.take(index[part])
-
-    parts = blocks(voxels, BLOCK_VOXELS)
-    thread_map(encode, parts)
-    numbers = np.cumsum(present, dtype=np.int32) - 1
-    thread_map(renumber, parts)
-    cells = int(numbers[-1]) + 1
-    counts = cell_sums(index, np.broadcast_to(1.0, (1, voxels)), cells)[0]
-    return Cells(cell_sums(index, clipped, cells) / counts, counts, index)
+    clipped, codes = np.clip(intensities, lows, highs), np.zeros(intensities.shape[1], np.intp)
+    for position in np.rint((clipped - lows) * scales).astype(np.int32):
+        codes *= steps
+        codes += position
+    counts = np.bincount(codes)
+    index = (np.cumsum(counts > 0, dtype=np.int32) - 1).take(codes)
+    sums = np.array([np.bincount(codes, channel)[counts > 0] for channel in clipped])
+    return Cells(sums / counts[counts > 0], counts[counts > 0].astype(np.float64), index)
 
 
 def _whole_range(channel: Floats) -> tuple[float, float]:

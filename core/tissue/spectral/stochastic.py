@@ -40,7 +40,6 @@ LOOSEST_TOLERANCE = 0.1
 NOISE_EDGE = 2.5
 # A cell's mean is taken as if it also held this many voxels typical of one of this many groups.
 BORROWED_VOXELS, POOLING_GROUPS = 10, 1024
-HANDS = 16
 # The solver holds the vectors, the search directions, the products of both; then a
 # voxel needs about this many bytes whatever the classes.
 SOLVER_COPIES, BYTES_A_VOXEL = 4, 24
@@ -191,14 +190,10 @@ def solve_sampled(matrix: SampledMatrix, guess: Eigenpairs, laplacian: Laplacian
 def _shuffled_cells(cells: Cells, rng: np.random.Generator) -> Ints:
     """(voxels,) the voxels' cells in random order.
 
-    The voxels start sorted, so the graph does not depend on how the image is stored. They are dealt
-    into hands, which threads can shuffle apart.
+    The voxels start sorted, so the graph does not depend on how the image is stored.
     """
     ordered = np.repeat(np.arange(len(cells), dtype=np.int32), cells.counts.astype(np.intp))
-    generators = rng.spawn(HANDS)
-    return np.concatenate(
-        thread_map(lambda n: generators[n].permutation(ordered[n::HANDS]), range(HANDS))
-    )
+    return rng.permutation(ordered)
 
 
 def _pool(sums: Floats, cells: Cells) -> Floats:
@@ -211,14 +206,8 @@ def _pool(sums: Floats, cells: Cells) -> Floats:
 
 def _spread(tables: list[Floats], cell: Ints, targets: list[Floats]) -> None:
     """Fill the front of each target with its (cells,) table's entry for each voxel's cell."""
-    tables = [table.astype(np.float32) for table in tables]
-
-    def fill(part: slice) -> None:
-        index = cell[part].astype(np.intp)
-        for table, target in zip(tables, targets, strict=True):
-            target[part] = table[index]
-
-    thread_map(fill, blocks(len(cell), STRETCH))
+    for table, target in zip(tables, targets, strict=True):
+        target[: len(cell)] = table.astype(np.float32)[cell]
 
 
 def _row_norm(matrix: SampledMatrix, scale: Floats) -> float:
