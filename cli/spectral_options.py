@@ -35,7 +35,7 @@ _OPTIONS = (
     click.option(
         "--plain",
         is_flag=True,
-        help="The paper's method alone: no bias correction or spatial step.",
+        help="The paper's method alone: no bias correction, denoising or tissue model.",
     ),
     click.option(
         "--width",

@@ -10,5 +10,5 @@ anamode fit-pfa "$work"/*.vtk -o "$work/PFA.npz" --quiet
 anamode compare-modes "$work/PCA.npz" "$work/PFA.npz" --modes 2 --clusters 12 -o "$work" --quiet
 cp "$work/clusters.png" "$1/clusters.png"
 
-anamode phantom brain --voxel-size 1 -o "$work" --quiet
-anamode spectral-nystrom "$work/t1.nii.gz" -o "$work/labels.nii.gz" --picture "$1/tissue.png" --quiet
+anamode phantom head --voxel-size 1 -o "$work" --quiet
+anamode segment "$work/t1.nii.gz" -o "$work/labels.nii.gz" --picture "$1/tissue.png" --quiet

@@ -30,7 +30,8 @@ LARGEST_BRAIN, LEAST_SOLIDITY = 2600, 0.55
 MANY_VALUES = 16
 
 _REMEDY = (
-    "A brain mask is needed: make one with SynthStrip, HD-BET or FSL's BET, and pass it as --mask."
+    "A brain mask is needed: make one with SynthStrip, HD-BET or FSL's BET, and pass it as --mask. "
+    "For an adult head, `anamode segment` needs none."
 )
 
 

@@ -151,7 +151,9 @@ def test_classes_do_not_depend_on_the_order_of_the_voxels(method):
 def test_a_run_that_finds_no_real_classes_fails():
     intensities, _ = mixture(1, 20_000)
     with pytest.raises(AnamodeError, match=r"classification failed.*unnormalised"):
-        cluster_intensities(intensities, Settings(widths=(60.0,), laplacian="unnormalised"))
+        cluster_intensities(
+            intensities, Settings(plain=True, widths=(60.0,), laplacian="unnormalised")
+        )
     with pytest.raises(AnamodeError, match=r"classification failed.*default width"):
         cluster_intensities(intensities, Settings(widths=(1e-6,)))
     with pytest.raises(AnamodeError, match="2 landmarks cannot separate 3 classes"):
