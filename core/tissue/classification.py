@@ -12,6 +12,7 @@ from anamode.core.image.region import Region
 from anamode.core.resources import require_memory
 from anamode.core.tissue.foreground import find_brain
 from anamode.core.tissue.gaps import fill_gaps, find_gaps
+from anamode.core.tissue.mixture.anatomy import may_be_brain
 from anamode.core.tissue.mixture.model import TissueModel
 from anamode.core.tissue.mixture.tissues import NAMES, find_tissues
 from anamode.core.tissue.restoration import Restoration, restore
@@ -79,9 +80,10 @@ def _classify_restored(
     gaps: list[Ints],
     settings: Settings,
 ) -> TissueMap:
-    samples, names = restored.samples, NAMES if settings.models_tissues else ()
+    samples = restored.samples
     clustering = cluster_intensities(samples.intensities, settings)
     centres = class_means(clustering.cells.values, clustering.cells.counts, clustering.cell_classes)
+    names = NAMES if settings.models_tissues and may_be_brain(samples, clustering.classes()) else ()
     if names:
         model = find_tissues(samples, centres)
     else:
@@ -110,7 +112,7 @@ def _refuse_merged_tissues(plain: TissueMap) -> None:
     except AnamodeError:
         return  # it is no brain that the model knows, and the classes may well be right
     held = np.bincount(tissues.voxel_classes[plain.voxel_classes == largest], minlength=len(NAMES))
-    if (held > MERGED_PART * tissues.voxel_counts)[1:].all():
+    if tissues.names and (held > MERGED_PART * tissues.voxel_counts)[1:].all():
         raise AnamodeError(
             f"the classification failed: one class holds {share:.0%} of the voxels, and with them "
             "much of both grey and white matter. The tissue model tells them apart: leave out "

@@ -124,3 +124,13 @@ def test_the_plain_method_never_merges_grey_and_white_in_silence(brain, contrast
     else:
         grey, white = (np.bincount(result.labels[truth == k], minlength=4)[1:] for k in (2, 3))
         assert np.minimum(grey / grey.sum(), white / white.sum()).max() < 0.3
+
+
+@pytest.mark.parametrize("cuts", [(16, 32), (25, 43), (8, 16)])
+@pytest.mark.parametrize("levels", [(100, 200, 300), (50, 260, 320)])
+def test_what_is_no_brain_keeps_its_spectral_classes_unnamed(cuts, levels):
+    truth = np.digitize(np.indices((48, 48, 48))[0], cuts)
+    image = np.take(levels, truth) + np.random.default_rng(0).normal(0, 8, truth.shape)
+    result = classify_tissue([image], np.ones(truth.shape))
+    assert result.names == ()
+    assert agreement(result.labels, truth + 1) > 0.999

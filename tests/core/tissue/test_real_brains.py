@@ -159,6 +159,7 @@ def test_a_tumour_takes_no_class(read):
     t1, t2, flair = (read(f"heads/glioma/{name}").data for name in ("t1", "t2", "flair"))
     alone = classify_tissue([t1]).voxel_counts
     assert classify_tissue([t1, t2]).voxel_counts[1:] == pytest.approx(alone[1:], rel=0.12)
+    assert classify_tissue([t1, t2, flair]).voxel_counts[1:] == pytest.approx(alone[1:], rel=0.2)
     with pytest.raises(AnamodeError, match="cannot be told apart"):
         classify_tissue([flair])
 
