@@ -28,8 +28,8 @@ LESION_SHARE, LESION_SPREAD = 0.1, 1.0
 LEAST_GAP = 2.5
 # Under this gap, a grey class of less than this share of the white one is only its tail.
 CLEAR_GAP, LEAST_GREY = 5.0, 0.6
-# If under this share of such a class is flat, it is only the edge of the other.
-LEAST_FLAT = 0.2
+# If under this share of such a class is among the flattest, it is only the edge of the other.
+LEAST_FLAT = 0.02
 # No brain is over this share CSF while it has under half as much white matter.
 MOST_CSF = 0.35
 
@@ -92,7 +92,7 @@ def why_not_tissues(model: TissueModel, samples: Samples) -> str:
             f"white matter {white / len(labels):.0%}. Check the mask, or use --plain."
         )
     scarce = grey < LEAST_GREY * white
-    if scarce and np.sum(samples.roughness[labels == 1] < FLAT) < LEAST_FLAT * grey:
+    if scarce and np.sum(samples.roughness[labels == 1] < FLATTEST) < LEAST_FLAT * grey:
         return (
             "grey and white matter cannot be told apart: they are one class, and another holds "
             "only their edge against CSF. Give a scan with more contrast, such as a T1."
