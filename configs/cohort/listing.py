@@ -4,10 +4,11 @@ import csv
 import hashlib
 import re
 import sys
+import unicodedata
 from collections import Counter
 from pathlib import Path
 
-NAME_CHARACTERS = 80
+NAME_BYTES = 80
 IMAGES = r"nii|hdr|img|mg[hz]|mnc|nrrd|nhdr|mh[ad]"
 IMAGE = rf"(?i)\.({IMAGES})(\.gz)?"
 FILE = rf"(?i)\.({IMAGES}|vt[kpu]|ply|stl|obj|off|gii)(\.gz)?"
@@ -19,7 +20,7 @@ class Line:
     """One subject."""
 
     def __init__(self, fields, identifier):
-        self.fields, self.identifier = fields, identifier
+        self.fields, self.identifier = fields, unicodedata.normalize("NFC", identifier)
         self.scan, self.mask, *self.channels = fields + [""] * (2 - len(fields))
         self.digest = hashlib.sha256("\t".join(fields).encode()).hexdigest()[:10]
 
@@ -46,7 +47,7 @@ def hashed_names(lines):
     """Each depends on its line alone, so editing the list renames nothing."""
     scans = [Path(line.scan) for line in lines]
     return [
-        _joined([scan.parent.name, scan.name.split(".")[0], line.digest])
+        _joined([scan.parent.name, scan.name.split(".")[0], line.digest], "[A-Za-z0-9-]+")
         for scan, line in zip(scans, lines, strict=True)
     ]
 
@@ -55,7 +56,7 @@ def readable_names(lines):
     """Each line's id, or else its file's stem, led by as many folders as it takes to differ."""
     choices = []
     for line in lines:
-        scan = Path(line.scan)
+        scan = Path(unicodedata.normalize("NFC", line.scan))
         parts = [*scan.parent.parts, re.sub(FILE + "$", "", scan.name)]
         tails = [parts[-depth:] for depth in range(1, len(parts) + 1)]
         if line.identifier:
@@ -70,9 +71,9 @@ def readable_names(lines):
             del names[0]
 
 
-def _joined(parts):
-    words = re.findall(r"[A-Za-z0-9-]+", " ".join(parts))
-    return "_".join(words)[-NAME_CHARACTERS:].lstrip("-_")
+def _joined(parts, word=r"[\w.-]+"):
+    name = "_".join(re.findall(word, " ".join(parts)))
+    return name.encode()[-NAME_BYTES:].decode(errors="ignore").lstrip("-_.")
 
 
 def read_rows(listing):

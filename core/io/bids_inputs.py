@@ -145,12 +145,15 @@ def _unlikeness(image: Image, other: Image) -> int:
 
 
 def fingerprint(path: Path) -> str:
-    """Text that changes with a file's content, and not with its date, place or being fetched."""
+    """Text that changes with a file's content, and not with its date, place or being fetched.
+
+    It is the MD5 sum, which DataLad's links hold too, so saving or unlocking a file keeps it.
+    """
     try:
         if key := _annex_key(path):
-            return key
+            return re.sub(r"^MD5E?-.*--([0-9a-f]{32}).*", r"\1", key)
         with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+            return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
     except OSError:
         return "unreadable"
 

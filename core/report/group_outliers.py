@@ -60,7 +60,8 @@ def findings(measures: Sequence[Measure], scores: Floats) -> list[str]:
     """One scan's outlying measures in words, worst first, from its (measures,) `scores`."""
     outlying = np.flatnonzero(np.abs(scores) > OUTLIER).tolist()
     # A faulty scan upsets many structures, and its quality tells why.
-    order = sorted(outlying, key=lambda n: (measures[n].kind == "structure", -abs(scores[n])))
+    kinds = ("quality", "total", "structure")
+    order = sorted(outlying, key=lambda n: (kinds.index(measures[n].kind), -abs(scores[n])))
     return [
         f"{measures[n].name} is {'high' if scores[n] > 0 else 'low'} ({abs(scores[n]):.1f} SD)"
         for n in order

@@ -73,11 +73,13 @@ class Participants:
                 outcome = {}, replace(self._begun(scan), error=f"{scan.image.path.name}: {outcome}")
             files, record = outcome
             earlier = derivative.record(scan)
-            if earlier and not earlier.error and earlier.inputs != record.inputs:
-                warn(
-                    f"The images of {scan.name} have changed, so its earlier results are replaced."
-                )
-            derivative.keep(scan, files, record)
+            had_result = earlier is not None and not earlier.error
+            unchanged = earlier is not None and earlier.inputs == record.inputs
+            if had_result and not unchanged:
+                warn(f"The images of {scan.name} have changed, so its results are replaced.")
+            # A lack of memory, or content that DataLad has dropped, must not undo a sound result.
+            if not (record.error and had_result and unchanged):
+                derivative.keep(scan, files, record)
             for note in record.notes:
                 warn(note)
             yield record.error

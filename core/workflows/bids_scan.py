@@ -48,7 +48,7 @@ def segment_scan(
         totals=fit.result.totals(),
         structures={str(row["name"]): float(row["volume_ml"] or 0) for row in rows},
         quality={name: float(value) for name, value in asdict(fit.result.quality).items()},
-        notes=[_shortened(note, scan) for note in fit.notes + _misnamed(scan.image, fit.result)],
+        notes=[_shortened(note, scan) for note in fit.notes + _misnamed(fit)],
     )
 
 
@@ -85,13 +85,15 @@ def _read(image: Image) -> Volume:
     return read_volume(image.path)
 
 
-def _misnamed(image: Image, result: Segmentation) -> list[str]:
+def _misnamed(fit: _Fit) -> list[str]:
     """Among the contrasts, grey matter is darker than white in a T1 alone."""
-    darker = result.quality.grey_to_white < 1
-    if darker == (image.contrast == "T1w"):
-        return []
-    shade = "darker" if darker else "brighter"
-    return [f"{image.path} is named {image.contrast}, but its grey matter is {shade} than white."]
+    _, grey, white = fit.result.intensities
+    return [
+        f"{image.path} is named {image.contrast}, but its grey matter is "
+        f"{'darker' if darker else 'brighter'} than white."
+        for image, darker in zip(fit.images, grey < white, strict=False)
+        if darker != (image.contrast == "T1w")
+    ]
 
 
 def _explained(error: Exception, scan: Scan) -> str:

@@ -1,5 +1,6 @@
 import csv
 import functools
+import hashlib
 import json
 import os
 import re
@@ -185,10 +186,11 @@ def test_only_what_is_missing_or_changed_is_done_again(run, summary, quick, head
 
 
 def test_datalad_may_fetch_and_drop_content(run, summary, quick):
-    stored = []
-    for path in quick("sub-1_T1w", "sub-1_T2w", "sub-2_T1w"):
-        stored.append(Path(f"raw/.git/annex/objects/ab/MD5E-s1--{len(stored)}.nii.gz"))
-        stored[-1].parent.mkdir(parents=True, exist_ok=True)
+    stored, paths = [], quick("sub-1_T1w", "sub-1_T2w", "sub-2_T1w")
+    for path in paths:
+        key = f"MD5E-s{path.stat().st_size}--{hashlib.md5(path.read_bytes()).hexdigest()}.nii.gz"
+        stored.append(Path(f"raw/.git/annex/objects/{len(stored)}/{key}/{key}"))
+        stored[-1].parent.mkdir(parents=True)
         path.rename(stored[-1])
         path.symlink_to(os.path.relpath(stored[-1], path.parent))
     quick("sub-3_T1w")[0].write_text("/annex/objects/MD5E-s1--3.nii.gz\n")
@@ -201,8 +203,12 @@ def test_datalad_may_fetch_and_drop_content(run, summary, quick):
     for path in stored[1:]:
         Path(f"{path}.away").rename(path)
     assert summary("bids", "raw", "out", "participant")["segmented"] == 2
+    stored[0].replace(paths[0])  # unlocked
     shutil.rmtree("raw/.git")
     assert summary("bids", "raw", "out", "participant")["segmented"] == 0
+    Path("out/sub-2/figures/sub-2.png").rename("picture")
+    run("bids", "raw", "out", "participant", code=1)
+    Path("picture").rename("out/sub-2/figures/sub-2.png")
     assert summary("bids", "raw", "out", "group")["failed"] == 0
 
 

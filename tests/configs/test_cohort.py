@@ -184,11 +184,11 @@ def test_each_kind_survives_a_bad_subject_and_a_killed_job(kind, run, root, tmp_
 @pytest.mark.parametrize(
     ("text", "names"),
     [
-        ("a/x.1.nii.gz\nb/y.mgz\n", ["x_1", "y"]),
+        ("a/x.1.nii.gz\nb/y.mgz\n", ["x.1", "y"]),
         ("s/a/anat/t1.nii\ns/b/anat/T1.nii\nc.nii\n", ["a_anat_t1", "b_anat_T1", "c"]),
         ("T1,Subject ID,session\nx.nii,p 1,a\ny.nii,p 1,b\nz.nii,,\n", ["p_1_a", "p_1_b", "z"]),
         ("id;scan\n../7;x.nii\n7;y.nii\n", ["7_x", "7_y"]),
-        ("x.nii\nx.nii\tm.nii\n\u8133.nii\n", ["x_#", "x_#", "#"]),
+        ("x.nii\nx.nii\tm.nii\nMu\u0308ller.nii\n%.nii\n", ["x_#", "x_#", "Müller", "#"]),
     ],
 )
 def test_subjects_of_segment_have_readable_and_distinct_names(tmp_path, cohort, text, names):
