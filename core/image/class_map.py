@@ -93,7 +93,7 @@ def binned(values: Array, reference: Array | None = None) -> Ints:
     measured = measured[measured != 0]
     if not measured.size:
         return np.zeros(values.shape, np.intp)
-    low, high = np.quantile(measured, (0.002, 0.998))
+    low, high = np.quantile(measured, (0.003, 0.997))
     # Finer at the dark end, where a T2 has both grey and white matter.
     shares = np.clip((values - low) / ((high - low) or 1), 0, 1) ** 0.7
     return np.where(values == 0, 0, 1 + np.rint(shares * (BINS - 2)).astype(np.intp))

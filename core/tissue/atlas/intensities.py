@@ -48,9 +48,11 @@ def measure_groups(fit: AtlasFit, atlas: Atlas, blurs: Floats) -> Intensities:
 
     `blurs` (channels,) raises the scatter of channels whose voxels are longer than the first's.
     """
-    measured = np.flatnonzero((fit.values != 0).all(axis=0))
-    values, priors = fit.values[:, measured], fit.priors[measured].T
     ventricles, cortex, white = map(atlas.group_names.index, PURE_GROUPS)
+    known, inner = (fit.values != 0).all(axis=0), fit.priors[:, ventricles] > 0.9
+    # Skull stripping may have set the ventricles to 0, which is then the intensity of CSF.
+    measured = np.flatnonzero(known | inner if 2 * known[inner].sum() < inner.sum() else known)
+    values, priors = fit.values[:, measured], fit.priors[measured].T
 
     def quantile(group: int, share: float) -> Floats:
         sure = np.flatnonzero(priors[group] > priors[group].max() / 3)

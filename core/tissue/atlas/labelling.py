@@ -20,6 +20,7 @@ from anamode.core.tissue.mixture.posterior import partial_volumes
 SKULL_BLUR = 2.0
 # A structure can be found this many mm from where the atlas has it, with this share of its prior.
 REACH, STRAY_SHARE = 12.0, 0.02
+LAST_RESORT = 1e-6  # decides only where no structure of a voxel's tissue is near
 
 
 def intracranial(fit: AtlasFit, atlas: Atlas) -> Floats:
@@ -66,6 +67,8 @@ def likeliest_structures(fit: AtlasFit, atlas: Atlas, box: tuple[slice, ...]) ->
     brain, spacing = atlas.tissues != OUTSIDE, fit.lattice.spacing
     priors = atlas.by_class.at(fit.points).T.copy()
     margins = np.ceil(REACH / spacing).astype(int)
+    voxels = [np.arange(side.start, side.stop) for side in box]
+    nearest = [np.searchsorted(a[:-1], v) for a, v in zip(fit.lattice.axes, voxels, strict=True)]
     for label in np.unique(atlas.labels[brain]):
         members = atlas.labels[brain] == label
         image = fit.on_lattice(priors[members].sum(axis=0))
@@ -76,10 +79,12 @@ def likeliest_structures(fit: AtlasFit, atlas: Atlas, box: tuple[slice, ...]) ->
             for side, margin in zip(bounding_box(image > 0.01), margins, strict=True)
         )
         scores = image[part] + STRAY_SHARE * blurred(image[part], MISFIT_BLUR / spacing)
+        scores += LAST_RESORT * blurred(image[part], REACH / spacing)
         known = [axis[side] for axis, side in zip(fit.lattice.axes, part, strict=True)]
+        # Each voxel goes with its next sample, so that a mask can reach beyond the lattice.
         wanted = [
-            np.arange(max(axis[0] - step.step, side.start), min(axis[-1] + step.step, side.stop))
-            for axis, side, step in zip(known, box, fit.lattice.box, strict=True)
+            axis[(side.start <= samples) & (samples < side.stop)]
+            for axis, samples, side in zip(voxels, nearest, part, strict=True)
         ]
         if not all(map(len, wanted)):
             continue

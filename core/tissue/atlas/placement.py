@@ -36,8 +36,9 @@ def place_atlas(image: Array, affine: Floats, atlas: Atlas) -> Warp:
     values = image[whole.box].astype(np.float32)
     head = _foreground(values)
     # A coil's field would smear the classes' histograms, so the local brightness is divided out.
-    sums = blurred(np.array([np.abs(values) * head, head]), BRIGHTNESS_BLUR / whole.spacing)
-    brightness = (sums[0] + 0.02 * np.abs(values[head]).mean()) / (sums[1] + 0.02)
+    sizes = np.minimum(np.abs(values), np.quantile(np.abs(values[head]), 0.99))
+    sums = blurred(np.array([sizes * head, head], np.float32), BRIGHTNESS_BLUR / whole.spacing)
+    brightness = (sums[0] + 0.02 * sizes[head].mean()) / (sums[1] + 0.02)
 
     def flattened(lattice: Lattice) -> Floats:
         return (image[lattice.box] / interpolated(brightness, whole.axes, lattice.axes)).ravel()

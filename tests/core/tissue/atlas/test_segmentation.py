@@ -207,3 +207,12 @@ def test_a_real_ct_and_another_persons_scan_are_refused(data, atlas):
         anamode.segment(heads / "ct/ct.nii.gz", atlas=atlas)
     with pytest.raises(AnamodeError, match="one person"):
         anamode.segment([heads / "sclerosis/t1.nii.gz", heads / "t1-and-pd/pd.nii.gz"], None, atlas)
+
+
+def test_hot_voxels_and_csf_that_was_set_to_zero_do_no_harm(head, atlas):
+    t1, truth = head["t1"].data, head["truth"].data
+    hot = np.random.default_rng(0).random(t1.shape) < 0.002
+    scan = replace(head["t1"], data=np.where(hot, 1e8, t1) * (truth > 1))
+    result = anamode.segment(scan, head["mask"], atlas)
+    assert anamode.tao(result.labels, truth) > 0.93
+    assert np.array_equal(result.structures > 0, truth > 0)
