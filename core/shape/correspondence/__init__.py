@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from anamode.core.checks import require_count
+from anamode.core.checks import require_count, require_instance
 from anamode.core.errors import AnamodeError
 from anamode.core.mesh import Mesh
 from anamode.core.mesh.cleaning import Surface, clean_surface
@@ -22,6 +23,7 @@ from anamode.core.shape.correspondence.subject import NO_LANDMARKS
 from anamode.core.shape.correspondence.surface_distance import combined
 from anamode.core.shape.correspondence.template import Template, most_typical, prepare_template
 from anamode.core.shape.landmarks import Landmarks
+from anamode.core.workers import process_stream
 
 
 def correspond(
@@ -55,6 +57,8 @@ def correspond(
         finished: Called with each subject's index and fit as soon as that is known.
     """
     require_count("seed", seed, 0)
+    if template is not None:
+        require_instance("template", template, Mesh, "read_mesh")
     if template and landmarks is not None and not template_landmarks:
         raise AnamodeError("`landmarks` guide a `template` only with its `template_landmarks`.")
     fits: dict[int, Fit] = {}
@@ -64,6 +68,7 @@ def correspond(
         finished(index, fit)
 
     def clean(mesh: Mesh) -> tuple[str, Surface | Fit]:
+        require_instance("each mesh", mesh, Mesh, "read_mesh")
         return mesh.space, attempt(clean_surface, mesh.placed_in(""))
 
     spaces, surfaces = [], {}
@@ -96,8 +101,10 @@ def correspond(
         return pair_pieces(prepared, surfaces[index], points, mirror, seed)
 
     subjects = {}
-    for index in progress(list(surfaces), len(surfaces), "sampling"):
-        if isinstance(paired := attempt(pair, index), Fit):
+    indices = list(surfaces)
+    stream = progress(process_stream(partial(attempt, pair), indices), len(indices), "sampling")
+    for index, paired in zip(indices, stream, strict=True):
+        if isinstance(paired, Fit):
             record(index, paired)
         else:
             subjects[index] = paired

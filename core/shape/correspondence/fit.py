@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, fields
 from functools import partial
 from typing import Any, TypeVar
 
+from anamode.core.checks import require_instance
 from anamode.core.errors import AnamodeError
 from anamode.core.mesh import Mesh
 from anamode.core.resources import Item, Result
@@ -85,6 +86,8 @@ def each_subject(
 ) -> list[Kind]:
     """Fit subjects that do not depend on each other."""
     subjects, results = list(meshes), list[Kind]()
+    for mesh in subjects:
+        require_instance("each mesh", mesh, Mesh, "read_mesh")
     stream = process_stream(partial(attempt, step), subjects)
     for index, fit in enumerate(progress(stream, len(subjects), "fitting")):
         results.append(kind(**vars(fit)))

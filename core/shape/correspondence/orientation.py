@@ -41,11 +41,13 @@ class Orientation:
         warp: The fit, to the medium level or finer.
         pose_margin: For another pose of the same side.
         side_margin: For the other side; under one if that fits better but was not allowed.
+        is_vouched: Whether the pieces beside it agree with its pose, which settles a tie.
     """
 
     warp: Warp
     pose_margin: float
     side_margin: float
+    is_vouched: bool
 
     @property
     def is_clear(self) -> bool:
@@ -77,9 +79,8 @@ def orient(spline: Spline, subject: Subject, mean: Floats, mirror: bool) -> Orie
         if not same_pose(rival.pose.rotation, chosen.pose.rotation):
             is_same_side = rival.pose.reflects == chosen.pose.reflects
             margins[is_same_side] = min(margins[is_same_side], margin / _margin(chosen, best))
-    if subject.is_placed and _is_as_scanned(chosen):
-        margins[True] = np.inf  # the pieces beside it vouch for its pose
-    return Orientation(chosen, margins[True], margins[False])
+    is_vouched = subject.is_placed and _is_as_scanned(chosen)
+    return Orientation(chosen, margins[True], margins[False], is_vouched)
 
 
 def _likely_poses(spline: Spline, subject: Subject, mean: Floats, mirror: bool) -> list[Pose]:

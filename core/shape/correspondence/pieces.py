@@ -14,13 +14,13 @@ from anamode.core.arrays import Floats
 from anamode.core.errors import AnamodeError
 from anamode.core.mesh.cleaning import Surface
 from anamode.core.mesh.sampling import SurfaceSamples
-from anamode.core.shape.correspondence.assessment import OTHER_SIDE, assess_pieces
+from anamode.core.shape.correspondence.assessment import MIN_COVERED, OTHER_SIDE, assess_pieces
 from anamode.core.shape.correspondence.fit import Fit
 from anamode.core.shape.correspondence.levels import COARSE, MEDIUM
 from anamode.core.shape.correspondence.orientation import CLEAR_MARGIN, NOISE
 from anamode.core.shape.correspondence.pose import NORMAL_WEIGHT, search_poses
 from anamode.core.shape.correspondence.subject import Subject, sample_subject
-from anamode.core.shape.correspondence.template import Template
+from anamode.core.shape.correspondence.template import MAX_PIECES, Template
 from anamode.core.shape.correspondence.transforms import IDENTITY, Pose, landmark_poses, normalising
 from anamode.core.shape.correspondence.warp import UNBENT, Warp, fit_warp
 
@@ -51,7 +51,7 @@ def pair_pieces(
     template: Template, surface: Surface, landmarks: Floats, mirror: bool, seed: int
 ) -> Paired:
     """Sample a cleaned subject that has (K, 3) `landmarks`, and pair its pieces."""
-    pieces = surface.split()
+    pieces = surface.select(surface.pieces < MAX_PIECES).split()
     shares = (1 - surface.dropped_share) / surface.area * np.array([each.area for each in pieces])
     if len(template.parts) == 1:
         return Paired(IDENTITY, [sample_subject(pieces[0], landmarks, seed)], 1 - shares[0])
@@ -81,9 +81,14 @@ def pair_pieces(
     if margin < 1 / CLEAR_MARGIN and not mirror:
         raise AnamodeError(OTHER_SIDE)
     paired = other if mirror and margin < 1 / NOISE else same
-    if not any(paired.pieces):
-        raise AnamodeError("none of its pieces is like one of the template's.")
+    if (present := _share_present(template, paired)) < MIN_COVERED:
+        raise AnamodeError(f"its pieces answer to only {present:.0%} of the template's surface.")
     return paired
+
+
+def _share_present(template: Template, subject: Paired) -> float:
+    pairs = zip(template.parts, subject.pieces, strict=True)
+    return sum(part.frame.scale**-2 for part, piece in pairs if piece) / template.size**2
 
 
 def _energy(template: Template, subject: Paired) -> float:
@@ -102,7 +107,7 @@ def joined_fit(template: Template, subject: Paired, fits: Mapping[int, Fit]) -> 
     def named(number: int, text: str) -> str:
         return f"in the template's piece {number + 1}, " * (len(template.parts) > 1) + text
 
-    present = sum(template.parts[number].frame.scale ** -2 for number in fits) / template.size**2
+    present = _share_present(template, subject)
     warnings = [named(number, text) for number, fit in fits.items() for text in fit.warnings]
     return Fit(
         failure=next((named(n, fit.failure) for n, fit in fits.items() if fit.failure), ""),

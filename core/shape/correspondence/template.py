@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from anamode.core.arrays import Bools, Floats, Ints
+from anamode.core.errors import AnamodeError
 from anamode.core.mesh import Mesh, lengths, unit
 from anamode.core.mesh.caps import open_caps
 from anamode.core.mesh.cleaning import Surface, clean_surface
@@ -30,6 +31,8 @@ RESOLUTION_WEIGHT = 0.05
 OPENING_WEIGHT = 0.5
 # The template has as many pieces as this share of the subjects have.
 SHARED_BY = 0.75
+# Pairing compares every piece with every other. A hand has 27 bones.
+MAX_PIECES = 64
 # Vertices this near, in template sizes, were welded into one.
 SAME_VERTEX = 1e-4
 
@@ -96,7 +99,14 @@ def prepare_template(
     mesh: Mesh, vertex_count: int | None = None, seed: int = 0, landmarks: Floats = NO_LANDMARKS
 ) -> Template:
     """Make a template whose results have every vertex and face of `mesh`, or `vertex_count`."""
+    if not np.isfinite(mesh.points).all():
+        raise AnamodeError("the template has vertices that are not finite. Read it with raw=True.")
     surface = clean_surface(mesh)
+    if surface.piece_count > MAX_PIECES:
+        raise AnamodeError(
+            f"the template has {surface.piece_count:,} separate pieces, and at most {MAX_PIECES} "
+            "can be fitted. Join its triangles, or keep only the pieces that you need."
+        )
     require_on_surface(landmarks, surface)
     pieces = open_caps(surface).split()
     if vertex_count is not None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from anamode.core.arrays import Bools, Floats
-from anamode.core.checks import require_count
+from anamode.core.checks import require_count, require_instance
 from anamode.core.errors import AnamodeError, about
 from anamode.core.mesh import Mesh, lengths
 from anamode.core.mesh.cleaning import Surface, clean_surface
@@ -62,6 +62,8 @@ def transfer_landmarks(
         raise AnamodeError("`templates` needs a mesh with its landmarks.")
     reference, sources = templates[0][1], list[_Source]()
     for number, (mesh, landmarks) in enumerate(templates, 1):
+        require_instance("a template", mesh, Mesh, "read_mesh")
+        require_instance("its landmarks", landmarks, Landmarks, "read_landmarks")
         with about(landmarks.name or f"template {number}"):
             sources.append(_Source(mesh, in_order_of(reference, landmarks), mirror, seed))
             first, last = sources[0].template, sources[-1].template

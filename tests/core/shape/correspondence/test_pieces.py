@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 from raw_shapes import apart, bones, closest, fit, joined, observed, raw, turned
 from scipy.spatial.transform import Rotation
+from shapes import egg
 
+from anamode.core.errors import AnamodeError
 from anamode.core.mesh import Mesh
 from anamode.core.shape.correspondence import correspond
 
@@ -54,3 +56,16 @@ def test_a_piece_is_kept_if_the_cohort_shares_it(having):
     fits = correspond(meshes, vertices=1500)
     gap = closest(fits[0].mesh, neighbour(raw(0)).points)[0].mean()
     assert (gap < 1, fits[0].status) == ((True, "ok") if having == 4 else (False, "check"))
+
+
+def test_a_piece_of_another_anatomy_fails_its_subject(template):
+    points, faces = egg(800)
+    stranger = Mesh(points * 1.3 + neighbour(raw(2)).points.mean(axis=0), faces)
+    (result,) = fit([joined(raw(1), stranger)], template)
+    assert "piece 2, its shape is unlike" in result.failure
+
+
+def test_a_template_of_loose_triangles_is_refused():
+    soup = Mesh(np.random.default_rng(0).random((600, 3)), np.arange(600).reshape(-1, 3))
+    with pytest.raises(AnamodeError, match="separate pieces, and at most 64"):
+        correspond([soup])
