@@ -34,6 +34,11 @@ from anamode.core.limits import MIN_VERTICES
 )
 @mirror_option
 @click.option(
+    "--posed",
+    is_flag=True,
+    help="The meshes already lie within about 45 degrees of the template, as in scans of heads.",
+)
+@click.option(
     "--slide/--no-slide",
     default=True,
     help="Slide points along featureless surface to agree with the cohort.",
@@ -46,6 +51,7 @@ def correspond(
     vertices: int | None,
     landmarks: Path | None,
     mirror: bool,
+    posed: bool,
     slide: bool,
     seed: int,
 ) -> Summary:
@@ -79,6 +85,7 @@ def correspond(
             given,
             vertices=vertices,
             mirror=mirror,
+            posed=posed,
             slide=slide,
             landmarks=map(guides.get, folder.usable) if guides else None,
             template_landmarks=marks,

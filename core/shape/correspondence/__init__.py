@@ -32,6 +32,7 @@ def correspond(
     *,
     vertices: int | None = None,
     mirror: bool = False,
+    posed: bool = False,
     slide: bool = True,
     landmarks: Iterable[Landmarks | None] | None = None,
     template_landmarks: Landmarks | None = None,
@@ -48,6 +49,7 @@ def correspond(
         template: The mesh whose faces every result gets; by default the most typical subject.
         vertices: Remesh the template to this many vertices.
         mirror: Accept subjects from either side of the body.
+        posed: The meshes already lie roughly as the template does, which settles a tie of poses.
         slide: Slide points along featureless surface to agree with the cohort.
         landmarks: Each subject's, to guide its fit; None for one that has none. They are read
             after the meshes.
@@ -98,7 +100,7 @@ def correspond(
             points = in_order_of(template_landmarks, own)
             require_on_surface(points, surfaces[index])
             require_alike(points, marks, template_landmarks.labels, prepared.size)
-        return pair_pieces(prepared, surfaces[index], points, mirror, seed)
+        return pair_pieces(prepared, surfaces[index], points, mirror, seed, posed)
 
     subjects = {}
     indices = list(surfaces)

@@ -112,9 +112,7 @@ def _assess_shape(
     is_reversed = side_margin < 1 / TIE_MARGIN
     warnings = {
         "its shape is unusually far from the template's": is_unusual or deviation > LARGE_DEVIATION,
-        "its pose is uncertain, since another fits about as well": (
-            pose_margin < needed[0] and not orientation.is_vouched
-        ),
+        "its pose is uncertain, since another fits about as well": pose_margin < needed[0],
         "its mirror image fits better, so it may need --mirror": is_reversed and not mirror,
         "its side is uncertain, since its mirror image fits about as well": (
             mirror and side_margin < needed[1]

@@ -22,6 +22,8 @@ RIGID_CUT = 2.0
 # A pose whose energy is this many times another's is beaten. Wrong poses of femurs and tali
 # have over twice the energy of the right one.
 CLEAR_MARGIN = 1.5
+# The least margin of a pose that is known beforehand: that of a typical ventricle.
+PLACED_MARGIN = 2.0
 # Energies within this ratio may change places with another draw of samples.
 NOISE = 1.1
 # Added to both energies of a margin. Two ordinary femurs differ by this much, so a smaller
@@ -41,13 +43,11 @@ class Orientation:
         warp: The fit, to the medium level or finer.
         pose_margin: For another pose of the same side.
         side_margin: For the other side; under one if that fits better but was not allowed.
-        is_vouched: Whether the pieces beside it agree with its pose, which settles a tie.
     """
 
     warp: Warp
     pose_margin: float
     side_margin: float
-    is_vouched: bool
 
     @property
     def is_clear(self) -> bool:
@@ -79,8 +79,9 @@ def orient(spline: Spline, subject: Subject, mean: Floats, mirror: bool) -> Orie
         if not same_pose(rival.pose.rotation, chosen.pose.rotation):
             is_same_side = rival.pose.reflects == chosen.pose.reflects
             margins[is_same_side] = min(margins[is_same_side], margin / _margin(chosen, best))
-    is_vouched = subject.is_placed and _is_as_scanned(chosen)
-    return Orientation(chosen, margins[True], margins[False], is_vouched)
+    if subject.is_placed and _is_as_scanned(chosen):
+        margins[True] = max(margins[True], PLACED_MARGIN)
+    return Orientation(chosen, margins[True], margins[False])
 
 
 def _likely_poses(spline: Spline, subject: Subject, mean: Floats, mirror: bool) -> list[Pose]:

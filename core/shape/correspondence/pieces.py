@@ -5,7 +5,7 @@ then fitted on its own, so that a joint may bend and no vertex can cross it.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -48,13 +48,19 @@ class Paired:
 
 
 def pair_pieces(
-    template: Template, surface: Surface, landmarks: Floats, mirror: bool, seed: int
+    template: Template,
+    surface: Surface,
+    landmarks: Floats,
+    mirror: bool,
+    seed: int,
+    posed: bool = False,
 ) -> Paired:
     """Sample a cleaned subject that has (K, 3) `landmarks`, and pair its pieces."""
     pieces = surface.select(surface.pieces < MAX_PIECES).split()
     shares = (1 - surface.dropped_share) / surface.area * np.array([each.area for each in pieces])
     if len(template.parts) == 1:
-        return Paired(IDENTITY, [sample_subject(pieces[0], landmarks, seed)], 1 - shares[0])
+        only = replace(sample_subject(pieces[0], landmarks, seed), is_placed=posed)
+        return Paired(IDENTITY, [only], 1 - shares[0])
     subjects = [sample_subject(piece, landmarks, seed) for piece in pieces]
     fixed = [part.frame.inverse().samples(part.spline.samples) for part in template.parts]
     moving = [subject.samples for subject in subjects]

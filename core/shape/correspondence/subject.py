@@ -22,7 +22,7 @@ class Subject:
         surface: Its triangles, open at any cut.
         samples: Points on them.
         landmarks: (K, 3), a row for each of the template's; NaN where one is missing.
-        is_placed: Whether the pieces beside it have put it roughly in the template's pose.
+        is_placed: Whether the user, or the pieces beside it, put it roughly in the template's pose.
     """
 
     surface: Surface

@@ -184,3 +184,9 @@ def test_a_symmetric_shape_keeps_the_pose_that_it_was_scanned_in():
     scanned = [replace(mesh, points=mesh.points + 100) for mesh in subjects]
     for each, truth in zip(fit(scanned, template, mirror=True), scanned, strict=True):
         assert apart(each.mesh, truth) < 3
+
+
+def test_posed_settles_a_tie_but_passes_no_other_anatomy():
+    template, *subjects = ellipsoids(3)
+    assert [each.status for each in fit(subjects, template, posed=True)] == ["ok", "ok"]
+    assert fit([raw(1)], template, posed=True)[0].status == "failed"
