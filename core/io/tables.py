@@ -64,12 +64,12 @@ def write_coordinates(
         temporary.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file,
     ):
         numbers = range(1, shapes.shape[1] + 1)
-        print("subject", ",".join(f"{a}{n}" for n in numbers for a in axes), sep=",", file=file)
+        file.write(",".join(["subject", *(f"{a}{n}" for n in numbers for a in axes)]) + "\n")
         for name, shape, seen in zip(subjects, shapes, observed, strict=True):
             values = np.where(seen[:, None], shape[:, : len(axes)], np.nan).ravel()
             decimals = _DIGITS - 1 - math.floor(math.log10(np.nanmax(np.abs(values)) or 1))
             cells = dumps(values.round(decimals), option=OPT_SERIALIZE_NUMPY).decode()[1:-1]
-            print(_quoted(as_text(name)), cells.replace("null", ""), sep=",", file=file)
+            file.write(f"{_quoted(as_text(name))},{cells.replace('null', '')}\n")
 
 
 def _quoted(cell: str) -> str:
