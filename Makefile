@@ -29,10 +29,12 @@ reproduce-shape reproduce-tissue: reproduce-%: $(VENV)/.installed
 	$(MAKE) -f configs/reproduce/$*.mk ANAMODE=anamode PYTHON=python DATA="$(DATA)" \
 		OUT="$(RESULTS)/$@$(if $(DATA),-data)"
 
-# CASES is a regular expression that picks cases by name.
-bench: $(VENV)/.installed-bench $(VENV)/ants/.installed
+# CASES is a regular expression that picks cases by name, and SKIP one for peers not to run.
+bench: $(VENV)/.installed-bench $(VENV)/ants/.installed $(VENV)/samseg/.installed
 	ANAMODE_DATA="$(or $(DATA),$(ANAMODE_DATA))" "$(BIN)/python" benchmarks/run.py '$(value CASES)' \
-		-o "$(RESULTS)/bench" --ants-python "$(abspath $(VENV))/ants/bin/python"
+		-o "$(RESULTS)/bench" --skip-peers '$(value SKIP)' \
+		--ants-python "$(abspath $(VENV))/ants/bin/python" \
+		--samseg-python "$(abspath $(VENV))/samseg/bin/python"
 
 # antspyx needs an older NumPy and SciPy, so it lives apart.
 $(VENV)/ants/.installed: | $(VENV)/.installed

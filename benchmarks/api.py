@@ -1,47 +1,71 @@
-"""Time calls of the Python API beside scikit-learn's, imports and reading aside.
+"""Measure the CPU time of calls of the Python API beside their peers', without imports or reading.
 
-python api.py FEMUR_FOLDER SCAN prints a Markdown table.
+python api.py DATA MADE prints a Markdown table. MADE is a folder for inputs that have to be made.
 """
 
+import io
 import sys
+from contextlib import redirect_stdout
 from pathlib import Path
+from time import process_time
 from timeit import repeat
 
 import numpy as np
-from peers.plain import ward
+from inputs import Inputs
+from peers import plain
 from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA, FactorAnalysis
 
-from anamode import (
-    Settings,
-    aligned,
-    classify_tissue,
-    fit_pca,
-    fit_pfa,
-    hierarchy,
-    read_population,
-    read_volume,
-)
+import anamode
 
-group = aligned(read_population(sorted(Path(sys.argv[1]).glob("*.ply"))))
-field, scan = fit_pca(group, 5).field(2), read_volume(Path(sys.argv[2]))
-mask = scan.data > 0
+
+def seconds(call):
+    """The first call, which may import, is repeated unless it was slow."""
+    with redirect_stdout(io.StringIO()):
+        (first,) = repeat(call, timer=process_time, number=1, repeat=1)
+        return min([first, *repeat(call, timer=process_time, number=1, repeat=2 * (first < 2))])
+
+
+inputs = Inputs(*map(Path, sys.argv[1:]))
+population = anamode.read_population(inputs.femurs)
+group = anamode.aligned(population)
+model = anamode.fit_pca(group)
+table = anamode.read_subjects(inputs.groups(inputs.femurs), population)
+field = model.field(2)
+scan, head = (
+    anamode.read_volume(inputs.scan(name))
+    for name in ("simulated/t1_noise2_field0", "traced/1002_t1")
+)
+mask, settings = scan.data > 0, anamode.Settings(plain=True)
+skulls = inputs.data / "shapes/mouse-skulls"
+template, skull = (anamode.read_mesh(skulls / f"{name}.ply", raw=True) for name in ("AKR_J", "A_J"))
+marks = anamode.read_landmarks(skulls / "AKR_J.mrk.json")
+fragments = list(anamode.read_meshes(inputs.fragments()))
 calls = {
-    "fit_pca": (lambda: fit_pca(group, 5), lambda: PCA(5).fit(group.deviations)),
+    "aligned": (lambda: anamode.aligned(population), lambda: plain.procrustes(population.shapes)),
+    "fit_pca": (lambda: anamode.fit_pca(group, 5), lambda: PCA(5).fit(group.deviations)),
     "fit_pfa": (
-        lambda: fit_pfa(group, 5),
+        lambda: anamode.fit_pfa(group, 5),
         lambda: FactorAnalysis(5, rotation="varimax").fit(group.deviations),
     ),
-    "hierarchy, at_count": (
-        lambda: hierarchy(field).at_count(30),
-        lambda: ward(field.vectors, field.faces),
+    "hierarchy": (
+        lambda: anamode.hierarchy(field).at_count(30),
+        lambda: plain.ward(field.vectors, field.faces),
     ),
-    "classify_tissue, plain": (
-        lambda: classify_tissue([scan.data], mask, scan.voxel_size, Settings(plain=True)),
+    "regress": (
+        lambda: anamode.regress(group, table, "age + group"),
+        lambda: plain.permutation_loop(io.BytesIO(), group.deviations),
+    ),
+    "show": (lambda: anamode.show({"Femurs": model}, "png"), None),
+    "transfer_landmarks": (lambda: anamode.transfer_landmarks([skull], [(template, marks)]), None),
+    "reconstruct": (lambda: anamode.reconstruct(model, fragments), None),
+    "classify_tissue": (
+        lambda: anamode.classify_tissue([scan.data], mask, scan.voxel_size, settings),
         lambda: KMeans(3, random_state=0).fit(scan.data[mask].astype(np.float32)[:, None]),
     ),
+    "segment": (lambda: anamode.segment(head), None),
 }
-print("| Call | anamode, s | scikit-learn, s | Ratio |\n|---|--:|--:|--:|")
-for name, pair in calls.items():
-    ours, peer = (min(repeat(call, number=1, repeat=3)) for call in pair)
-    print(f"| `{name}` | {ours:.3f} | {peer:.3f} | {peer / ours:.1f} |")
+print("| Call | anamode, s | Peer, s | Ratio |\n|---|--:|--:|--:|")
+for name, (call, rival) in calls.items():
+    ours, peer = seconds(call), rival and seconds(rival)
+    print(f"| `{name}` | {ours:.3g} |", f"{peer:.3g} | {peer / ours:.3g} |" if peer else "| |")

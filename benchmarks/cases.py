@@ -7,11 +7,15 @@ from pathlib import Path
 import quality
 
 OUT = object()  # stands for the output in a command
+FORMULA = ("--formula", "age + group")
 
 
 @dataclass(frozen=True)
 class Case:
-    """`ours` follows `anamode`; `peer` is a script in peers/ and its arguments."""
+    """`ours` follows `anamode`; `peer` is a script in peers/ and its arguments.
+
+    The peer is run once with each of `peer_settings` added.
+    """
 
     ours: list
     output: str = ""
@@ -19,6 +23,7 @@ class Case:
     target: float = 2
     measure: Callable[[Path, str], str] | None = None
     peer_output: str = ""
+    peer_settings: tuple = ((),)
 
 
 def plain(command, inputs, output, *options, peer_output="", **rest):
@@ -41,8 +46,32 @@ def clusters(field):
 
 def tissue(command, scans, truth, peer=None, target=2):
     ours = [*command.split(), *scans, "--mask", truth, "-o", OUT]
+    settings = ([2], [4]) if peer == "n4_atropos.py" else ((),)  # N4's levels
     peer = peer and [peer, scans[0], truth, OUT]
-    return Case(ours, "labels.nii.gz", peer, target, quality.overlap_with(truth))
+    return Case(ours, "labels.nii.gz", peer, target, quality.overlap_with(truth), "", settings)
+
+
+def segment(*scans, peer=False):
+    script = ["samseg_head.py", scans[0], OUT] if peer else None
+    return Case(["segment", *scans, "-o", OUT], "labels.nii.gz", script, 100, peer_output="out")
+
+
+def transfer(template, subject, marks, truth, peer=False):
+    ours = ["transfer-landmarks", subject, "--template", template, "--landmarks", marks, "-o", OUT]
+    script = ["pycpd_landmarks.py", template, subject] if peer else None
+    return Case(ours, "placed", script, measure=quality.landmark_error(truth))
+
+
+def reconstruct(model, meshes):
+    return Case(["reconstruct", model, *meshes, "-o", OUT], "completed")
+
+
+def regress(meshes, inputs):
+    return plain("regress", meshes, "anova", "--table", inputs.groups(meshes), *FORMULA)
+
+
+def show(*files, output="picture.png"):
+    return Case(["show", *files, "-o", OUT], output)
 
 
 def correspond(template, subjects, peer=True):
@@ -79,6 +108,9 @@ def cases(i):
     small_truth, other = i.scan("brainweb-2mm/truth"), i.scan("anatomy/subject05_truth")
     fractions = i.scan("anatomy/subject05_eighths")
     nystrom, ss = "spectral-nystrom", "spectral-ss"
+    skulls = [i.data / f"shapes/mouse-skulls/{name}.ply" for name in ("AKR_J", "A_J")]
+    marks = [skull.with_suffix(".mrk.json") for skull in skulls]
+    jaws = i.data / "landmarks/plethodon.tps"
 
     def eightfold(command, scan):
         large = i.eightfold(f"simulated/{scan.name.removesuffix('.nii.gz')}", noise=0.02)
@@ -97,16 +129,22 @@ def cases(i):
         "synthesize": lambda: plain("synthesize", [i.model("pfa")], "new", "--random", 100),
         "evaluate": lambda: plain("evaluate", i.femurs, "quality.csv"),
         "compare-groups": lambda: groups(i.femurs, i),
+        "regress": lambda: regress(i.femurs, i),
+        "align": lambda: plain("align", i.femurs, "aligned"),
+        "show": lambda: plain("show", [i.model("pca")], "modes.png"),
+        "transfer-landmarks": lambda: transfer(*skulls, *marks, peer=True),
+        "reconstruct": lambda: reconstruct(i.model("pca"), i.fragments()),
+        "segment": lambda: segment(i.scan("traced/1002_t1"), peer=True),
         "surface": lambda: surface(truth),
-        "correspond": lambda: correspond(i.raw[0], i.raw[1:]),
+        "correspond": lambda: correspond(i.raw[0], i.raw[1:3]),
         f"{nystrom} --plain": lambda: tissue(f"{nystrom} --plain", [clean], truth, "kmeans.py", 3),
-        f"{ss} --plain": lambda: tissue(f"{ss} --plain", [clean], truth, "scipy_ss.py", 5),
+        f"{ss} --plain": lambda: tissue(f"{ss} --plain", [clean], truth, "scipy_ss.py", 8),
         "spectral-exact --plain": lambda: tissue(
             "spectral-exact --plain", [clean], truth, "kmeans.py"
         ),
-        nystrom: lambda: tissue(nystrom, [hard], truth, "n4_atropos.py", 30),
-        ss: lambda: tissue(ss, [hard], truth, "n4_atropos.py"),
-        "spectral-exact": lambda: tissue("spectral-exact", [hard], truth, "n4_atropos.py"),
+        nystrom: lambda: tissue(nystrom, [hard], truth, "n4_atropos.py", 75),
+        ss: lambda: tissue(ss, [hard], truth),
+        "spectral-exact": lambda: tissue("spectral-exact", [hard], truth),
         "tao": lambda: tao([truth, other]),
         "info": lambda: plain("info", [clean], ""),
         "phantom brain": lambda: Case(
@@ -121,12 +159,38 @@ def cases(i):
         "fit-pca: varimax of 23 modes": lambda: Case(
             ["fit-pca", *i.femurs, "--rotation", "varimax", "-o", OUT], "m.npz"
         ),
+        "regress: landmarks": lambda: Case(
+            ["regress", jaws, "--table", i.groups(jaws), *FORMULA, "-o", OUT],
+            "anova",
+            ["plain.py", "regress", OUT, jaws],
+        ),
+        "align: landmarks": lambda: Case(["align", jaws, "-o", OUT], "aligned"),
+        "show: page": lambda: show(i.model("pca"), output="modes.html"),
+        "show: contact sheet": lambda: show(*i.femurs),
+        "segment: 2 mm head": lambda: segment(i.head(2)),
+        "segment: 1 mm head": lambda: segment(i.head(1)),
+        "segment: 0.5 mm head": lambda: segment(i.head(0.5)),
+        "segment: three channels": lambda: segment(
+            *(i.scan(f"heads/sclerosis/{name}") for name in ("t1", "t2", "flair"))
+        ),
+        "correspond: 11 subjects": lambda: correspond(i.raw[0], i.raw[1:], False),
+        "transfer-landmarks: 16x triangles": lambda: transfer(
+            *i.meshes(skulls, halvings=2), *marks
+        ),
+        "reconstruct: 16x triangles": lambda: reconstruct(
+            i.model("pca"), i.meshes(i.fragments(), halvings=2)
+        ),
+        "show: 16x triangles": lambda: show(i.fine_model()),
+        "show: skull, 16x triangles": lambda: show(*i.meshes(skulls[:1], halvings=2)),
+        "regress: 1,000 subjects": lambda: alone(regress(i.thousand(), i)),
+        "align: 1,000 subjects": lambda: Case(["align", *i.thousand(), "-o", OUT], "aligned"),
+        "show: 1,000 subjects": lambda: show(*i.thousand()),
         "fit-pca: small": lambda: pca(i.spharm),
         "fit-pfa: small": lambda: pfa(i.spharm),
         f"{nystrom} --plain: small": lambda: tissue(
             f"{nystrom} --plain", [small], small_truth, "kmeans.py", 3
         ),
-        f"{nystrom}: small": lambda: tissue(nystrom, [small], small_truth, "n4_atropos.py"),
+        f"{nystrom}: small": lambda: tissue(nystrom, [small], small_truth),
         **{
             f"fit-pca: {suffix}": lambda suffix=suffix: pca(i.meshes(i.femurs, suffix))
             for suffix in (".vtk", ".vtp", ".obj", ".stl")

@@ -21,6 +21,10 @@ for path in inputs:
         read_volume(path, frames=True)
     elif path.suffix == ".npz":
         dict(np.load(path))
+    elif path.suffix in (".tps", ".json"):
+        from anamode.core.io.landmarks import read_specimens
+
+        read_specimens(path)
     elif path.suffix != ".csv":
         meshes.append(path)
 if meshes:

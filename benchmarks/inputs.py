@@ -1,5 +1,7 @@
 """Benchmark inputs: real data, and larger or reformatted copies made from it on first use."""
 
+import subprocess
+import sys
 from functools import cache
 from pathlib import Path
 
@@ -13,6 +15,7 @@ from anamode.core.io.population import read_population
 from anamode.core.io.tables import write_table
 from anamode.core.io.volumes import Volume, read_volume, write_volume
 from anamode.core.mesh import Mesh, edge_ends, edge_keys
+from anamode.core.shape.alignment import principal_axes
 from anamode.core.shape.clustering.field import Field
 from anamode.core.shape.fitting import fit_pca, fit_pfa
 from anamode.core.shape.population import aligned
@@ -107,8 +110,37 @@ class Inputs:
         return [self.made(f"thousand/{n:04}.ply", lambda p, n=n: make(p, n)) for n in range(1000)]
 
     def groups(self, meshes):
-        rows = [{"subject": p.stem, "group": "ab"[n % 2]} for n, p in enumerate(meshes)]
-        return self.made(f"groups{len(rows)}.csv", lambda path: write_table(path, rows))
+        """A table for these meshes, or for one file of many specimens."""
+        subjects = read_population(meshes).subjects if isinstance(meshes, Path) else None
+        rows = [
+            {"subject": name, "group": "ab"[n % 2], "age": 20 + n * 7 % 31}
+            for n, name in enumerate(subjects or names.subject_names(meshes))
+        ]
+        return self.made(f"subjects{len(rows)}.csv", lambda path: write_table(path, rows))
+
+    def fragments(self):
+        """Either end of two of the femurs, to 40% of the length."""
+
+        def make(path, source, end):
+            mesh = read_mesh(source)
+            centred = mesh.points - mesh.points.mean(axis=0)
+            along = end * centred @ principal_axes(centred)[:, 0]
+            kept = along < along.min() + 0.4 * np.ptp(along)
+            used, faces = np.unique(mesh.faces[kept[mesh.faces].all(axis=1)], return_inverse=True)
+            write_mesh(path, Mesh(mesh.points[used], faces.reshape(-1, 3)))
+
+        return [
+            self.made(f"fragments/part{n}{end}.ply", lambda p, s=source, e=end: make(p, s, e))
+            for n, source in enumerate(self.femurs[:2])
+            for end in (1, -1)
+        ]
+
+    def head(self, voxel_size):
+        def make(path):
+            words = ["phantom", "head", "--voxel-size", str(voxel_size), "-q", "-o", path.parent]
+            subprocess.run([Path(sys.executable).with_name("anamode"), *words], check=True)
+
+        return self.made(f"head{voxel_size}/t1.nii.gz", make)
 
     def eightfold(self, name, noise=0.0):
         """A scan with each voxel split in eight, and fresh noise so that no two are copies."""

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 
+from anamode.core.io.landmarks import read_landmarks
 from anamode.core.io.meshes import read_mesh
 from anamode.core.io.volumes import read_volume
 from anamode.core.mesh import triangle_areas, unit
@@ -53,5 +54,18 @@ def distance_to(subjects):
                 surface = Trimesh(second.points, second.faces, process=False)
                 means.append(surface.nearest.on_surface(first.points[::40])[1].mean())
         return f"distance {np.mean(means):.3f} mm"
+
+    return measure
+
+
+def landmark_error(truth):
+    def measure(output, printed):
+        if not output.exists():  # the peer prints its own
+            return f"error {printed.split()[-1]} mm"
+        found, true = (
+            read_landmarks(path).placed_in("LPS").points
+            for path in (*output.glob("*.mrk.json"), truth)
+        )
+        return f"error {np.sqrt(np.nanmean(np.sum((found - true) ** 2, axis=1))):.3f} mm"
 
     return measure

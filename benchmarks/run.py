@@ -1,4 +1,4 @@
-"""Time each command as a whole process, alternating with its peer, on one thread.
+"""Measure the CPU time of each command as a whole process on one thread, beside its peer.
 
 ANAMODE_DATA names the folder of real data. Writes results.json and results.md; a run of some
 cases keeps the others' results.
@@ -24,15 +24,16 @@ THREAD_VARIABLES = (
     "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS",
 )
 # A program is run again until it has had this long, up to --repeats times.
-ENOUGH_SECONDS = 20
-# Commands slower than this are also timed on two threads.
+ENOUGH_SECONDS = 5
+# With --two-cores, commands slower than this are also timed on two threads.
 SLOW_SECONDS = 3
 # A child inherits its parent's peak memory, so a small process does the starting and measuring.
 STOPWATCH = """
 import os, sys, time
 start = time.perf_counter()
 _, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
-print("\\n", time.perf_counter() - start, usage.ru_maxrss / 1024, end="")
+wall = time.perf_counter() - start
+print("\\n", usage.ru_utime + usage.ru_stime, wall, usage.ru_maxrss / 1024, end="")
 sys.exit(status != 0)
 """
 COLUMNS = {
@@ -50,7 +51,7 @@ COLUMNS = {
 
 
 def timed(command, threads=1):
-    """Wall seconds, peak megabytes and what was printed."""
+    """CPU seconds, wall seconds, peak megabytes and what was printed."""
     environment = os.environ | dict.fromkeys(THREAD_VARIABLES, str(threads))
     words = [sys.executable, "-Sc", STOPWATCH, *map(str, command)]
     done = subprocess.run(words, env=environment, capture_output=True, text=True)
@@ -60,43 +61,48 @@ def timed(command, threads=1):
     return *map(float, figures.split()), printed.strip()
 
 
-def measure(case, scratch, repeats, ants_python):
+def measure(case, scratch, options):
+    """Of a peer's several settings, the one with the best quality counts."""
     shutil.rmtree(scratch, ignore_errors=True)
     outputs = {"ours": scratch / "ours" / (case.output or "none")}
-    outputs["peer"] = scratch / "peer" / (case.peer_output or case.output or "none")
-    inputs = [word for word in case.ours if isinstance(word, Path)]
-    peer_python = ants_python if case.peer and "atropos" in case.peer[0] else sys.executable
     summary = ["--json"] if case.measure else []
-    commands = {
-        "ours": [Path(sys.executable).with_name("anamode"), *case.ours, *summary],
-        "peer": case.peer and [peer_python, HERE / "peers" / case.peer[0], *case.peer[1:]],
-        "floor": case.ours[1:] and [sys.executable, HERE / "floor.py", scratch / "ours", *inputs],
-    }
-    commands = {
-        who: [outputs[who] if w is OUT else w for w in c] for who, c in commands.items() if c
-    }
+    commands = {"ours": [Path(sys.executable).with_name("anamode"), *case.ours, *summary]}
+    if case.ours[1:]:
+        inputs = [word for word in case.ours if isinstance(word, Path)]
+        commands["floor"] = [sys.executable, HERE / "floor.py", scratch / "ours", *inputs]
+    if case.peer and not (options.skip_peers and re.search(options.skip_peers, case.peer[0])):
+        script, *words = case.peer
+        apart = {"n4_atropos.py": options.ants_python, "samseg_head.py": options.samseg_python}
+        for setting in case.peer_settings:
+            who = "peer" + "".join(map(str, setting))
+            outputs[who] = scratch / who / (case.peer_output or case.output or "none")
+            python = apart.get(script, sys.executable)
+            commands[who] = [python, HERE / "peers" / script, *words, *setting]
 
     def afresh(who, threads=1):
         """Replacing files makes some file systems flush them, which would time the disk."""
         shutil.rmtree(scratch / who, ignore_errors=True)
         (scratch / who).mkdir(parents=True)
-        return timed(commands[who], threads)
+        return timed([outputs[who] if word is OUT else word for word in commands[who]], threads)
 
     runs = {who: [] for who in commands}
-    for _ in range(repeats):
+    for _ in range(options.repeats):
         for who in commands:
             if sum(run[0] for run in runs[who]) < ENOUGH_SECONDS:
                 runs[who].append(afresh(who))
-    best = {who: min(found) for who, found in runs.items()}
-    row = {"floor": best["floor"][0]} if "floor" in best else {}
-    for who, prefix in (("ours", ""), ("peer", "peer_")):
-        if who in best:
-            row[f"{prefix}seconds"], row[f"{prefix}megabytes"], printed = best[who]
-            row[f"{prefix}quality"] = case.measure(outputs[who], printed) if case.measure else ""
-    if "peer" in best:
-        row |= {"ratio": row["peer_seconds"] / row["seconds"], "target": case.target}
-    if row["seconds"] > SLOW_SECONDS:
-        row["second_core"] = row["seconds"] / min(afresh("ours", 2) for _ in range(2))[0]
+
+    def figures(who):
+        seconds, _, megabytes, printed = min(runs[who])
+        quality = case.measure(outputs[who], printed) if case.measure else ""
+        return {"seconds": seconds, "megabytes": megabytes, "quality": quality}
+
+    row = figures("ours") | ({"floor": min(runs["floor"])[0]} if "floor" in runs else {})
+    if peers := [figures(who) for who in outputs if who != "ours"]:
+        peer = max(peers, key=lambda found: found["quality"])
+        row |= {f"peer_{key}": value for key, value in peer.items()}
+        row |= {"ratio": peer["seconds"] / row["seconds"], "target": case.target}
+    if options.two_cores and row["seconds"] > SLOW_SECONDS:
+        row["second_core"] = min(runs["ours"])[1] / min(afresh("ours", 2)[1] for _ in range(2))
     return row
 
 
@@ -118,6 +124,9 @@ def main():
     parser.add_argument("-o", "--output", type=Path, required=True)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--ants-python", default=sys.executable, help="a Python that has antspyx")
+    parser.add_argument("--samseg-python", default=sys.executable, help="one that has samseg")
+    parser.add_argument("--skip-peers", metavar="REGEX", help="peers' scripts not to run")
+    parser.add_argument("--two-cores", action="store_true", help="needs an idle machine")
     options = parser.parse_args()
     if not os.environ.get("ANAMODE_DATA"):
         parser.error("the benchmarks need real data: make bench DATA=FOLDER")
@@ -129,14 +138,13 @@ def main():
     table = [f"| Case | {' | '.join(COLUMNS.values())} |", "|---" + "|--:" * len(COLUMNS) + "|"]
     print(*table, sep="\n")
     for name in filter(re.compile(options.pattern).search, builders):
-        scratch = options.output / "scratch"
-        results[name] = measure(builders[name](), scratch, options.repeats, options.ants_python)
+        results[name] = measure(builders[name](), options.output / "scratch", options)
         print(line(name, results[name]), flush=True)
         store.write_text(json.dumps(results, indent=1))
     table += [line(name, results[name]) for name in builders if name in results]
-    if re.search(options.pattern, "api"):
-        scan = inputs.scan("simulated/t1_noise2_field0")
-        table += ["", timed([sys.executable, HERE / "api.py", inputs.femurs[0].parent, scan])[2]]
+    others = {"api": [inputs.data, inputs.folder], "bids": ["-o", options.output]}
+    for name in filter(re.compile(options.pattern).search, others):
+        table += ["", timed([sys.executable, HERE / f"{name}.py", *others[name]])[-1]]
         print(table[-1])
     (options.output / "results.md").write_text("\n".join(table) + "\n")
 

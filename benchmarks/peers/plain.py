@@ -1,6 +1,6 @@
 """The short scripts that a researcher would write without anamode: python plain.py JOB OUT IN...
 
-Each imports only what it needs. None aligns the meshes or checks its input, as anamode does.
+Each imports only what it needs. None checks its input as anamode does, and few align the meshes.
 """
 
 import sys
@@ -30,6 +30,9 @@ def read(path):
 
 
 def matrix(paths):
+    if paths[0].endswith(".tps"):
+        text = Path(paths[0]).read_text().split("LM=")[1:]
+        return np.array([[w for w in each.split()[1:] if "=" not in w] for each in text], float)
     return np.array([read(path)[0].ravel() for path in paths], float)
 
 
@@ -158,7 +161,11 @@ def compare_groups(out, *paths):
 
 def regress(out, *paths):
     """Two terms, with the residuals of the reduced model permuted for F and its map."""
-    rows, index = matrix(paths), np.arange(len(paths))
+    permutation_loop(out, matrix(paths), 2 if paths[0].endswith(".tps") else 3)
+
+
+def permutation_loop(out, rows, axes=3):
+    index = np.arange(len(rows))
     design = np.column_stack([index * 0 + 1, index * 7 % 31, index % 2])
     random, maps = np.random.default_rng(0), []
     for size in (2, 3):
@@ -168,7 +175,7 @@ def regress(out, *paths):
         for order in [index, *(random.permutation(index) for _ in range(1999))]:
             effect = (fuller[order, -1] @ residuals) ** 2
             error = total - np.sum((whole[order].T @ residuals) ** 2, axis=0)
-            local = effect.reshape(-1, 3).sum(axis=1) / error.reshape(-1, 3).sum(axis=1)
+            local = effect.reshape(-1, axes).sum(axis=1) / error.reshape(-1, axes).sum(axis=1)
             if not overall:
                 observed = local
             overall.append(effect.sum() / error.sum())
@@ -176,6 +183,40 @@ def regress(out, *paths):
         print(np.mean(np.array(overall) >= overall[0]))
         maps.append((np.array(greatest)[:, None] >= observed).mean(axis=0))
     np.savetxt(out, np.transpose(maps))
+
+
+def procrustes(shapes):
+    from scipy.linalg import orthogonal_procrustes
+
+    shapes = shapes - shapes.mean(axis=1, keepdims=True)
+    mean = shapes[0]
+    for _ in range(3):
+        shapes = np.array([shape @ orthogonal_procrustes(shape, mean)[0] for shape in shapes])
+        mean = shapes.mean(axis=0)
+    return shapes
+
+
+def align(out, *paths):
+    shapes, faces = procrustes(matrix(paths).reshape(len(paths), -1, 3)), read(paths[0])[1]
+    Path(out).mkdir(exist_ok=True)
+    for index, shape in enumerate(shapes):
+        write(f"{out}/{index}.vtk", shape, faces)
+    np.savetxt(f"{out}/coordinates.csv", shapes.reshape(len(paths), -1), "%.10g", ",")
+
+
+def show(out, model):
+    """Three modes at ±3 SD, each from two sides."""
+    from matplotlib.figure import Figure
+
+    model, figure = dict(np.load(model)), Figure(figsize=(7, 10))
+    panels = iter(figure.subplots(6, 2, subplot_kw={"projection": "3d"}).ravel())
+    for mode in model["modes"][:3]:
+        for sd, azimuth in ((-3, 0), (-3, 90), (3, 0), (3, 90)):
+            axes = next(panels)
+            axes.plot_trisurf(*(model["mean"] + sd * mode).T, triangles=model["faces"])
+            axes.view_init(azim=azimuth)
+            axes.set_axis_off()
+    figure.savefig(out, dpi=300)
 
 
 def tao(_, *paths):
