@@ -1,19 +1,30 @@
 #!/bin/sh
 # From label volumes to clustered modes.  Usage: shape-study.sh OUT LABEL VOLUME...
-# VERTICES sets the size of the meshes, and MODES the number of factors.
+# docs/shape.md lists the variables that change it.
 set -eu
+[ $# -ge 4 ] || { echo "Usage: $0 OUT LABEL VOLUME..." >&2; exit 2; }
 out=$1 label=$2
 shift 2
-modes=${MODES:-5}
+modes=${MODES:-5} align=${ALIGN:-rigid}
 
-anamode surface "$@" --label "$label" -o "$out/surfaces"
-anamode correspond "$out"/surfaces/*.vtk --mirror --vertices "${VERTICES:-5000}" -o "$out/meshes"
-anamode evaluate "$out"/meshes/*.vtk -o "$out/model-quality.csv"
-anamode fit-pca "$out"/meshes/*.vtk --modes "$modes" -o "$out/pca.npz"
-anamode fit-pfa "$out"/meshes/*.vtk --modes "$modes" -o "$out/pfa.npz" --scores "$out/scores.csv"
+# A subject of an earlier run must not stay in the study.
+rm -f "$out"/surfaces/*.vtk "$out"/meshes/*.vtk "$out/meshes/quality.csv"
+anamode surface "$@" --label "$label" --blur "${BLUR:-0}" -o "$out/surfaces"
+anamode correspond "$out"/surfaces/*.vtk "${POSES:---mirror}" --vertices "${VERTICES:-5000}" \
+    -o "$out/meshes"
+set -- "$out"/meshes/*.vtk --align "$align"
+
+anamode evaluate "$@" -o "$out/model-quality.csv"
+anamode fit-pca "$@" --modes "$modes" -o "$out/pca.npz"
+anamode fit-pfa "$@" --modes "$modes" -o "$out/pfa.npz" --scores "$out/scores.csv"
 for mode in $(seq "$modes"); do
     anamode mode-field "$out/pfa.npz" --mode "$mode" -o "$out/mode$mode.npz"
     anamode cluster-modes "$out/mode$mode.npz" --gamma 0.01 -o "$out/clusters$mode.vtk" \
         --table "$out/clusters$mode.csv"
 done
 anamode compare-modes "$out/pca.npz" "$out/pfa.npz" -o "$out/study"
+anamode show "$out/pfa.npz" -o "$out/modes.html"
+if [ -n "${FORMULA:-}" ]; then
+    anamode regress "$@" ${TABLE:+--table "$TABLE"} ${ID_COLUMN:+--id-column "$ID_COLUMN"} \
+        --formula "$FORMULA" -o "$out/anova"
+fi
