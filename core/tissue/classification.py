@@ -25,6 +25,8 @@ from anamode.core.tissue.tissue_map import TissueMap
 BYTES_A_VOXEL = 16
 # Distinct values are first counted among about this many voxels, which nearly always suffices.
 GLANCE = 4096
+# After restoration, the spectral step runs on at most this many voxels.
+GRAPH_VOXELS = 30_000
 # A class that merges two tissues holds over this share of the brain, and this of each.
 MERGED_SHARE, MERGED_PART = 0.5, 0.35
 
@@ -81,13 +83,14 @@ def _classify_restored(
     settings: Settings,
 ) -> TissueMap:
     samples = restored.samples
-    clustering = cluster_intensities(samples.intensities, settings)
+    few = samples.every(1 + len(samples.roughness) // GRAPH_VOXELS)
+    clustering = cluster_intensities(few.intensities, settings)
     centres = class_means(clustering.cells.values, clustering.cells.counts, clustering.cell_classes)
-    names = NAMES if settings.models_tissues and may_be_brain(samples, clustering.classes()) else ()
+    names = NAMES if settings.models_tissues and may_be_brain(few, clustering.classes()) else ()
     if names:
         model = find_tissues(samples, centres)
     else:
-        model = TissueModel.of_classes(samples.intensities, clustering.classes(), centres)
+        model = TissueModel.of_classes(few.intensities, clustering.classes(), centres)
     intensities = fill_gaps(restored.intensities, gaps)
     classes = model.labels(intensities)
     return TissueMap(

@@ -44,6 +44,10 @@ class Samples:
             offsets / np.maximum(offsets.std(axis=1, keepdims=True), 1),
         )
 
+    def every(self, step: int) -> "Samples":
+        arrays = self.intensities, self.medians, self.roughness, self.positions
+        return Samples(*(array[..., ::step] for array in arrays))
+
     @cached_property
     def remoteness(self) -> Floats:
         """(n,) the share of the patches that lie nearer to the centre."""
