@@ -71,11 +71,11 @@ def check_placement(image: Array, affine: Floats, warp: Warp, atlas: Atlas) -> N
     )
     if not SIZES[0] < sizes.min() <= sizes.max() < SIZES[1]:
         odd = sizes[np.abs(np.log(sizes)).argmax()]
-        raise _not_found(f"the best fit is {odd:.0%} of the atlas's size in one direction")
+        raise not_found(f"the best fit is {odd:.0%} of the atlas's size in one direction")
     if turn > LARGEST_TURN:
-        raise _not_found(f"the best fit is turned by {turn:.0f} degrees from what its header says")
+        raise not_found(f"the best fit is turned by {turn:.0f} degrees from what its header says")
     if (seen := share_in_view(warp, affine, atlas)) < LEAST_IN_VIEW:
-        raise _not_found(f"only {seen:.0%} of the best fit lies in view")
+        raise not_found(f"only {seen:.0%} of the best fit lies in view")
 
 
 def check_anatomy(image: Floats, affine: Floats, warp: Warp, atlas: Atlas) -> float:
@@ -94,12 +94,12 @@ def check_anatomy(image: Floats, affine: Floats, warp: Warp, atlas: Atlas) -> fl
     blank = np.mean(values[deep] == 0) if deep.any() else 1
     deep &= values != 0
     if blank > 1 - LEAST_IN_VIEW:
-        raise _not_found(f"{blank:.0%} of the best fit is blank")
+        raise not_found(f"{blank:.0%} of the best fit is blank")
     priors, bins = priors[deep][:, ~outer], binned(values[deep])
     chances = (priors * learnt(priors, bins, steps=4).take(bins, axis=0)).sum(axis=1)
     information = float(np.log((chances + OUTLIERS) / (priors.sum(axis=1) + OUTLIERS)).mean())
     if information < LEAST_INFORMATION:
-        raise _not_found(
+        raise not_found(
             f"the inside of the best fit hardly resembles the atlas ({information:.3f} nats; a "
             f"brain has over {LEAST_INFORMATION})"
         )
@@ -138,7 +138,7 @@ def steepest_slope(image: Floats, brain: Bools, spacing: Floats) -> float:
     return float(min(slopes))
 
 
-def _not_found(cause: str) -> AnamodeError:
+def not_found(cause: str) -> AnamodeError:
     return AnamodeError(
         f"no adult human brain was found in it: {cause}. If it does show one, check the "
         f"orientation and voxel size in its header. {_OTHERS}"

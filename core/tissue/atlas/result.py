@@ -24,7 +24,7 @@ class Quality:
         grey_to_white: The cortex's intensity over white matter's: under 1 in a T1, over 1 in a T2.
         sharpness: The steepest slopes along the most blurred axis, in grey-to-white gaps a mm.
         field_low: The 1st percentile of the bias field.
-        field_high: Its 99th.
+        field_high: The 99th percentile of the bias field.
         atlas_information: Nats that a voxel's intensity tells of the atlas's classes in the brain.
         in_view: The share of the inside of the skull that the scan covers.
     """

@@ -115,9 +115,12 @@ def _restored(
 ) -> tuple[list[Floats], tuple[Channel, ...]]:
     """(z, y, x) images freed of bias and noise in the region, and what was measured of each."""
     gaps = find_gaps(channels, region, MOST_MISSING)
-    restoration = restore(channels, region, brain.T)
+    try:
+        restoration = restore(channels, region, brain.T)
+    except AnamodeError as error:
+        raise diagnostics.not_found("the best fit holds only noise") from error
     if restoration is None:
-        raise AnamodeError("too little of the brain holds any signal.")
+        raise diagnostics.not_found("too little of the best fit holds any signal")
     images = [region.scatter(values).T for values in fill_gaps(restoration.intensities, gaps)]
     return images, restoration.channels
 
@@ -158,7 +161,7 @@ class _Native:
             image = np.zeros(self.inside.shape, np.float32)
             image[self.inside] = share
             fraction[:] = self.smooth(image)
-        fractions[0] += np.float32(1e-9)  # for a voxel of a mask that is in no block
+        fractions[0, ~fractions.any(axis=0)] = 1  # a voxel of a mask that is in no block
         fractions /= fractions.sum(axis=0)
         return fractions
 

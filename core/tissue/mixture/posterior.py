@@ -19,6 +19,7 @@ OUTLIERS = 0.002
 # Wherever there is cortex, it lies between CSF and white matter. So those two mix only as often as
 # this many draws from the prior find no grey matter.
 BETWEEN = 4
+SHARE_STEPS = 1024  # shares are rounded, so that their images compress
 BLOCK_VOXELS = 1 << 14
 
 
@@ -33,9 +34,11 @@ def partial_volumes(intensities: Floats, centres: Floats, prior: Floats) -> Floa
 
     def shares(block: slice) -> Floats:
         scores, amounts = _posterior(intensities[:, block], centres[..., block], prior[:, block])
-        chosen = (likeliest(scores) == np.arange(3, dtype=np.uint8)[:, None]) / scores
-        expected: Floats = np.einsum("kn,kjn->jn", chosen, amounts)
-        return expected
+        own = likeliest(scores) == np.arange(3, dtype=np.uint8)[:, None]
+        expected = np.einsum("kn,kjn->jn", own / scores, amounts)
+        others = np.rint(expected * SHARE_STEPS) / SHARE_STEPS * ~own
+        rounded: Floats = others + own * (1 - others.sum(axis=0))
+        return rounded
 
     return np.hstack(thread_map(shares, blocks(prior.shape[1], BLOCK_VOXELS)))
 
@@ -67,7 +70,7 @@ def _posterior(values: Floats, centres: Floats, prior: Floats) -> tuple[Floats, 
         ):
             odds = density * np.abs(mass)
             scores[own] += odds
-            amounts[own, other] = odds * np.clip(part, 0, 0.499)
+            amounts[own, other] = odds * np.clip(part, 0, 0.498)
     amounts[range(3), range(3)] = scores - amounts.sum(axis=1)
     return scores, amounts
 
