@@ -18,7 +18,7 @@ from anamode.core.image.labels import Label, select_labels
 from anamode.core.image.volume import Volume, is_valid_affine
 from anamode.core.image.voxels import bounding_box
 from anamode.core.limits import MAX_BLUR
-from anamode.core.mesh import Mesh, lengths
+from anamode.core.mesh import Mesh, area_vectors, lengths
 from anamode.core.mesh.smoothing import smoothed
 from anamode.core.resources import require_memory
 
@@ -29,6 +29,12 @@ TERRACE_WIDTH = 3
 # The label, its signed field, their working copies and VTK's table of edges.
 BYTES_PER_VOXEL = 7
 BLUR_REACH = 3.0  # in SDs
+# A label is cut where its last slice has this share of the area of those behind it. A rounded end
+# has about a third.
+CUT_SHARE = 0.65
+# Tracings of a hippocampus or a caudate's tail may also stop abruptly. So within the scan, only a
+# shaft counts as cut: one that keeps its area for this many widths, and has this many voxels.
+SHAFT_WIDTHS, SHAFT_VOXELS = 4, 20
 
 
 def surface(
@@ -50,7 +56,8 @@ def surface(
 def label_surface(inside: Bools, affine: Floats, blur: float = 0.0) -> Mesh:
     """The boundary of the voxels `inside` (x, y, z), placed by a (4, 4) `affine` into RAS.
 
-    Every piece and every cavity is kept, and a label that reaches the border is capped there.
+    Every piece and every cavity is kept. Where the label is cut, as by the end of its scan, the cap
+    stays flat and sharp-edged, so that it can be told from anatomy.
     """
     box, voxel_size = bounding_box(inside), lengths(affine[:3, :3].T)[::-1]
     margins = np.ceil(BLUR_REACH * blur / voxel_size).astype(int) + 1
@@ -59,15 +66,51 @@ def label_surface(inside: Bools, affine: Floats, blur: float = 0.0) -> Mesh:
     # VTK's x runs fastest, as NIfTI's does.
     padded = np.pad(inside[box].T, np.c_[margins, margins])
     count = int(np.count_nonzero(padded))
+    cuts = _cuts(inside.T, box[::-1], voxel_size)
+    # The label runs on through each cut while the field is made, which would round its edge.
+    for axis, way in cuts:
+        slices = np.moveaxis(padded, axis, 0)[::way]
+        slices[: margins[axis]] = slices[margins[axis]]
     field = _blurred(padded, blur / voxel_size) if blur else _signed_field(padded, voxel_size)
-    points, faces = _isosurface(field)
-    points = smoothed(points, faces, count)
+    for axis, way in cuts:
+        layers = np.moveaxis(field, axis, 0)[::way]
+        layers[: margins[axis]] = -np.abs(layers[margins[axis]])
+    rough, faces = _isosurface(field)
+    points = smoothed(rough, faces, count)
+    for axis, way in cuts:
+        level = np.arange(field.shape[axis])[::way][margins[axis]] - way / 2
+        _flatten(points, faces, np.abs(rough[:, 2 - axis] - level) < 1e-3, 2 - axis)
 
     corner = [side.start for side in box] - margins[::-1]
     points = (points + corner) @ affine[:3, :3].T + affine[:3, 3]
     if np.linalg.det(affine[:3, :3]) < 0:
         faces = faces[:, ::-1]
     return Mesh(points, faces, space="RAS")
+
+
+def _cuts(inside: Bools, box: tuple[slice, ...], voxel_size: Floats) -> list[tuple[int, int]]:
+    """The sides of its `box` where a label is cut: each one's axis, and the way inwards."""
+    cuts = []
+    for axis, (side, spacing) in enumerate(zip(box, voxel_size, strict=True)):
+        for way, at_edge in ((1, side.start == 0), (-1, side.stop == inside.shape[axis])):
+            slices = np.moveaxis(inside[box], axis, 0)[::way]
+            area = np.count_nonzero(slices[0])
+            width = np.sqrt(area * voxel_size.prod() / spacing)
+            depth = 2 if at_edge else max(round(SHAFT_WIDTHS * width / spacing), 2)
+            behind = map(np.count_nonzero, slices[1 : depth + 1])
+            is_shaft = len(slices) > depth + 1 and (at_edge or area >= SHAFT_VOXELS)
+            if is_shaft and area >= CUT_SHARE * max(behind):
+                cuts.append((axis, way))
+    return cuts
+
+
+def _flatten(points: Floats, faces: Ints, is_cap: Bools, axis: int) -> None:
+    """Move a cap's points along an axis to the one level that keeps the enclosed volume."""
+    near = faces[is_cap[faces].any(axis=1)]
+    shadows = np.repeat(area_vectors(points, near)[:, axis], 3)
+    weights = np.bincount(near.ravel(), shadows, len(points))[is_cap]
+    if weights.sum():
+        points[is_cap, axis] = np.average(points[is_cap, axis], weights=weights)
 
 
 def _blurred(inside: Bools, widths: Floats) -> Floats:

@@ -3,7 +3,8 @@ import pytest
 from raw_shapes import bones, cut, joined, raw, tube, turned
 from shapes import egg
 
-from anamode.core.mesh import Mesh
+from anamode.core.image.voxels import bounding_box
+from anamode.core.mesh import Mesh, enclosed_volume
 from anamode.core.mesh.caps import open_caps
 from anamode.core.mesh.cleaning import clean_surface
 from anamode.core.mesh.isosurface import label_surface
@@ -23,10 +24,26 @@ def test_a_capped_bone_becomes_the_open_one(low, high, count, scale):
     assert result.area == pytest.approx(opened.area, rel=0.02)
 
 
-def test_the_rounded_cap_of_a_label_at_the_edge_of_its_scan_is_found():
-    labels, _ = voxelise(bones()[1], Similarity(np.eye(3), 1, np.zeros(3)), spacing=1.5)
-    half = np.array_split(labels == 1, 2, axis=np.argmax(labels.shape))[0]
-    assert len(open_caps(clean_surface(label_surface(half, np.eye(4)))).rims) == 1
+@pytest.mark.parametrize(("thickness", "blur"), [(1, 0), (2, 0), (1, 3)])
+@pytest.mark.parametrize("margin", [0, 3])
+@pytest.mark.parametrize("way", [1, -1])
+def test_the_cap_of_a_coarse_label_is_found(thickness, blur, margin, way):
+    """The shaft is under four voxels in radius, and is cut at the scan's edge or within it."""
+    labels, _ = voxelise(bones()[1], Similarity(np.eye(3), 1, np.zeros(3)), spacing=4)
+    half = np.moveaxis(labels == 1, np.argmax(labels.shape), 0)[::way][:60:thickness]
+    affine = np.diag([4 * thickness, 4, 4, 1])
+    mesh = label_surface(np.pad(half, margin)[::way], affine, blur)
+    (rim,) = (opened := open_caps(clean_surface(mesh))).rims
+    end = (way * mesh.points[:, 0]).max()
+    assert end - (way * opened.points[rim, 0]).min() < 6 * thickness
+    volume = half.sum() * np.linalg.det(affine)
+    assert enclosed_volume(mesh.points, mesh.faces) == pytest.approx(volume, rel=0.005)
+
+
+def test_a_whole_label_in_a_tight_box_has_no_cap():
+    labels, affine = voxelise(bones()[1], Similarity(np.eye(3), 1, np.zeros(3)), spacing=3)
+    surface = clean_surface(label_surface(labels[bounding_box(labels == 1)] == 1, affine))
+    assert open_caps(surface) is surface
 
 
 def test_whole_shapes_have_no_cap():
