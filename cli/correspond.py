@@ -58,8 +58,8 @@ def correspond(
     """Bring raw meshes, in any pose, into correspondence.
 
     Each result has the template's faces and overlays its input; its point data `observed` is 0
-    beyond a cut or over a hole. A subject that fails is named
-    and makes the exit status 1; the others' results are kept.
+    beyond a cut or over a hole. A subject that fails is named and makes the exit status 1; the
+    others' results are kept.
 
     \b
     Example:
@@ -93,14 +93,8 @@ def correspond(
             progress=progress,
             finished=folder.keep,
         )
-    if (
-        len(
-            results := {
-                folder.name(folder.usable[i]): fit.mesh for i, fit in enumerate(fits) if fit.mesh
-            }
-        )
-        > 1
-    ):
+    results = {folder.name(folder.usable[i]): fit.mesh for i, fit in enumerate(fits) if fit.mesh}
+    if len(results) > 1:
         with together():
             write_bytes(picture, cohort_picture(results))
     counts = folder.close(fits)

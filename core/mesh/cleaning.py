@@ -72,8 +72,13 @@ class Surface:
 
 
 def clean_surface(mesh: Mesh) -> Surface:
-    """Weld seams, drop specks, inner walls and bad vertices, and turn every triangle outwards."""
+    """Weld seams, turn every triangle outwards, and drop what is not the subject's own surface.
+
+    That is specks, inner walls, and vertices that are not finite or are marked as not `observed`.
+    """
     points, faces = mesh.points, mesh.faces
+    if "observed" in mesh.point_data:
+        faces = faces[mesh.point_data["observed"].reshape(len(points), -1)[faces].all(axis=(1, 2))]
     if not np.isfinite(points).all():
         faces = faces[np.isfinite(points[faces]).all(axis=(1, 2))]
         points = np.nan_to_num(points, posinf=0, neginf=0)

@@ -34,6 +34,9 @@ CUT_BENDING = 1.5
 LARGE_DEVIATION, FOREIGN_DEVIATION = 0.08, 0.12
 # Under this share in common, the pose rests on too little; under the next, the user is told.
 MIN_COVERED, WELL_COVERED = 0.25, 0.5
+# With less overlap than this, the pose must be clear. Parts of real bones have margins over 4 in
+# the right place, and under 1.4 in a wrong one or on another bone.
+PARTIAL_OVERLAP = 0.85
 # The mean distance, in subject sizes, of a fit that missed part of its subject (1.3 mm on a
 # femur), beyond what the spacing of the template's vertices explains.
 MAX_MEAN_DISTANCE = 0.005
@@ -45,8 +48,8 @@ NOTABLE_PIECES = 0.02
 MIN_CONSTRAINT, NEARLY_WHOLE = 0.03, 0.9
 
 TOO_PLAIN = (
-    "it is too plain a part of the template to show where it belongs. `anamode reconstruct` can "
-    "often place it with a model."
+    "it is too plain a part of the template to show where it belongs, or is another anatomy. "
+    "`anamode reconstruct` can often place a plain part with a model."
 )
 OTHER_SIDE = "it is from the other side of the body than the template. Add --mirror."
 
@@ -109,6 +112,8 @@ def _assess_shape(
         return Assessment(
             "its shape is unlike the template's in every pose. Check that it is the same anatomy."
         )
+    if orientation.warp.overlap < PARTIAL_OVERLAP and pose_margin < CLEAR_MARGIN:
+        return Assessment(TOO_PLAIN)
     is_reversed = side_margin < 1 / TIE_MARGIN
     warnings = {
         "its shape is unusually far from the template's": is_unusual or deviation > LARGE_DEVIATION,

@@ -17,6 +17,8 @@ from anamode.core.shape.correspondence.transforms import Pose, fit_similarities
 STAGES = ((80, 5, 10), (EVEN_SAMPLES, 7, 4))
 # Turns about the long axis, which principal axes cannot fix on a round shaft.
 AXIAL_TURNS = 12
+# An opening shows the shaft's direction if it has this share of the surface's area.
+MIN_OPENING = 0.04
 # The distance, in template sizes, that weighs as much as a 60 degree turn of the normal.
 NORMAL_WEIGHT = 0.06
 # Two poses within this angle, in degrees, lead to the same fit.
@@ -68,16 +70,17 @@ def _starts(template: SurfaceSamples, subject: SurfaceSamples) -> tuple[Floats, 
     axial = Rotation.from_euler("xy", angles, degrees=True).as_matrix()
     spread = Rotation.create_group("I").as_matrix()
 
-    def both_sides(rotations: Floats) -> Floats:
-        return np.asarray(own_axes @ np.concatenate([rotations, rotations * [1, 1, -1]]) @ axes.T)
+    def both_sides(rotations: Floats, frame: Floats) -> Floats:
+        return np.asarray(frame @ np.concatenate([rotations, rotations * [1, 1, -1]]) @ axes.T)
 
-    turns = both_sides(np.concatenate([axial, spread]))
+    turns = both_sides(np.concatenate([axial, spread]), own_axes)
     scale = np.sqrt(variances.sum() / own_variances.sum())
     starts = [(np.full(len(turns), scale), turns, centre - scale * own_centre @ turns)]
-    if template.to_rim is not None or subject.to_rim is not None:
+    is_cut = template.to_rim is not None or subject.to_rim is not None
+    for frame in _shaft_frames(subject, own_axes) if is_cut else ():
         # A cut bone has the girth of a whole one but not its centre: line up either end.
-        turns = both_sides(axial)
-        scale = np.sqrt(variances[1:].sum() / own_variances[1:].sum())
+        turns = both_sides(axial, frame)
+        scale = np.sqrt(variances[1:].sum() / (subject.points @ frame[:, 1:]).var(0, ddof=1).sum())
         shifts = centre - scale * own_centre @ turns
         for axis in (axes[:, 0], -axes[:, 0]):
             reach = scale * (subject.points[:EVEN_SAMPLES] @ (turns @ axis).T).max(axis=0)
@@ -85,6 +88,18 @@ def _starts(template: SurfaceSamples, subject: SurfaceSamples) -> tuple[Floats, 
             starts.append((np.full(len(turns), scale), turns, shifts + gaps[:, None] * axis))
     scales, turns, shifts = (np.concatenate(part) for part in zip(*starts, strict=True))
     return scales, turns, shifts
+
+
+def _shaft_frames(subject: SurfaceSamples, axes: Floats) -> list[Floats]:
+    """Axes whose first may run along the shaft: the principal `axes`, and those of an opening.
+
+    The end of a bone may be wider than it is long, but its mean normal points away from its cut.
+    """
+    outward = subject.normals.mean(axis=0)
+    if subject.to_rim is None or np.linalg.norm(outward) < MIN_OPENING:
+        return [axes]
+    turn = Rotation.align_vectors(outward, axes[:, 0])[0]
+    return [axes, turn.as_matrix() @ axes]
 
 
 def _nearest(queries: Floats, sites: Floats) -> tuple[Ints, Floats]:

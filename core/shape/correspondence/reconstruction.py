@@ -38,8 +38,7 @@ NOTABLE_CHANCE, MAX_CHANCE = 0.005, 0.05
 OTHER_PLACE, MAX_DEVIATION = 0.15, 0.12
 # The surprise of an unusual subject, and of another anatomy. Real femurs have 0.4 to 3.
 NOTABLE_SURPRISE, MAX_SURPRISE = 2.0, 5.0
-NOTABLE_SCORE = 4.5
-UNUSUAL = "its shape is unusual for the model"
+NOTABLE_SCORE, MAX_SCORE = 4.5, 9.0
 # An observed vertex is within the larger of this distance, and this multiple of the misfit.
 REACH, REACH_MISFITS = 0.012, 8.0
 
@@ -118,11 +117,9 @@ class _Fitter:
                 elsewhere += chance
             else:
                 variances += chance * squares
-        warnings = self._assess(best, elsewhere, float(np.sqrt(variances.mean())))
         # The process takes a share of what the modes could make, so their coefficients are low.
         scores = project_one(self.model, part.frame.inverse()(shape)).scores
-        if np.abs(scores).max() > NOTABLE_SCORE:
-            warnings = tuple(dict.fromkeys((UNUSUAL, *warnings)))
+        warnings = self._assess(best, scores, elsewhere, float(np.sqrt(variances.mean())))
 
         locator = Locator(best.pose.surface(subject.surface))
         points, observed, projected = part.lay_on(
@@ -145,11 +142,18 @@ class _Fitter:
             warnings=warnings + assess_pieces(0, subject.surface.dropped_share),
         )
 
-    def _assess(self, best: Posterior, elsewhere: float, deviation: float) -> tuple[str, ...]:
+    def _assess(
+        self, best: Posterior, scores: Floats, elsewhere: float, deviation: float
+    ) -> tuple[str, ...]:
         """Refuse a fit, or say what to check. `elsewhere` is the chance of another place."""
-        if best.surprise > MAX_SURPRISE or best.misfit > max(
-            self.prior.unseen / 5, 2 * CLOSE.noise
-        ):
+        surprise, score = best.surprise, np.abs(scores).max()
+        is_surprising = surprise > NOTABLE_SURPRISE
+        is_apart = best.misfit > max(self.prior.unseen / 5, 2 * CLOSE.noise)
+        # An unusual bone still has one best place; a different bone fits as badly in several.
+        is_foreign = is_surprising and (
+            NOTABLE_CHANCE < elsewhere <= MAX_CHANCE or score > MAX_SCORE
+        )
+        if is_apart or is_foreign or surprise > MAX_SURPRISE:
             raise AnamodeError(
                 "it is unlike every part of the model. Check that it is the same anatomy, in the "
                 "same units."
@@ -159,7 +163,7 @@ class _Fitter:
                 "it is too small or too plain to show where on the model it belongs."
             )
         warnings = {
-            UNUSUAL: best.surprise > NOTABLE_SURPRISE,
+            "its shape is unusual for the model": is_surprising or score > NOTABLE_SCORE,
             "its place is uncertain, since another fits nearly as well": elsewhere > NOTABLE_CHANCE,
         }
         return tuple(text for text, holds in warnings.items() if holds)

@@ -83,9 +83,13 @@ class Part:
 
 @dataclass(frozen=True)
 class Template:
-    """The `mesh` whose faces the results carry, its (K, 3) `landmarks`, and its pieces."""
+    """The `mesh` whose faces the results carry, its (K, 3) `landmarks`, and its pieces.
+
+    `surface` is the mesh that was given, cleaned but with its caps.
+    """
 
     mesh: Mesh
+    surface: Surface
     landmarks: Floats
     parts: list[Part]
 
@@ -123,7 +127,7 @@ def prepare_template(
         vertices = np.flatnonzero(owners[nearest] == index)
         anchors = nearest[vertices] - np.searchsorted(owners, index)
         parts.append(_part(piece, mesh, vertices, anchors, own, seed))
-    return Template(mesh, landmarks, parts)
+    return Template(mesh, surface, landmarks, parts)
 
 
 def whole_part(mesh: Mesh, seed: int) -> Part:

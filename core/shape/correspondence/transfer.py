@@ -14,7 +14,11 @@ from anamode.core.mesh.closest import Locator
 from anamode.core.shape.correspondence.assessment import TOO_PLAIN, is_too_plain
 from anamode.core.shape.correspondence.cohort import posed_fit, warp_cohort
 from anamode.core.shape.correspondence.fit import Fit, Progress, attempt, each_subject, no_progress
-from anamode.core.shape.correspondence.landmark_sets import in_order_of, require_alike
+from anamode.core.shape.correspondence.landmark_sets import (
+    assess_template,
+    in_order_of,
+    require_alike,
+)
 from anamode.core.shape.correspondence.patch_matching import CELL, Relief, refine
 from anamode.core.shape.correspondence.pieces import joined_fit, pair_pieces
 from anamode.core.shape.correspondence.subject import Subject
@@ -65,7 +69,7 @@ def transfer_landmarks(
         require_instance("a template", mesh, Mesh, "read_mesh")
         require_instance("its landmarks", landmarks, Landmarks, "read_landmarks")
         with about(landmarks.name or f"template {number}"):
-            sources.append(_Source(mesh, in_order_of(reference, landmarks), mirror, seed))
+            sources.append(_Source(mesh, landmarks, reference, mirror, seed))
             first, last = sources[0].template, sources[-1].template
             require_alike(last.landmarks, first.landmarks, reference.labels, first.size)
 
@@ -83,8 +87,12 @@ def transfer_landmarks(
 class _Source:
     """One template, and its relief."""
 
-    def __init__(self, mesh: Mesh, landmarks: Floats, mirror: bool, seed: int) -> None:
-        self.template = prepare_template(mesh.placed_in(""), None, seed, landmarks)
+    def __init__(
+        self, mesh: Mesh, landmarks: Landmarks, reference: Landmarks, mirror: bool, seed: int
+    ) -> None:
+        points = in_order_of(reference, landmarks)
+        self.template = prepare_template(mesh.placed_in(""), None, seed, points)
+        self._warnings = assess_template(points, reference.labels, self.template.surface)
         self._mirror, self._seed = mirror, seed
         self._reliefs = [Relief(part.surface) for part in self.template.parts]
 
@@ -105,6 +113,7 @@ class _Source:
                 own = np.isfinite(part.spline.landmarks[:, 0])
                 points[own] = _place(part, self._reliefs[number], piece, orientation.warp, own)
         fit = joined_fit(template, paired, fits)
+        fit = replace(fit, warnings=self._warnings + fit.warnings)
         return Transfer(**vars(fit), landmarks=Landmarks(paired.pose.inverse()(points)))
 
 

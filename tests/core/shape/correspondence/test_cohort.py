@@ -190,3 +190,9 @@ def test_posed_settles_a_tie_but_passes_no_other_anatomy():
     template, *subjects = ellipsoids(3)
     assert [each.status for each in fit(subjects, template, posed=True)] == ["ok", "ok"]
     assert fit([raw(1)], template, posed=True)[0].status == "failed"
+
+
+def test_what_an_earlier_fit_filled_in_stays_unobserved():
+    is_real = along(bones()[1]) < 0.7
+    (result,) = fit([replace(bones()[1], point_data={"observed": is_real.astype(np.uint8)})])
+    assert np.mean(observed(result.mesh) == is_real) > 0.95

@@ -17,7 +17,7 @@ from raw_shapes import (
 )
 
 from anamode.core.errors import AnamodeError
-from anamode.core.mesh import lengths
+from anamode.core.mesh import lengths, vertex_normals
 from anamode.core.shape.correspondence.transfer import transfer_landmarks
 from anamode.core.shape.landmarks import Landmarks
 
@@ -91,3 +91,27 @@ def test_landmarks_beyond_a_cut_are_missing(capped):
 def test_landmarks_of_another_mesh_are_refused():
     with pytest.raises(AnamodeError, match="template 1: its landmarks lie about"):
         transfer_landmarks([raw(1)], [(bones()[0], turned(landmarks(0), 0))])
+
+
+@pytest.mark.parametrize(
+    ("rows", "value", "cause"),
+    [(2, -999, "its landmark c lies"), (slice(None), np.nan, "all of its landmarks are missing")],
+)
+def test_a_template_landmark_that_is_nowhere_on_it_is_refused(rows, value, cause):
+    points = landmarks(0).points.copy()
+    points[rows] = value
+    with pytest.raises(AnamodeError, match=cause):
+        transfer_landmarks([raw(1)], [(bones()[0], replace(landmarks(0), points=points))])
+
+
+def test_landmarks_just_off_the_template_are_marked_for_checking():
+    lifted = landmarks(0).points + 2 * vertex_normals(bones()[0].points, bones()[0].faces)[marked()]
+    (result,) = transfer_landmarks([raw(1)], [(bones()[0], Landmarks(lifted))])
+    assert result.status == "check" and "another mesh's" in result.note
+
+
+@pytest.mark.parametrize(("low", "high"), [(0, 0.12), (0.85, 1)])
+def test_an_end_that_is_wider_than_it_is_long_is_placed(low, high):
+    (result,) = transfer([turned(cut(raw(1), low, high), 3)], mirror=True)
+    assert not result.mirrored and result.landmarks.observed.any()
+    assert np.nanmax(lengths(result.landmarks.points - turned(landmarks(1), 3).points)) < 6

@@ -136,3 +136,16 @@ def test_real_fragments_become_femurs_of_a_likely_length(data):
             < np.ptp(each.mesh.points @ np.linalg.eigh(np.cov(each.mesh.points.T))[1][:, 2])
             < 500
         )
+
+
+def test_another_cut_bone_is_refused(data):
+    tibia, fibula = (
+        read_mesh(data / f"shapes/ankle-raw/KSBL_L_03_{bone}.ply") for bone in ("tibia", "fibula")
+    )
+    femur = read_mesh(data / "shapes/femur-raw/3.stl")
+    for subject, template in ((tibia, femur), (fibula, tibia)):
+        assert fit([subject], template, mirror=True, vertices=2000)[0].status == "failed"
+    tali = anamode.correspond(read_set(data, "talus-raw")[1], vertices=2000, mirror=True)
+    shapes = np.array([each.mesh.points * (-1 if each.mirrored else 1) for each in tali])
+    model = anamode.fit_pca(aligned(Population(shapes, tali[0].mesh.faces, tuple("abcdefghij"))))
+    assert anamode.reconstruct(model, [fibula], mirror=True)[0].status == "failed"
