@@ -33,15 +33,15 @@ def plain(command, inputs, output, *options, peer_output="", **rest):
 
 
 def pca(meshes):
-    return plain("fit-pca", meshes, "m.npz", "--modes", 5, target=3, measure=quality.explained)
+    return plain("fit-pca", meshes, "m.npz", "--modes", 5, target=5, measure=quality.explained)
 
 
 def pfa(meshes):
-    return plain("fit-pfa", meshes, "m.npz", target=4, measure=quality.likelihood)
+    return plain("fit-pfa", meshes, "m.npz", target=8, measure=quality.likelihood)
 
 
 def clusters(field):
-    return plain("cluster-modes", [field], "c.npz", target=5, measure=quality.spread)
+    return plain("cluster-modes", [field], "c.npz", target=6, measure=quality.spread)
 
 
 def tissue(command, scans, truth, peer=None, target=2):
@@ -79,7 +79,7 @@ def correspond(template, subjects, peer=True):
     if not peer:
         return Case(ours, "meshes")
     script = ["trimesh_nricp.py", template, *subjects, "-o", OUT]
-    return Case(ours, "meshes", script, 30, quality.distance_to(subjects))
+    return Case(ours, "meshes", script, 60, quality.distance_to(subjects))
 
 
 def tao(images):
@@ -136,7 +136,7 @@ def cases(i):
         "reconstruct": lambda: reconstruct(i.model("pca"), i.fragments()),
         "segment": lambda: segment(i.scan("traced/1002_t1"), peer=True),
         "surface": lambda: surface(truth),
-        "correspond": lambda: correspond(i.raw[0], i.raw[1:3]),
+        "correspond": lambda: correspond(i.raw[0], i.raw[1:]),
         f"{nystrom} --plain": lambda: tissue(f"{nystrom} --plain", [clean], truth, "kmeans.py", 3),
         f"{ss} --plain": lambda: tissue(f"{ss} --plain", [clean], truth, "scipy_ss.py", 8),
         "spectral-exact --plain": lambda: tissue(
@@ -173,7 +173,6 @@ def cases(i):
         "segment: three channels": lambda: segment(
             *(i.scan(f"heads/sclerosis/{name}") for name in ("t1", "t2", "flair"))
         ),
-        "correspond: 11 subjects": lambda: correspond(i.raw[0], i.raw[1:], False),
         "transfer-landmarks: 16x triangles": lambda: transfer(
             *i.meshes(skulls, halvings=2), *marks
         ),
