@@ -19,6 +19,7 @@ from anamode.core.io.outputs import together, write_bytes
 from anamode.core.io.tables import write_table
 from anamode.core.io.volumes import read_volume
 from anamode.core.report import charts
+from anamode.core.report.colours import CATEGORIES
 
 Row = dict[str, Any]
 
@@ -100,7 +101,7 @@ def draw_accuracy(axes: Axes, runs: list[Row], place: Callable[[Row], str], line
     for number, ((method,), rows) in enumerate(groups(runs, "method").items()):
         x = np.array([places.index(place(row)) + 0.12 * (number - 1) for row in rows])
         tao = np.array([row["tao"] for row in rows], dtype=float)
-        look = {"color": charts.COLOURS[number], "linestyle": "-" if line else "", "linewidth": 1}
+        look = {"color": CATEGORIES[number], "linestyle": "-" if line else "", "linewidth": 1}
         axes.plot(x, tao, marker=charts.MARKERS[number], label=METHODS[method], **look)
         failed, foot = x[np.isnan(tao)], axes.get_xaxis_transform()
         axes.plot(failed, 0 * failed + 0.04, "x", color=look["color"], transform=foot)

@@ -39,6 +39,6 @@ def rigid_motion(
     for blur, step, thinning in ROUNDS:
         classes = ClassMap.of(padded, moving.affine @ to_grid, blur, step)
         samples = points[:, ::thinning], bins[::thinning]
-        fits = [register(classes, *samples, Alignment(fit.matrix), STEPS) for fit in fits]
+        fits = [register(classes, *samples, fit.matrix, STEPS) for fit in fits]
         fits = [max(fits, key=lambda fit: fit.score)]
     return fits[0].matrix

@@ -36,9 +36,12 @@ def of_channel(first: Volume, where: Bools, second: Volume) -> str:
         return "their intensities are unrelated"
     if better := probes.better_move(PROBE_DISTANCES):
         return better
-    detail = _shared_detail(first, second, probes.places)
     whole = np.ptp(probes.places, axis=1).max() > WHOLE_BRAIN
-    if whole and detail / MIN_DETAIL < probes.information < PLAINLY_RELATED:
+    if (
+        whole
+        and probes.information < PLAINLY_RELATED
+        and _shared_detail(first, second, probes.places) / MIN_DETAIL < probes.information
+    ):
         return "they agree in outline but not in detail, as the scans of two people do"
     return ""
 

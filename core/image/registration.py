@@ -17,11 +17,10 @@ INDEPENDENT_VOXELS = 1000
 
 @dataclass(frozen=True)
 class Alignment:
-    """A (4, 4) `matrix` from the scan's mm to the map's, its score, and the class histograms."""
+    """A (4, 4) `matrix` from the scan's mm to the map's, and its score."""
 
     matrix: Floats
     score: float = -np.inf
-    ratios: Floats | None = None
 
 
 @dataclass(frozen=True)
@@ -42,12 +41,12 @@ def register(
     classes: ClassMap,
     points: Floats,
     bins: Ints,
-    start: Alignment,
+    start: Floats,
     steps: int,
     stretch: Stretch | None = None,
 ) -> Alignment:
     """Align voxels at (3, n) `points`, in these intensity `bins`; rigidly without a `stretch`."""
-    matrix, ratios, score = start.matrix, start.ratios, start.score
+    matrix, ratios, score = start, None, -np.inf
     generators = _generators(stretch is not None)
     straining = (generators[:, :, :3] + generators[:, :, :3].mT).reshape(-1, 9) / 2
 
@@ -79,7 +78,7 @@ def register(
                 break
         if score < before + SETTLED:
             break
-    return Alignment(matrix, score, ratios)
+    return Alignment(matrix, score)
 
 
 def rotation(degrees: Floats, centre: Floats) -> Floats:

@@ -8,6 +8,7 @@ import numpy as np
 
 from anamode.core.arrays import Array, Floats
 from anamode.core.errors import AnamodeError
+from anamode.core.image.lattice import spacing_of
 from anamode.core.resources import require_memory
 
 # A whole head at 0.25 mm is 1024 x 1024 x 1024 voxels; this is twice that.
@@ -39,8 +40,7 @@ class Volume:
     @property
     def voxel_size(self) -> Floats:
         """(3,) in mm."""
-        size: Floats = np.linalg.norm(self.affine[:3, :3], axis=0)
-        return size
+        return spacing_of(self.affine)
 
 
 def check_size(shape: tuple[int, ...], bytes_each: int) -> None:
@@ -64,4 +64,4 @@ def same_place(first: Floats, second: Floats, shape: tuple[int, ...]) -> bool:
     corners = np.ones((4, 8))
     corners[:3] = np.indices((2, 2, 2)).reshape(3, 8) * (np.array((*shape, 1, 1)[:3]) - 1)[:, None]
     apart = np.linalg.norm((first - second) @ corners, axis=0).max()
-    return bool(apart <= GRID_TOLERANCE * np.linalg.norm(first[:3, :3], axis=0).min())
+    return bool(apart <= GRID_TOLERANCE * spacing_of(first).min())

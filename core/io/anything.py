@@ -15,7 +15,7 @@ from anamode.core.io import names
 from anamode.core.io.archives import read_archive
 from anamode.core.io.landmarks import is_landmark_file, read_specimens
 from anamode.core.io.meshes import read_meshes
-from anamode.core.io.models import read_model
+from anamode.core.io.models import model_from
 from anamode.core.io.reading import reading
 from anamode.core.mesh import Mesh
 from anamode.core.shape.landmarks import Landmarks
@@ -75,7 +75,7 @@ def _read_other(path: Path) -> list[Content]:
 def _archived(path: Path) -> Content:
     arrays = read_archive(path, "model", "field", "clusters")
     if arrays["kind"] == "model":
-        return read_model(path)
+        return model_from(arrays, path)
     points, faces = arrays["points"].astype(float), arrays["faces"].astype(np.int64)
     own = {
         name: a

@@ -34,7 +34,11 @@ def write_model(path: PathLike, model: ShapeModel, provenance: Provenance = None
 
 
 def read_model(path: PathLike) -> ShapeModel:
-    arrays = read_archive(path, "model")
+    return model_from(read_archive(path, "model"), path)
+
+
+def model_from(arrays: Mapping[str, Any], path: PathLike) -> ShapeModel:
+    """The model in the arrays that were read from `path`."""
     mean, modes, uniqueness = arrays["mean"], arrays["modes"], arrays.get("uniqueness")
     with reading(Path(path), "a model"):
         if str(arrays["align"]) not in ALIGNMENTS:

@@ -126,9 +126,7 @@ def _sheet(path: Path, columns: list[str]) -> Sheet:
     wanted = set(map(folded, columns))
 
     def is_header(cells: list[str]) -> bool:
-        if wanted:
-            return len(cells) > 1 and (any(cells[1:]) and bool(wanted & set(map(folded, cells))))
-        return any(cells[1:])
+        return any(cells[1:]) and (not wanted or not wanted.isdisjoint(map(folded, cells)))
 
     if sheet := find_sheet(path, is_header):
         return sheet

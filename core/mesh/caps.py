@@ -11,7 +11,7 @@ import numpy as np
 from anamode.core.arrays import Bools, Floats
 from anamode.core.mesh import area_vectors, lengths, unit
 from anamode.core.mesh.cleaning import Surface, components, volume_within
-from anamode.core.mesh.sampling import scatter
+from anamode.core.mesh.sampling import interpolate, scatter
 
 # Caps are looked for on this many triangles, drawn by area. One in so many proposes its plane.
 PROBES, PROBES_PER_PLANE = 4000, 4
@@ -56,7 +56,7 @@ def _outer_wall(piece: Surface) -> Bools:
     vectors = area_vectors(piece.points, piece.faces)
     areas = lengths(vectors)
     chosen, weights = scatter(areas, PROBES, np.random.default_rng(0))
-    probes = np.einsum("nk,nki->ni", weights, piece.points[piece.faces[chosen]])
+    probes = interpolate(piece.points, piece.faces[chosen], weights)
     planes = _find_caps(probes, unit(vectors[chosen]), float(areas.sum()))
     if not planes:
         return whole

@@ -10,7 +10,6 @@ from matplotlib.figure import Figure
 
 from anamode.core.report.colours import CATEGORIES
 
-COLOURS = CATEGORIES
 MARKERS = "os^Dv<>P"
 DPI = 200
 
@@ -40,7 +39,7 @@ def style(font_size: int = 9) -> Iterator[None]:
 
 def series(index: int) -> dict[str, Any]:
     """The colour and marker of the nth line of a chart."""
-    return {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[index % len(MARKERS)]}
+    return {"color": CATEGORIES[index % len(CATEGORIES)], "marker": MARKERS[index % len(MARKERS)]}
 
 
 def encoded(figure: Figure, kind: str = "png") -> bytes:

@@ -5,6 +5,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from anamode.core.report import charts
+from anamode.core.report.colours import CATEGORIES
 from anamode.core.shape.statistics.evaluation import Evaluation
 
 
@@ -21,7 +22,7 @@ def quality_plot(quality: Evaluation, kind: str = "png") -> bytes:
         figure.subplots_adjust(0.07, 0.16, 0.985, 0.9, wspace=0.32)
         for axes, (title, label, values) in zip(figure.subplots(1, 3), panels, strict=True):
             mean, deviation = values.mean(axis=1), values.std(axis=1)
-            colour = charts.COLOURS[0]
+            colour = CATEGORIES[0]
             axes.fill_between(
                 modes, mean - deviation, mean + deviation, color=colour, alpha=0.15, lw=0
             )

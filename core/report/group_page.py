@@ -91,7 +91,7 @@ def _chart(measure: Measure, scores: Floats, entries: Sequence[Entry]) -> dict[s
 
 
 def _figure(value: float) -> str:
-    """Three significant digits or more, with no exponent."""
+    """Two decimals, or fewer from 10 up, with no exponent."""
     if not np.isfinite(value):
         return ""
     return f"{value:.{0 if abs(value) >= 100 else 1 if abs(value) >= 10 else 2}f}"

@@ -29,7 +29,7 @@ class Scene:
         clusters: (F,) from 1, and 0 for unassigned, instead of either.
         vectors: (V, 3), for arrows. Those of landmarks are drawn at their true length.
         significant: (V,); the rest is greyed.
-        observed: (V,); the rest is grey.
+        observed: (V,); the rest is slate blue.
         labels: The names of landmarks.
         marks: Landmarks that lie on the surface.
         cloud: (N, V, 3): `specimens` round these landmarks, in their `colouring`.

@@ -13,11 +13,11 @@ from anamode.core.report.canvas import Canvas, font, printable
 from anamode.core.report.colours import ALERT, INK
 from anamode.core.report.rendering import Camera, View, cameras
 from anamode.core.report.scenes import Scene
+from anamode.core.shape.settings import MIN_MAGNITUDE
 
 # Lines are drawn this many times too large and shrunk, which smooths them.
 _OVERSAMPLING = 2
 _ARROW_SPACING = 7.5  # points
-_SHORTEST_ARROW = 0.1  # of the longest; as `cluster-modes`, leave out what hardly moves
 _OUTLINE_SHADE = 0.3
 _MOST_LABELS, _LABEL_LETTERS, _LABEL_POINTS = 60, 5, 5.5
 _GRID_CELLS, _GRID_STEPS, _MOST_SPLINE_POINTS = 18, 4, 500
@@ -147,7 +147,7 @@ def _add_arrows(pen: _Pen, scene: Scene, view: View) -> None:
     picks = np.flatnonzero((rows % spacing == spacing // 2) & (staggered % spacing == 0))
     corners = view.corners[:, picks]
     vectors = scene.vectors[corners].mean(axis=0) / lengths(scene.vectors).max()
-    shown = lengths(vectors) >= _SHORTEST_ARROW
+    shown = lengths(vectors) >= MIN_MAGNITUDE  # as `cluster-modes`, leave out what hardly moves
     if scene.significant is not None:
         shown = np.asarray(scene.significant[corners].all(axis=0))
     steps = (unit(vectors) * np.sqrt(lengths(vectors))[:, None] @ view.camera.turn)[shown, :2]

@@ -30,7 +30,7 @@ from anamode.core.report.modes import Modes, Scores
 from anamode.core.report.rendering import cameras
 from anamode.core.report.scenes import Scene
 from anamode.core.shape.clustering import hierarchy
-from anamode.core.shape.settings import DEFAULT_CLUSTERS
+from anamode.core.shape.settings import DEFAULT_CLUSTERS, MIN_MAGNITUDE
 
 if TYPE_CHECKING:
     from anamode.core.report.figures import Figure
@@ -40,7 +40,6 @@ Json = dict[str, Any]
 # Triangles: at rest, while the slider moves, and over all the page's scenes, which sets its size.
 _AT_REST, _MOVING, _IN_ALL = 60_000, 3000, 1_000_000
 _ARROWS_ACROSS = 22  # over the square root of the surface's area
-_SHORTEST_ARROW = 0.1
 
 
 def page(figures: Sequence["Figure"]) -> bytes:
@@ -174,7 +173,7 @@ class _Packer:
         """One in each cell of a grid, standing outside the surface wherever it points."""
         spacing = np.sqrt(triangle_areas(scene.points, scene.faces).sum()) / _ARROWS_ACROSS or 1.0
         shares = lengths(vectors[kept]) / lengths(vectors).max()
-        shown = shares >= _SHORTEST_ARROW if scene.significant is None else scene.significant[kept]
+        shown = shares >= MIN_MAGNITUDE if scene.significant is None else scene.significant[kept]
         cells = np.floor(scene.points[kept] / spacing).astype(np.int64)
         picks = np.unique(cells, axis=0, return_index=True)[1]
         picks = picks[shown[picks]]

@@ -5,7 +5,6 @@ import numpy as np
 from anamode.core.arrays import Floats
 from anamode.core.checks import require_choice, require_count, require_number
 from anamode.core.errors import AnamodeError
-from anamode.core.mesh import centroid
 from anamode.core.resources import require_memory
 from anamode.core.shape import settings
 from anamode.core.shape.factor_analysis import Factors, factor_analysis
@@ -132,8 +131,7 @@ def _fix_signs(loadings: Floats, scores: Floats, population: Aligned) -> Floats:
 
     Where size barely changes, the scores' skew decides. Neither depends on pose or order.
     """
-    mean, used = population.mean, population.used
-    outward = ((mean - centroid(mean[used])) * used[:, None]).ravel()
+    outward = population.outward
     norms = np.sqrt(np.einsum("ld,ld->l", loadings, loadings)) * np.linalg.norm(outward)
     growth = loadings @ outward / np.maximum(norms, 1e-300)
     signs = np.where(growth + _SKEW_WEIGHT * np.mean(scores**3, axis=0) < 0, -1.0, 1.0)

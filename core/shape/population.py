@@ -108,6 +108,11 @@ class Aligned:
         solid = self.mean[self.used, 2].any() or self.deviations[:, 2::3].any()
         return np.asarray(self.used[:, None] & np.array([True, True, solid]))
 
+    @property
+    def outward(self) -> Floats:
+        """(3V,): the used part of the mean, about its centroid."""
+        return ((self.mean - centroid(self.mean[self.used])) * self.used[:, None]).ravel()
+
     def resampled(self, picks: Ints) -> "Aligned":
         """The chosen subjects, repeats allowed, about their own mean."""
         deviations = self.deviations[picks]

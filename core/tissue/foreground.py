@@ -15,6 +15,8 @@ COARSE_SIDE = 48
 AIR_LEVEL = 0.15
 # An image has air if this share of the voxels along its edges is dark and yet not blank.
 AIR_SHARE = 0.45
+# So has an image in which this share of all that is not blank is darker than any tissue.
+DARK_LEVEL, DARK_SHARE = 0.05, 0.25
 # Coming from outside, a head shows bright scalp, dark skull and brain within this many mm.
 HEAD_DEPTH = 30.0
 # Skull is darker than this share of the tissue on both sides of it.
@@ -22,8 +24,6 @@ SKULL_LEVEL = 0.4
 # The share of lines into a head that cross skull. Sulci and noise make up to a third of the lines
 # into a stripped brain look the same; the heads measured have over a half.
 SKULL_SHARE = 0.43
-# So has an image in which this share of all that is not blank is darker than any tissue.
-DARK_LEVEL, DARK_SHARE = 0.05, 0.25
 # No skull holds more ml than this, and no brain is less solid than this.
 LARGEST_BRAIN, LEAST_SOLIDITY = 2600, 0.55
 # A constant in all corners is a shifted background if the rest has this many different values.

@@ -46,9 +46,9 @@ def _require_clear(path: Path, rows: list[Row], places: Sequence[int]) -> None:
 def _axes(header: list[str]) -> dict[str, list[int]]:
     """The columns of the coordinates, under the space that their titles imply."""
     titles = [re.sub(f"{_UNITS}$", "", folded(title)) for title in header]
+    # The last of a title, since R calls a column of row numbers X.
+    places = {title: place for place, title in enumerate(titles)}
     for space, axes in _AXES.items():
-        # The last of a title, since R calls a column of row numbers X.
-        places = {title: place for place, title in enumerate(titles)}
         found = [places[axis] for axis in axes if axis in places]
         if len(found) == 3 or {"x", "y"} <= set(axes) & set(titles):
             return {space: found}

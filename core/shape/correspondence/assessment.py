@@ -142,7 +142,9 @@ def assess_fit(distance: SurfaceDistance, subject: Subject, template: Surface) -
             "it has the same parts as the template."
         )
     # Thin plates and their holes differ from subject to subject, so some triangles must turn over.
-    flips = distance.flipped_triangles / len(template.faces) * (not is_thin_walled(subject.surface))
+    flips = distance.flipped_triangles / len(template.faces)
+    if flips > NOTABLE_FLIPS and is_thin_walled(subject.surface):
+        flips = 0
     if flips > MAX_FLIPS:
         return Assessment(
             f"the template folds over it, in {distance.flipped_triangles:,} triangles. Check that "

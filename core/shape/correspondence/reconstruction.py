@@ -22,6 +22,7 @@ from anamode.core.shape.correspondence.template import whole_part
 from anamode.core.shape.correspondence.transforms import Pose
 from anamode.core.shape.model import ShapeModel
 from anamode.core.shape.projection import project_one
+from anamode.core.shape.screening import faces_within
 
 # How many places are fitted roughly for each side, and how many of them all closely.
 ROUGH_PLACES, CLOSE_PLACES = 12, 5
@@ -84,8 +85,7 @@ def reconstruct(
 class _Fitter:
     def __init__(self, model: ShapeModel, mirror: bool, seed: int) -> None:
         self.model, self.mirror, self.seed = model, mirror, seed
-        self.modelled = model.used
-        faces = model.faces[self.modelled[model.faces].all(axis=1)]
+        faces = faces_within(model.faces, model.used)
         if not len(faces):
             raise AnamodeError("the model has points but no surface, so there is nothing to fit.")
         self.part = whole_part(Mesh(model.mean, faces), seed)
@@ -125,7 +125,7 @@ class _Fitter:
         points, observed, projected = part.lay_on(
             shape, locator, max(REACH, REACH_MISFITS * best.misfit)
         )
-        sd = np.where(self.modelled, np.sqrt(variances) / best.pose.scale, np.nan)
+        sd = np.where(self.model.used, np.sqrt(variances) / best.pose.scale, np.nan)
         data = {"observed": observed.astype(np.uint8), "sd": sd}
         result = Mesh(
             best.pose.inverse()(points),

@@ -12,7 +12,6 @@ import numpy as np
 
 from anamode.core.arrays import Floats, Ints
 from anamode.core.errors import AnamodeError
-from anamode.core.mesh import centroid
 from anamode.core.resources import blocks
 from anamode.core.shape import settings
 from anamode.core.shape.pca import principal_components
@@ -118,8 +117,7 @@ def _in_tangent_space(population: Aligned) -> Aligned:
     """Shapes of one size lie on a sphere; this projects them on its tangent plane at the mean."""
     if population.align != "similarity":
         return population
-    mean, used = population.mean, population.used
-    pole = ((mean - centroid(mean[used])) * used[:, None]).ravel()
+    pole = population.outward
     deviations = np.outer(population.deviations @ pole, -pole / (pole @ pole))
     deviations += population.deviations
     return replace(population, deviations=deviations)

@@ -63,10 +63,7 @@ def place_atlas(image: Array, affine: Floats, atlas: Atlas) -> Warp:
         samples = lattice.points(seen), bins[seen]
         # A scale that is free from the start can shrink the head into a part of the brain.
         stretch = STRETCH if number else None
-        fits = [
-            register(atlas.blurred(blur), *samples, Alignment(f.matrix), steps, stretch)
-            for f in fits
-        ]
+        fits = [register(atlas.blurred(blur), *samples, f.matrix, steps, stretch) for f in fits]
         fits = sorted(fits, key=lambda fit: -fit.score)[:kept]
 
     matrix = fits[0].matrix

@@ -26,7 +26,7 @@ class Quality:
         field_low: The 1st percentile of the bias field.
         field_high: The 99th percentile of the bias field.
         atlas_information: Nats that a voxel's intensity tells of the atlas's classes in the brain.
-        in_view: The share of the inside of the skull that the scan covers.
+        in_view: The share of the brain that the scan covers.
     """
 
     unexplained_ml: float

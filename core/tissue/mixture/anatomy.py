@@ -64,7 +64,7 @@ def find_ventricles(samples: Samples) -> tuple[Floats, Floats]:
     spread, skew = upper - lower + least, (high - upper + least) / (lower - low + least)
     # No one sign outweighs the others, but for the dark tail that is all that a FLAIR shows.
     middle, flattest = np.clip((np.array([middle, flattest]) - median) / spread, -0.5, 0.5)
-    # With these weights, T1 scans measure 0.2 or more and T2 scans -0.6 or less.
+    # Positive where CSF is dark, as in a T1 scan, and negative where it is bright, as in a T2.
     evidence = middle + flattest / 2 - np.minimum(np.log(skew) / 4, 0.5)
     dark = evidence > -0.1
     channel = int(np.abs(evidence).argmax())
