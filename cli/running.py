@@ -1,6 +1,7 @@
 """What happens round every command: standard options, checks, errors and warnings."""
 
 import os
+import re
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
@@ -57,13 +58,13 @@ class Command(click.Command):
         set_thread_count(ctx.params["threads"])
         with as_click_errors(), stoppable() as no_return, _plain_warnings(ctx.params["quiet"]):
             inputs = [*_input_paths(ctx), *ctx.meta.get(options.ALSO_READ, ())]
-            with protecting(inputs), within_limit(), using(_workers()), together():
-                self._check_paths(ctx)
+            with protecting(inputs), within_limit(), using(_workers()), together(self._files(ctx)):
                 result = ctx.invoke(self.callback, **{name: ctx.params[name] for name in self.own})
                 print_result(result, ctx.params["json"], ctx.params["quiet"])
                 no_return()  # the renames that follow must all happen
 
-    def _check_paths(self, ctx: click.Context) -> None:
+    def _files(self, ctx: click.Context) -> list[Path]:
+        """The output files that the user named, once they and the folders have been checked."""
         from anamode.core.io.outputs import check_folder, check_outputs
 
         files = []
@@ -75,6 +76,7 @@ class Command(click.Command):
                 else:
                     check_folder(path)
         check_outputs(files)
+        return files
 
 
 def _workers() -> Workers:
@@ -128,12 +130,29 @@ def hush_matplotlib() -> None:
     logging.getLogger("matplotlib").setLevel(logging.ERROR)
 
 
+def in_flags(message: str) -> str:
+    """A message of `core`, with the running command's options in place of their parameters."""
+    ctx = click.get_current_context(silent=True)
+    options = [p for p in (ctx.command.params if ctx else ()) if isinstance(p, click.Option)]
+    by_name = {str(option.name): option for option in options}
+    by_name |= {option.opts[-1][2:].replace("-", "_"): option for option in options}
+
+    def flag(match: re.Match[str]) -> str:
+        if (option := by_name.get(match[1])) is None:
+            return match[0]
+        if match[2] == "False" and option.secondary_opts:
+            return option.secondary_opts[-1]
+        return option.opts[-1] + ("" if match[2] in (None, "True") else f" {match[2]}")
+
+    return re.sub(r'`(\w+)(?:="?([^`"]*)"?)?`', flag, message)
+
+
 @contextmanager
 def as_click_errors() -> Iterator[None]:
     try:
         yield
     except AnamodeError as error:
-        raise click.ClickException(str(error)) from error
+        raise click.ClickException(in_flags(str(error))) from error
     except MemoryError as error:
         raise click.ClickException(f"Out of memory; grant the job more. {error}") from error
     except EOFError as error:  # click would take it for Ctrl-D, and print only "Aborted!"
@@ -153,5 +172,7 @@ def _plain_warnings(quiet: bool) -> Iterator[None]:
         warnings.simplefilter("always", AnamodeWarning)
         if quiet:
             warnings.simplefilter("ignore")
-        warnings.showwarning = lambda message, *_, **__: click.echo(f"Warning: {message}", err=True)
+        warnings.showwarning = lambda message, *_, **__: click.echo(
+            f"Warning: {in_flags(str(message))}", err=True
+        )
         yield

@@ -5,8 +5,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 
-class AnamodeError(Exception):
-    """Input that cannot give a right result. The message names the cause and the repair."""
+class AnamodeError(ValueError):
+    """Input that cannot give a right result. The message names the cause and the repair.
+
+    It names a parameter in backticks, as `id_column`, `align="rigid"` or `force=True`, which the
+    command line shows as --id-column, --align rigid and --force.
+    """
 
 
 class AnamodeWarning(UserWarning):

@@ -42,6 +42,11 @@ class Volume:
         """(3,) in mm."""
         return spacing_of(self.affine)
 
+    @property
+    def voxel_volume(self) -> float:
+        """In mm³. On a sheared grid, it is less than the product of the voxel's edges."""
+        return float(abs(np.linalg.det(self.affine[:3, :3])))
+
 
 def check_size(shape: tuple[int, ...], bytes_each: int) -> None:
     """Refuse a header's claim, before anything is allocated for it."""

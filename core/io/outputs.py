@@ -1,7 +1,7 @@
 """All-or-nothing writing: files are staged under temporary names, then renamed together.
 
 Every writer goes through `staged`, so what may not be replaced is decided here alone: an input of
-the running command, a write-protected file, and another subject's result.
+the running command, a write-protected file, another subject's result, and a table of the user's.
 """
 
 import hashlib
@@ -20,6 +20,7 @@ from anamode.core.io.names import PathLike, subject_names
 Piece = bytes | memoryview
 
 _CREATE_ATTEMPTS = 10
+_TABLES = (".csv", ".tsv")
 _MARK = "anamode-source="
 _MARK_WITHIN_BYTES = 2048
 
@@ -60,10 +61,11 @@ def note_input(path: Path) -> None:
 
 
 @contextmanager
-def together() -> Iterator[None]:
+def together(named: Container[Path] = ()) -> Iterator[None]:
     """Files written inside the block appear when it ends, or not at all if it fails.
 
-    An inner block stands alone, which suits one subject's outputs among many.
+    An inner block stands alone, which suits one subject's outputs among many. `named` are the
+    files whose names the user chose.
     """
     batch = _Batch()
     token = _current.set(batch)
@@ -71,6 +73,8 @@ def together() -> Iterator[None]:
         yield
         for file in batch.staged.values():  # again, for what was read or written meanwhile
             _check_replaceable(file.path, file.source)
+            if file.temporary.suffix in _TABLES and file.path.exists():
+                _check_same_table(file, file.path in named)
         for final, file in batch.staged.items():
             _put_in_place(file, final)
         for path in batch.stale:
@@ -219,6 +223,27 @@ def _check_replaceable(path: Path, source: Path | None = None) -> None:
                 f"{path} is the result of another file than {source}. Give files of one name to "
                 "one command, or give each its own output; to replace that result, delete it."
             )
+
+
+def _check_same_table(file: _Staged, named: bool) -> None:
+    """A table replaces only an earlier one of its kind, which is known by its columns.
+
+    One that the user named must lose no column, since users add theirs to it. In a folder of
+    results, the later columns vary with the options.
+    """
+    with _blaming(file.path):
+        old, new = _columns(file.path), _columns(file.temporary)
+    if old and (old[:2] != new[:2] or (named and not {*old} <= {*new})):
+        raise AnamodeError(
+            f"{file.path} is an output here, and would replace a table with other columns. Choose "
+            "another name for the output, or delete that table."
+        )
+
+
+def _columns(table: Path) -> list[bytes]:
+    """Titles without their numbers, and as written: a table that another program saved differs."""
+    with table.open("rb") as file:
+        return re.findall(rb"[^,\t\n]+", re.sub(rb"\d", b"", file.readline()))
 
 
 def _mark_in(path: Path) -> str | None:

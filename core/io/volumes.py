@@ -1,11 +1,12 @@
 """Reading and writing image volumes in any format, with the same checks for all."""
 
 import math
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -20,7 +21,13 @@ from anamode.core.io.outputs import write_bytes
 from anamode.core.io.reading import reading
 from anamode.core.resources import thread_stream
 
+if TYPE_CHECKING:
+    from nibabel import Nifti1Image
+    from nibabel.spatialimages import SpatialImage
+
 __all__ = ["Volume", "read_volume", "write_volume", "write_volumes"]
+
+ImageLike: TypeAlias = "PathLike | Volume | SpatialImage"
 
 _EXPECTED = "an image volume"
 
@@ -40,10 +47,38 @@ def read_volume(path: PathLike, frames: bool = False) -> Volume:
     # MINC 2 is HDF5, whose library can crash or loop on a damaged file.
     guard = workers.current.get() if suffix == ".mnc" else workers.Workers()
     (volume,) = guard.read(_read, [path], _EXPECTED)
+    return _checked_volume(volume, frames)
+
+
+def as_volume(image: ImageLike, name: str = "image", frames: bool = False) -> Volume:
+    """A path, a nibabel image or a `Volume`, which was given as the parameter `name`."""
+    if isinstance(image, str | os.PathLike):
+        return read_volume(image, frames)
+    if not isinstance(image, Volume):
+        from nibabel.spatialimages import SpatialImage
+
+        from anamode.core.io.volume_formats import nifti
+
+        if not isinstance(image, SpatialImage):
+            raise AnamodeError(
+                f"`{name}` must be a path, a nibabel image or a Volume, not {type(image).__name__}."
+            )
+        image = nifti.from_image(image, image.get_filename() or f"`{name}`")
+    return _checked_volume(replace(image, name=image.name or f"`{name}`"), frames)
+
+
+def to_nibabel(data: Array, like: Volume) -> "Nifti1Image":
+    """`data` as the image that `write_volume` would put in a NIfTI file."""
+    from anamode.core.io.volume_formats import nifti
+
+    return nifti.to_image(data, like)
+
+
+def _checked_volume(volume: Volume, frames: bool) -> Volume:
     data = volume.data.astype(volume.data.dtype.newbyteorder("="), copy=False)
     grid, count = (*data.shape, 1, 1)[:3], math.prod(data.shape[3:])
-    with about(path):
-        if data.dtype.kind not in "iuf":
+    with about(volume.name):
+        if data.dtype.kind not in "biuf":
             raise AnamodeError("its voxels are colours or complex numbers, not intensities.")
         if not is_valid_affine(volume.affine):
             raise AnamodeError("its header gives no valid voxel size and orientation.")

@@ -49,9 +49,14 @@ def read(path: Path) -> Volume:
         data += intercept or 0
     if not is_nifti:
         return Volume(data, _analyze_affine(header, path), str(path))
-    affine = _nifti_affine(header, path)
+    return _placed(data, header, str(path))
+
+
+def _placed(data: Array, header: Any, name: str) -> Volume:
+    affine = _nifti_affine(header, name)
     affine[:3] *= _MILLIMETRES.get(int(header["xyzt_units"]) & 7, 1.0)
-    return Volume(data, affine, str(path), {name: header[name].copy() for name in _GEOMETRY_FIELDS})
+    geometry = {field: header[field].copy() for field in _GEOMETRY_FIELDS}
+    return Volume(data, affine, name, geometry | {"affine": affine.copy()})
 
 
 def _header(stored: VoxelFile, single: bool) -> Any:
@@ -82,7 +87,7 @@ def _mend(header: Any) -> None:
         sides[:] = np.where(np.abs(sides) > 0, sides, _sides(header.get_sform()))
 
 
-def _nifti_affine(header: Any, path: Path) -> Floats:
+def _nifti_affine(header: Any, path: str) -> Floats:
     """The sform, unless it is void or rescales the voxels; else the qform, else a guess."""
     (sform, _), (qform, _) = header.get_sform(coded=True), header.get_qform(coded=True)
     if sform is not None and not is_valid_affine(sform) and qform is not None:
@@ -122,15 +127,33 @@ def _sides(affine: Floats) -> Floats:
     return np.asarray(np.linalg.norm(affine[:3, :3], axis=0))
 
 
+def from_image(image: Any, name: str) -> Volume:
+    """Any of nibabel's images, placed as its file would be if it were saved and read."""
+    data = np.asanyarray(image.dataobj)
+    if not isinstance(image, nibabel.Nifti1Pair):
+        return Volume(data, np.array(image.affine, float), name)
+    header = type(image)(image.dataobj, image.affine, image.header).header  # the two now agree
+    return _placed(data, header, name)
+
+
+def to_image(data: Array, like: Volume) -> nibabel.Nifti1Image:
+    """With the scan's own qform and sform, unless `like` has been given another affine since."""
+    kind = nibabel.Nifti1Image if max(data.shape) <= _NIFTI1_MAX_SIDE else nibabel.Nifti2Image
+    header = kind.header_class()
+    header.set_data_shape(data.shape)
+    header.set_data_dtype(data.dtype)
+    if np.array_equal(like.nifti_geometry.get("affine", ()), like.affine):
+        for name in _GEOMETRY_FIELDS:
+            header[name] = like.nifti_geometry[name]
+    else:
+        header.set_sform(like.affine, code="scanner")
+        header.set_qform(like.affine, code="scanner")
+        header.set_xyzt_units("mm")
+        if not same_place(header.get_qform(), like.affine, data.shape):
+            header["qform_code"] = 0  # a qform can't hold the shear of a tilted gantry
+    return kind(data, header.get_best_affine(), header)
+
+
 def encode(data: Array, like: Volume, suffix: str) -> bytes:
-    kind: Any = nibabel.Nifti1Image if max(data.shape) <= _NIFTI1_MAX_SIDE else nibabel.Nifti2Image
-    image = kind(data, None, dtype=data.dtype)
-    for name, value in like.nifti_geometry.items():
-        image.header[name] = value
-    if not like.nifti_geometry:
-        image.header.set_sform(like.affine, code="scanner")
-        image.header.set_qform(like.affine, code="scanner")
-        image.header.set_xyzt_units("mm")
-        if not same_place(image.header.get_qform(), like.affine, data.shape):
-            image.header["qform_code"] = 0  # a qform can't hold the shear of a tilted gantry
+    image = to_image(data, like)
     return bytes(image.to_bytes()) if suffix == ".nii" else gzipped(image.to_stream)

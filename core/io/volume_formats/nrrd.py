@@ -1,7 +1,6 @@
 """NRRD, through pynrrd, with 3D Slicer's segments."""
 
 import math
-from io import BytesIO
 from itertools import count, takewhile
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -53,18 +52,8 @@ def read(path: Path) -> Volume:
 
 
 def _voxels(file: BinaryIO, header: Header, size: int) -> Array:
-    """The usual encodings are read here: pynrrd makes copies, and may stop short of a checksum."""
-    encoding, flat = header["encoding"], {**header, "dimension": 1, "sizes": np.array([size])}
-    lines, start = (
-        header.get(f"{n} skip", 0) + header.get(f"{n}skip", 0) for n in ("line", "byte")
-    )
-    if encoding not in ("raw", "gz", "gzip") or lines or start < 0:
-        check_size((size,), 8)
-        return np.asarray(nrrd.read_data(flat, file))
-    dtype = nrrd.read_data({**flat, "sizes": np.array([0]), "encoding": "raw"}, BytesIO()).dtype
-    stored = voxels.VoxelFile(file, encoding != "raw")
-    stored.skip(start)
-    return stored.voxels([size], dtype)
+    check_size((size,), 8)
+    return np.asarray(nrrd.read_data({**header, "dimension": 1, "sizes": np.array([size])}, file))
 
 
 def _spatial_axes(header: Header) -> list[int]:

@@ -133,7 +133,7 @@ def millimetres(unit: str, path: Path) -> float:
     return 1.0
 
 
-def remark_on_guess(path: Path, axes: str) -> None:
+def remark_on_guess(path: Path | str, axes: str) -> None:
     warn(
         f"{path}: its header states no orientation, so anamode guesses {axes}. Left and right may "
         "be swapped, and a viewer that guesses otherwise will place results elsewhere."

@@ -28,36 +28,36 @@ def names_in(folder):
 
 def test_files_appear_only_when_their_block_ends(tmp_path):
     with together():
-        write_bytes(tmp_path / "new/a.csv", b"a")
-        assert not (tmp_path / "new/a.csv").exists()
-    assert names_in(tmp_path) == ["new", "new/a.csv"]
+        write_bytes(tmp_path / "new/a.txt", b"a")
+        assert not (tmp_path / "new/a.txt").exists()
+    assert names_in(tmp_path) == ["new", "new/a.txt"]
 
 
 def test_a_failure_keeps_old_files_and_finished_subjects_and_nothing_else(tmp_path):
-    (tmp_path / "old.csv").write_bytes(b"old")
+    (tmp_path / "old.txt").write_bytes(b"old")
     with pytest.raises(KeyError), together():
-        write_bytes(tmp_path / "old.csv", b"new")
-        write_bytes(tmp_path / "made/deep/a.csv", b"new")
+        write_bytes(tmp_path / "old.txt", b"new")
+        write_bytes(tmp_path / "made/deep/a.txt", b"new")
         with together():
-            write_bytes(tmp_path / "made/subject.csv", b"finished")
+            write_bytes(tmp_path / "made/subject.txt", b"finished")
         raise KeyError
-    assert names_in(tmp_path) == ["made", "made/subject.csv", "old.csv"]
-    assert (tmp_path / "old.csv").read_bytes() == b"old"
+    assert names_in(tmp_path) == ["made", "made/subject.txt", "old.txt"]
+    assert (tmp_path / "old.txt").read_bytes() == b"old"
 
 
 def test_a_folder_in_the_way_of_a_later_output_costs_no_earlier_one(tmp_path):
-    (tmp_path / "b.csv").mkdir()
+    (tmp_path / "b.txt").mkdir()
     with pytest.raises(AnamodeError, match="is a folder"), together():
-        write_bytes(tmp_path / "a.csv", b"a")
-        write_bytes(tmp_path / "b.csv", b"b")
-    assert names_in(tmp_path) == ["b.csv"]
+        write_bytes(tmp_path / "a.txt", b"a")
+        write_bytes(tmp_path / "b.txt", b"b")
+    assert names_in(tmp_path) == ["b.txt"]
 
 
 def test_a_pipe_is_not_replaced_by_a_file(tmp_path):
     os.mkfifo(tmp_path / "pipe")
-    (tmp_path / "a.csv").symlink_to("pipe")
+    (tmp_path / "a.txt").symlink_to("pipe")
     with pytest.raises(AnamodeError, match="a device or a pipe"):
-        write_bytes(tmp_path / "a.csv", b"a")
+        write_bytes(tmp_path / "a.txt", b"a")
     assert (tmp_path / "pipe").is_fifo()
 
 
@@ -66,14 +66,14 @@ def test_a_link_is_replaced_and_what_it_led_to_is_kept(tmp_path, present):
     if present:  # as in git-annex's store
         (tmp_path / "stored").write_bytes(b"old")
         (tmp_path / "stored").chmod(0o400)
-    (tmp_path / "link.csv").symlink_to("stored")
-    write_bytes(tmp_path / "link.csv", b"new")
-    expected = {"link.csv": b"new", **({"stored": b"old"} if present else {})}
+    (tmp_path / "link.txt").symlink_to("stored")
+    write_bytes(tmp_path / "link.txt", b"new")
+    expected = {"link.txt": b"new", **({"stored": b"old"} if present else {})}
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == expected
 
 
 def test_a_private_file_stays_private_and_a_write_protected_one_is_kept(tmp_path):
-    path = tmp_path / "a.csv"
+    path = tmp_path / "a.txt"
     path.touch(0o600)
     write_bytes(path, b"first")
     assert path.stat().st_mode & 0o777 == 0o600
@@ -84,12 +84,12 @@ def test_a_private_file_stays_private_and_a_write_protected_one_is_kept(tmp_path
 
 
 def test_a_file_that_a_command_reads_is_not_replaced_even_if_it_is_read_last(tmp_path):
-    (tmp_path / "a.csv").write_bytes(b"old")
+    (tmp_path / "a.txt").write_bytes(b"old")
     with pytest.raises(AnamodeError, match="also an input"), protecting([]), together():
-        write_bytes(tmp_path / "a.csv", b"new")
-        with reading(tmp_path / "a.csv", "a table"):
+        write_bytes(tmp_path / "a.txt", b"new")
+        with reading(tmp_path / "a.txt", "a table"):
             pass
-    assert (tmp_path / "a.csv").read_bytes() == b"old"
+    assert (tmp_path / "a.txt").read_bytes() == b"old"
 
 
 def test_of_subjects_with_one_name_only_the_first_gets_it_when_their_jobs_race(tmp_path):
@@ -108,24 +108,24 @@ def test_of_subjects_with_one_name_only_the_first_gets_it_when_their_jobs_race(t
 
 def test_the_longest_name_that_the_folder_takes_can_be_written(tmp_path):
     longest = os.pathconf(tmp_path, "PC_NAME_MAX")
-    write_bytes(tmp_path / ".csv".rjust(longest, "a"), b"a")
+    write_bytes(tmp_path / ".txt".rjust(longest, "a"), b"a")
     with pytest.raises(AnamodeError, match="too long"):
-        write_bytes(tmp_path / ".csv".rjust(longest + 1, "a"), b"a")
+        write_bytes(tmp_path / ".txt".rjust(longest + 1, "a"), b"a")
     assert len(names_in(tmp_path)) == 1
 
 
 def test_jobs_that_write_one_name_at_once_leave_one_whole_file(tmp_path):
     def job(number):
         with suppress(KeyError), together():
-            write_bytes(tmp_path / "new/same.csv", bytes([number]) * 100_000)
-            write_bytes(tmp_path / f"new/{number}.csv", b"own")
+            write_bytes(tmp_path / "new/same.txt", bytes([number]) * 100_000)
+            write_bytes(tmp_path / f"new/{number}.txt", b"own")
             if number % 2:
                 raise KeyError
 
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(job, range(40)))
     assert len(names_in(tmp_path / "new")) == 21
-    content = (tmp_path / "new/same.csv").read_bytes()
+    content = (tmp_path / "new/same.txt").read_bytes()
     assert content == content[:1] * 100_000 and content[0] % 2 == 0
 
 
@@ -138,8 +138,8 @@ def test_a_job_survives_a_failing_neighbour_that_removes_their_new_folder(tmp_pa
         monkeypatch.undo()
 
     monkeypatch.setattr(Path, "mkdir", made_and_removed)
-    write_bytes(tmp_path / "new/a.csv", b"a")
-    assert names_in(tmp_path) == ["new", "new/a.csv"]
+    write_bytes(tmp_path / "new/a.txt", b"a")
+    assert names_in(tmp_path) == ["new", "new/a.txt"]
 
 
 @pytest.mark.parametrize("alias", [Path.symlink_to, Path.hardlink_to])
@@ -152,13 +152,13 @@ def test_an_output_that_is_an_input_under_another_name_is_refused(tmp_path, alia
 
 def test_two_outputs_of_one_name_are_refused(tmp_path):
     with pytest.raises(AnamodeError, match="two outputs"):
-        check_outputs([tmp_path / "a.csv", tmp_path / "b/../a.csv"])
+        check_outputs([tmp_path / "a.txt", tmp_path / "b/../a.txt"])
 
 
 def test_a_file_in_the_way_of_the_folder_is_named(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(AnamodeError, match="file is a file, not a folder"):
-        check_outputs([tmp_path / "file/new/a.csv"])
+        check_outputs([tmp_path / "file/new/a.txt"])
 
 
 @pytest.fixture
@@ -177,8 +177,8 @@ def locked():
 def test_an_unwritable_folder_is_refused_early_and_late(locked):
     with pytest.raises(AnamodeError, match=r"Cannot write .*[Pp]ermission"):
         check_folder(locked / "new")
-    with pytest.raises(AnamodeError, match=r"a\.csv: Permission denied"):
-        write_bytes(locked / "a.csv", b"a")
+    with pytest.raises(AnamodeError, match=r"a\.txt: Permission denied"):
+        write_bytes(locked / "a.txt", b"a")
 
 
 def test_an_outdated_file_goes_only_if_the_new_ones_come(tmp_path):
