@@ -1,1 +1,3 @@
-"""Pictures and pages, drawn from results."""
+"""Pictures and pages, drawn from results. Importing this much loads nothing heavy."""
+
+PICTURE_SUFFIXES = (".png", ".pdf", ".svg")

@@ -32,6 +32,8 @@ def style(font_size: int = 9) -> Iterator[None]:
                 "lines.markersize": 3.5,
                 "text.parse_math": False,
                 "svg.hashsalt": "anamode",
+                "svg.fonttype": "none",  # text stays text
+                "pdf.fonttype": 42,  # journals refuse Type 3 fonts
             }
         )
         yield
@@ -43,7 +45,7 @@ def series(index: int) -> dict[str, Any]:
 
 
 def encoded(figure: Figure, kind: str = "png") -> bytes:
-    """The figure as PNG, PDF or SVG, with no date in it."""
+    """The figure as "png", "pdf" or "svg", the same on every run. Call it inside `style`."""
     content = io.BytesIO()
     if kind == "png":
         figure.savefig(content, format=kind, dpi=DPI, pil_kwargs={"compress_level": 3})

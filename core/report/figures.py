@@ -3,6 +3,8 @@
 import io
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -10,6 +12,8 @@ from PIL import Image
 from anamode.core.checks import require_choice, require_count, require_number
 from anamode.core.errors import AnamodeError, about
 from anamode.core.image.volume import Volume
+from anamode.core.io.names import PathLike
+from anamode.core.io.outputs import write_bytes
 from anamode.core.mesh import Mesh
 from anamode.core.report import cohorts
 from anamode.core.report.canvas import PRINT_DPI, Canvas
@@ -103,6 +107,32 @@ def show(
 
         return page(figures)
     return _picture(figures)
+
+
+def write_picture(path: PathLike, items: Mapping[str, Any]) -> None:
+    """Draw results by their titles into a file, whose suffix picks the format."""
+    from anamode.core.report import charts, pictures
+    from anamode.core.report.evaluation_chart import quality_plot
+    from anamode.core.report.tissue_picture import tissue_picture
+
+    kind, (title, last) = Path(path).suffix.lower()[1:], [*items.items()][-1]
+    if hasattr(last, "compactness"):
+        return write_bytes(Path(path), quality_plot(last, kind))
+    if hasattr(last, "corrected_p"):
+        content = pictures.effect_picture(last.field, last.corrected_p, title, last.tested)
+    elif hasattr(last, "voxel_counts"):
+        scans = (each for each in (*items.values(), *last.images) if isinstance(each, Volume))
+        content = tissue_picture(last, next(scans))
+    else:
+        content = show(items)
+    if kind != "png":
+        from matplotlib.figure import Figure as Chart
+
+        with charts.style():
+            chart = Chart()
+            chart.figimage(Image.open(io.BytesIO(content)), resize=True)
+            content = charts.encoded(chart, kind)
+    write_bytes(Path(path), content)
 
 
 def subjects_of(items: Mapping[str, Item]) -> list[str]:
