@@ -1,12 +1,12 @@
 """A folder of results that a table lists: safe names for them, and no stale ones among them."""
 
-import csv
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from anamode.core.errors import warn
+from anamode.core.errors import AnamodeError, warn
 from anamode.core.io.outputs import remove
+from anamode.core.io.sheets import read_records
 
 _BANNER, _BANNER_WITHIN_BYTES = b"anamode output", 2048
 _WITH_BANNER = (".vtk", ".ply", ".stl", ".obj", ".json")
@@ -30,16 +30,12 @@ def file_names(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
     return stems
 
 
-def earlier_rows(table: Path, *titles: str) -> list[Mapping[str, str]]:
+def earlier_rows(table: Path, *titles: str) -> list[dict[str, str]]:
     """The rows of the table that an earlier run left, if there is one with these columns."""
-    if not table.is_file():
+    try:
+        return read_records(table, *titles)
+    except (AnamodeError, OSError):
         return []
-    with table.open(encoding="utf-8", errors="surrogateescape", newline="") as file:
-        try:
-            reader = csv.DictReader(file, restval="")
-            return list(reader) if set(titles) <= set(reader.fieldnames or ()) else []
-        except csv.Error:
-            return []
 
 
 def remove_earlier(table: Path, stems: Iterable[str], suffixes: Sequence[str]) -> None:
@@ -48,7 +44,7 @@ def remove_earlier(table: Path, stems: Iterable[str], suffixes: Sequence[str]) -
     Most meshes are known by anamode's banner. A format that has none must be no newer than the
     table, which is written last.
     """
-    for stem in file_names(stem.removeprefix("'") for stem in stems):
+    for stem in file_names(stems):
         for path in filter(Path.is_file, (table.with_name(stem + end) for end in suffixes)):
             if path.suffix in _WITH_BANNER:
                 with path.open("rb") as file:

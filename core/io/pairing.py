@@ -12,7 +12,7 @@ from pathlib import Path
 
 from anamode.core.errors import AnamodeError, listed
 from anamode.core.io import names
-from anamode.core.io.sheets import Sheet, folded
+from anamode.core.io.sheets import Sheet, folded, require_utf8
 
 # What R, pandas and readr call the row numbers that they save.
 _INDEX_TITLE = re.compile(r"|x(\.\d+)?|v1|unnamed: ?\d+|\.\.\.\d+|index|level_0|row(\.?names?)?")
@@ -61,6 +61,7 @@ def paired_rows(
                     "the right one with --id-column, and let it hold the files' whole names."
                 )
     if absent := [index for index, rows in enumerate(best.rows) if not rows]:
+        require_utf8(row[best.place] for _, row in sheet.rows)
         raise AnamodeError(
             f"it has no row for {listed([sources[index] for index in absent])}. One column must "
             f"hold a different name for each, such as '{subjects[absent[0]]}'. If one holds only "

@@ -1,16 +1,22 @@
-"""Reading tables as people save them: CSV with any usual delimiter, or an Excel workbook."""
+"""The one reader of tables: text with any usual delimiter, or an Excel workbook.
+
+Call it inside `reading`, which names the file in errors, unless the table is to be written again.
+"""
 
 import csv
 import io
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from anamode.core.errors import AnamodeError
 
+# A spreadsheet runs a cell that starts with one of these as a formula.
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+NOT_UTF8 = "not UTF-8 text. Save it as CSV UTF-8, or as .xlsx."
 AMBIGUOUS = "Its mark may be a decimal one or separate thousands. Write plain numbers"
 _DELIMITERS = ",;\t|"
 _MISSING = re.compile(r"|n/?a|<na>|nan|null|missing|[-?.]|#(n/a|div/0!|value!|ref!|num!|name\?)")
@@ -48,6 +54,21 @@ class Sheet:
                 )
 
 
+def read_records(path: Path, *titles: str) -> list[dict[str, str]]:
+    """Each row by its titles, under the first header with all of `titles`; [] if there is none.
+
+    `titles` match in any case, and are the keys as given here. The apostrophe with which
+    `write_table` keeps a spreadsheet from running a cell is taken off again.
+    """
+    wanted = {folded(title): title for title in titles}
+    sheet = find_sheet(path, lambda cells: wanted.keys() <= set(map(folded, cells)))
+    if sheet is None:
+        return []
+    sheet.require_no_overflow()
+    keys = [wanted.get(folded(title), unguarded(title)) for title in sheet.header]
+    return [dict(zip(keys, map(unguarded, row), strict=False)) for _, row in sheet.rows if any(row)]
+
+
 def find_sheet(path: Path, is_header: Callable[[list[str]], bool]) -> Sheet | None:
     """The table under the first row that `is_header` accepts; a title above it is skipped."""
     found = []
@@ -62,12 +83,13 @@ def find_sheet(path: Path, is_header: Callable[[list[str]], bool]) -> Sheet | No
     return max(found, key=lambda sheet: len(sheet.header), default=None)
 
 
-def splittings(path: Path) -> Iterator[list[Row]]:
-    """The rows, for each sheet of a workbook or each delimiter of a text.
+def splittings(path: Path, delimiters: str = _DELIMITERS) -> Iterator[list[Row]]:
+    """The rows, for each sheet of a workbook or for each of the `delimiters` that a text holds.
 
-    Blank lines are left out, and so are rows of empty cells or totals at either end.
+    Blank lines are left out, and so are rows of empty cells or totals at either end. Bytes that
+    are not UTF-8 are kept as they are in a file's name, since they may be one, or go unused.
     """
-    for rows in _worksheets(path) if _is_workbook(path) else _delimited(path):
+    for rows in _worksheets(path) if _is_workbook(path) else _delimited(path, delimiters):
         stripped = [(line, [cell.strip() for cell in row]) for line, row in rows]
         filled = [place for place, (_, row) in enumerate(stripped) if _is_data(row)] or [0, -1]
         yield [(n, row) for n, row in stripped[filled[0] : filled[-1] + 1] if row[1:] or any(row)]
@@ -81,11 +103,16 @@ def _is_workbook(path: Path) -> bool:
     return path.suffix.lower() in (".xlsx", ".xlsm")
 
 
-def _delimited(path: Path) -> Iterator[list[Row]]:
-    text = path.read_text(encoding="utf-8-sig")
-    for delimiter in [mark for mark in _DELIMITERS if mark in text] or ",":
+def _delimited(path: Path, delimiters: str) -> Iterator[list[Row]]:
+    text = path.read_text(encoding="utf-8-sig", errors="surrogateescape")
+    if "\0" in text:
+        raise AnamodeError(NOT_UTF8)
+    for delimiter in [mark for mark in delimiters if mark in text] or delimiters[0]:
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-        yield [(reader.line_num, row) for row in reader]
+        try:
+            yield [(reader.line_num, row) for row in reader]
+        except csv.Error as error:
+            raise AnamodeError(f"line {reader.line_num} is no row of a table ({error}).") from None
 
 
 def _worksheets(path: Path) -> Iterator[list[Row]]:
@@ -99,6 +126,16 @@ def _worksheets(path: Path) -> Iterator[list[Row]]:
 def folded(text: str) -> str:
     """`text` without the differences of case, spacing and encoding that people don't mean."""
     return unicodedata.normalize("NFC", " ".join(text.split()).casefold())
+
+
+def unguarded(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and cell[1:].startswith(FORMULA_STARTS) else cell
+
+
+def require_utf8(cells: Iterable[str]) -> None:
+    """For cells that are shown, or compared with other text."""
+    if re.search("[\udc80-\udcff]", "".join(cells)):
+        raise AnamodeError(NOT_UTF8)
 
 
 def is_missing(cell: str) -> bool:

@@ -18,6 +18,7 @@ from anamode.core.io.sheets import (
     folded,
     is_missing,
     number,
+    require_utf8,
     splittings,
 )
 from anamode.core.shape.population import Population
@@ -55,7 +56,8 @@ class SubjectsTable:
         """A column's cells. Those that differ only in case get the first one's spelling."""
         with about(self.path):
             place = self.sheet.place(name)
-        cells = [row[place] for _, row in self.sheet.rows]
+            cells = [row[place] for _, row in self.sheet.rows]
+            require_utf8(cells)
         self._refuse(name, cells, map(is_missing, cells), "Fill it in")
         spellings: dict[str, str] = {}
         return [spellings.setdefault(folded(cell), cell) for cell in cells]
@@ -131,5 +133,6 @@ def _sheet(path: Path, columns: list[str]) -> Sheet:
     if sheet := find_sheet(path, is_header):
         return sheet
     first = next((", ".join(rows[0][1]) for rows in splittings(path) if rows), "")
+    require_utf8(first)
     what = f"a column named '{columns[0]}'" if columns else "two columns"
     raise AnamodeError(f"no header has {what}; its first line is {first[:200]!r}.")

@@ -3,6 +3,7 @@
 import csv
 import io
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral, Real
 
@@ -11,9 +12,9 @@ import numpy as np
 from anamode.core.arrays import Bools, Floats
 from anamode.core.io.names import PathLike
 from anamode.core.io.outputs import staged, write_bytes
+from anamode.core.io.sheets import FORMULA_STARTS
 
-# A spreadsheet runs a cell that starts with one of these as a formula.
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_NEGATIVE = re.compile(r"-\d+(\.\d+)?(e[-+]?\d+)?")
 _DIGITS = 10
 _NUMBER = f"%.{_DIGITS}g"
 
@@ -89,7 +90,7 @@ def _cells(column: Iterable[object]) -> Iterable[object]:
 def as_text(value: object) -> str:
     """A value as it stands in its cell."""
     if isinstance(value, str):
-        text = "'" + value if value.startswith(_FORMULA_STARTS) else value
+        text = "'" * (value.startswith(FORMULA_STARTS) and not _NEGATIVE.fullmatch(value)) + value
         return text.replace("\r", "\n")  # csv quotes a line feed, but lets a return end the row
     if isinstance(value, float) or (isinstance(value, Real) and not isinstance(value, Integral)):
         return "" if math.isnan(value) else _NUMBER % float(value)

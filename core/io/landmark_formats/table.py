@@ -11,7 +11,16 @@ import numpy as np
 
 from anamode.core.errors import AnamodeError
 from anamode.core.io.landmark_formats.coordinates import MISSING, point, require_one_reading
-from anamode.core.io.sheets import Row, Sheet, find_sheet, folded, is_missing, number, splittings
+from anamode.core.io.sheets import (
+    Row,
+    Sheet,
+    find_sheet,
+    folded,
+    is_missing,
+    number,
+    require_utf8,
+    splittings,
+)
 from anamode.core.shape.landmarks import Landmarks
 
 # 3D Slicer's tables name their axes after their space.
@@ -26,6 +35,12 @@ _LABELLED = re.compile(r"(.*\d|.+(?=[\s_.-]))[\s_.-]?([xyz])")
 
 
 def read(path: Path) -> list[Landmarks]:
+    specimens = _specimens(path)
+    require_utf8(text for each in specimens for text in (each.name, *each.labels))
+    return specimens
+
+
+def _specimens(path: Path) -> list[Landmarks]:
     sheet = find_sheet(path, lambda header: bool(_axes(header) or _wide_columns(header)))
     if sheet is None:
         return [_bare(path)]

@@ -71,6 +71,13 @@ def test_another_encoding_is_named(tmp_path, encoding):
         read(tmp_path, CLEAN, encoding=encoding)
 
 
+def test_another_encoding_is_harmless_in_a_column_that_is_not_used(tmp_path):
+    text = "id,group,age,town\na,case,41,Köln\nb,control,38,Málaga\n"
+    assert read(tmp_path, text, ["a.vtk", "b.vtk"], "cp1252") == (["case", "control"], [41, 38])
+    with pytest.raises(AnamodeError, match="UTF-8"):
+        read(tmp_path, text.replace("control", "témoin"), ["a.vtk", "b.vtk"], "cp1252")
+
+
 def grouped(tmp_path, text, files, **options):
     (tmp_path / "t.csv").write_text(text)
     return "".join(read_subjects(str(tmp_path / "t.csv"), files, "group", **options)["group"])
