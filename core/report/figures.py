@@ -130,7 +130,7 @@ def write_picture(path: PathLike, items: Mapping[str, Any]) -> None:
 
         with charts.style():
             chart = Chart()
-            chart.figimage(Image.open(io.BytesIO(content)), resize=True)
+            chart.figimage(np.asarray(Image.open(io.BytesIO(content))), resize=True)
             content = charts.encoded(chart, kind)
     write_bytes(Path(path), content)
 
