@@ -25,6 +25,12 @@ align = click.option(
 faces = click.option(
     "--faces", type=options.InputFile(), help="A mesh that lends its faces to point lists."
 )
+force = click.option(
+    "--force",
+    is_flag=True,
+    help="Keep subjects that look mirrored, misplaced or in other units. The result is marked "
+    "as one to check.",
+)
 min_magnitude = click.option(
     "--min-magnitude",
     type=options.Number(0, 1),
@@ -53,11 +59,20 @@ def read_population(paths: Sequence[Path], faces: Path | None = None) -> "Popula
 
 
 def read_aligned(
-    paths: Sequence[Path], align: str, faces: Path | None = None, shared: bool = False
+    paths: Sequence[Path],
+    align: str,
+    faces: Path | None = None,
+    shared: bool = False,
+    force: bool = False,
 ) -> "Aligned":
     from anamode.core.shape.population import aligned
 
-    return aligned(read_population(paths, faces), align, overwrite=True, shared=shared)
+    return aligned(read_population(paths, faces), align, overwrite=True, shared=shared, force=force)
+
+
+def status(population: "Aligned") -> dict[str, str]:
+    """For a summary: the mark of a result that --force let through."""
+    return {"status": "check"} if population.overruled else {}
 
 
 def vertex_counts(used: "Bools") -> dict[str, int]:

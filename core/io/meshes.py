@@ -1,10 +1,13 @@
 """Reading and writing meshes in any format, with the same checks for all."""
 
+import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from importlib import import_module
 from itertools import groupby, islice
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 
@@ -21,6 +24,7 @@ from anamode.core.io.mesh_formats import (
     point_list,
     polygons,
     stl,
+    tags,
 )
 from anamode.core.io.names import PathLike
 from anamode.core.io.outputs import Piece, source_mark, write_bytes
@@ -69,16 +73,41 @@ _SMALL_FILE_BYTES = 10_000_000
 _EXPECTED = "a mesh"
 
 
+class VtkMesh(Protocol):
+    """A pyvista mesh, or the VTK data set that it is made of."""
+
+    def GetNumberOfCells(self) -> int: ...
+
+
+MeshLike = Mesh | PathLike | VtkMesh
+
+
+def as_mesh(mesh: MeshLike, raw: bool = False) -> Mesh:
+    """A checked `Mesh` from a path, a `Mesh` or a pyvista mesh, with its point and cell data."""
+    (result,) = read_meshes([mesh], raw)
+    return result
+
+
+def is_mesh(value: object) -> bool:
+    """Whether `value` is one mesh in memory."""
+    return isinstance(value, Mesh) or hasattr(value, "GetCells") or hasattr(value, "GetPolys")
+
+
+def several(meshes: MeshLike | Iterable[MeshLike]) -> list[MeshLike]:
+    """The meshes or paths as a list, also if there is only one."""
+    alone = isinstance(meshes, str) or is_mesh(meshes) or not isinstance(meshes, Iterable)
+    return [meshes] if alone else list(meshes)  # type: ignore[list-item, arg-type]
+
+
 def read_mesh(path: PathLike, raw: bool = False) -> Mesh:
     """The file's vertices in the file's order, and its faces as triangles.
 
     A `raw` mesh is one whose vertex numbers mean nothing, so a few that are not finite are dropped.
     """
-    (mesh,) = read_meshes([path], raw)
-    return mesh
+    return as_mesh(path, raw)
 
 
-def read_each(paths: Sequence[PathLike], raw: bool = False) -> Iterator[Mesh | AnamodeError]:
+def read_each(paths: Sequence[MeshLike], raw: bool = False) -> Iterator[Mesh | AnamodeError]:
     """As `read_meshes`, but a bad file gives its error, and the rest are still read."""
     done = 0
     while done < len(paths):
@@ -91,24 +120,60 @@ def read_each(paths: Sequence[PathLike], raw: bool = False) -> Iterator[Mesh | A
             yield error
 
 
-def read_meshes(files: Iterable[PathLike], raw: bool = False) -> Iterator[Mesh]:
-    """Each mesh in turn; much quicker for a cohort than one `read_mesh` after another."""
-    paths = [Path(files)] if isinstance(files, str) else list(map(Path, files))
+def read_meshes(files: MeshLike | Iterable[MeshLike], raw: bool = False) -> Iterator[Mesh]:
+    """Each as by `as_mesh`; much quicker for a cohort than one `read_mesh` after another."""
+    items = several(files)
+    from_files = _read_files([Path(item) for item in items if isinstance(item, str | os.PathLike)])
+    for number, item in enumerate(items, 1):
+        if isinstance(item, str | os.PathLike):
+            name, mesh = str(Path(item)), next(from_files)
+        else:
+            name = f"mesh {number}" if len(items) > 1 else "mesh"
+            with about(name):
+                mesh = _in_memory(item)
+        if not -MAX_COORDINATE < mesh.points.min() <= mesh.points.max() < MAX_COORDINATE:
+            mesh = _without_bad_vertices(name, mesh, raw)
+        elif name.lower().endswith(_UNCOUNTED):
+            _remark_on_lost_faces(name, mesh)
+        yield mesh
+    next(from_files, None)  # lets the workers end
+
+
+def _in_memory(mesh: object) -> Mesh:
+    if not is_mesh(mesh):
+        raise AnamodeError(
+            f"a path, a Mesh or a pyvista surface was expected, not a {type(mesh).__name__}."
+        )
+    if not isinstance(mesh, Mesh):
+        from anamode.core.io.mesh_formats import vtk_reading
+
+        try:
+            mesh = vtk_reading.to_mesh(mesh)
+        except ValueError as error:
+            raise AnamodeError(f"{str(error).rstrip('.')}.") from error
+    points, faces = np.asarray(mesh.points), np.asarray(mesh.faces)
+    if points.dtype.kind not in "iuf" or (faces.size and faces.dtype.kind not in "iu"):
+        raise AnamodeError("`points` must be real numbers, and `faces` whole ones.")
+    for arrays, rows in ((mesh.point_data, points), (mesh.cell_data, faces)):
+        for name, values in arrays.items():
+            if len(values) != (len(rows) or len(points)):
+                raise AnamodeError(f"`{name}` has {len(values):,} rows, for {len(rows):,}.")
+    if mesh.correspondence and not re.fullmatch(tags.NAME, mesh.correspondence):
+        raise AnamodeError("`correspondence` must be up to 32 letters, digits or hyphens.")
+    faces = faces.astype(np.int64, copy=False) if faces.size else polygons.NO_FACES
+    return checked(replace(mesh, points=points.astype(float, copy=False), faces=faces))
+
+
+def _read_files(paths: list[Path]) -> Iterator[Mesh]:
     suffixes = {names.suffix(path) for path in paths}
     libraries = {module for suffix in suffixes for module in _GUARDED.get(suffix, ())}
     for module in sorted(libraries):  # loaded here, so that no child has to
         import_module(module)
     shared = min(len(paths), thread_count()) > 1 and not suffixes.isdisjoint(_SLOW_TO_READ)
     if shared or libraries:
-        meshes = workers.current.get().read(_read, paths, _EXPECTED)
+        yield from workers.current.get().read(_read, paths, _EXPECTED)
     else:
-        meshes = map(_read, paths)
-    for path, mesh in zip(paths, meshes, strict=True):
-        if not -MAX_COORDINATE < mesh.points.min() <= mesh.points.max() < MAX_COORDINATE:
-            mesh = _without_bad_vertices(path, mesh, raw)
-        elif names.suffix(path) in _UNCOUNTED:
-            _remark_on_lost_faces(path, mesh)
-        yield mesh
+        yield from map(_read, paths)
 
 
 def _read(path: Path) -> Mesh:
@@ -145,7 +210,7 @@ def _read_format(path: Path) -> Mesh:
     )
 
 
-def _without_bad_vertices(path: Path, mesh: Mesh, raw: bool) -> Mesh:
+def _without_bad_vertices(path: str, mesh: Mesh, raw: bool) -> Mesh:
     good = np.abs(mesh.points).max(axis=1) < MAX_COORDINATE
     bad = np.flatnonzero(~good)
     if not (raw and len(mesh.faces)) or len(bad) > _MAX_BAD_SHARE * len(good):
@@ -164,7 +229,7 @@ def _without_bad_vertices(path: Path, mesh: Mesh, raw: bool) -> Mesh:
     )
 
 
-def _remark_on_lost_faces(path: Path, mesh: Mesh) -> None:
+def _remark_on_lost_faces(path: str, mesh: Mesh) -> None:
     unused = len(mesh.points) - np.count_nonzero(np.bincount(mesh.faces.ravel()))
     if unused > _MAX_UNUSED_SHARE * len(mesh.points) and (edges(mesh.faces)[1] == 1).any():
         warn(
@@ -187,7 +252,7 @@ def checked(mesh: Mesh) -> Mesh:
     return mesh
 
 
-def write_mesh(path: PathLike, mesh: Mesh, source: Path | None = None) -> None:
+def write_mesh(path: PathLike, mesh: Mesh | VtkMesh, source: Path | None = None) -> None:
     """Only .vtk and .vtp hold point data, cell data and the `mirrored` mark.
 
     A .vtk that is named after its `source` file never replaces one made from another file.
@@ -201,7 +266,7 @@ def write_mesh(path: PathLike, mesh: Mesh, source: Path | None = None) -> None:
         write_meshes([(path, mesh)])
 
 
-def write_meshes(files: Iterable[tuple[PathLike, Mesh]]) -> None:
+def write_meshes(files: Iterable[tuple[PathLike, Mesh | VtkMesh]]) -> None:
     """Each mesh in turn; quicker than `write_mesh` for those that share one array of faces."""
     ready = ((Path(path), _writable(path, mesh)) for path, mesh in files)
     for suffix, group in groupby(ready, lambda file: names.suffix(file[0])):
@@ -209,20 +274,9 @@ def write_meshes(files: Iterable[tuple[PathLike, Mesh]]) -> None:
             write_bytes(path, *pieces)
 
 
-def _writable(path: PathLike, mesh: Mesh) -> Mesh:
+def _writable(path: PathLike, mesh: Mesh | VtkMesh) -> Mesh:
     with about(path):
-        if not isinstance(mesh, Mesh):
-            raise AnamodeError(f"a Mesh was expected, not a {type(mesh).__name__}.")
-        mesh = replace(mesh, points=np.asarray(mesh.points), faces=np.asarray(mesh.faces))
-        if mesh.points.dtype.kind not in "iuf" or (
-            mesh.faces.size and mesh.faces.dtype.kind not in "iu"
-        ):
-            raise AnamodeError("`points` must be real numbers, and `faces` whole ones.")
-        for arrays, rows in ((mesh.point_data, mesh.points), (mesh.cell_data, mesh.faces)):
-            for name, values in arrays.items():
-                if len(values) != (len(rows) or len(mesh.points)):
-                    raise AnamodeError(f"`{name}` has {len(values):,} rows, for {len(rows):,}.")
-        return checked(mesh)
+        return _in_memory(mesh)
 
 
 def _as_legacy(files: Iterator[tuple[Path, Mesh]]) -> Iterator[tuple[Path, Iterable[Piece]]]:

@@ -18,7 +18,9 @@ class Mesh:
     """`points` (V, 3) float64 and `faces` (F, 3) int64; a bare point list has F = 0.
 
     `space` is "LPS", "RAS" or "" (not stated). `mirrored` marks a subject from the other side
-    of the body than its template, which is reflected before it is aligned.
+    of the body than its template, which is reflected before it is aligned. `correspondence` names
+    the fit that numbered its vertices, in up to 32 letters, digits or hyphens: meshes with
+    different names can't be compared.
     """
 
     points: Floats
@@ -27,6 +29,7 @@ class Mesh:
     mirrored: bool = False
     point_data: Mapping[str, Array] = field(default_factory=dict)
     cell_data: Mapping[str, Array] = field(default_factory=dict)
+    correspondence: str = ""
 
     def placed_in(self, space: str) -> "Mesh":
         """The same surface in `space`. As in 3D Slicer, a space that is not stated is LPS."""
@@ -85,6 +88,73 @@ def vertex_normals(points: Floats, faces: Ints) -> Floats:
     """(V, 3): area-weighted unit normals; zero at unused vertices."""
     normals = np.repeat(area_vectors(points, faces), 3, axis=0)
     return unit(sum_by(faces.ravel(), normals, len(points)))
+
+
+def outward_normals(points: Floats, faces: Ints) -> Floats:
+    """(V, 3): `vertex_normals` that point outward, however the faces are wound."""
+    return vertex_normals(points, outward_faces(points, faces))
+
+
+def outward_faces(points: Floats, faces: Ints) -> Ints:
+    """(F, 3): the same triangles, each wound anticlockwise as seen from outside its own piece.
+
+    An open piece is closed by a cone from the middle of its rims, so that a crown or a cap faces
+    the way that it bulges. A flat one faces away from the rest or, if it is alone, towards +z.
+    """
+    if not len(faces):
+        return faces
+    welded = _welded(points, faces)
+    pieces, signs = _consistent_winding(welded)
+    count, keys = pieces.max() + 1, edge_keys(welded)
+    _, edge, uses = np.unique(keys, return_inverse=True, return_counts=True)
+    rim = np.flatnonzero(uses[edge] == 1)
+    points = points - centroid(points)
+    owners, ends = pieces[rim // 3], points[edge_ends(keys[rim])].mean(axis=0)
+    apexes = sum_by(owners, ends, count) / np.bincount(owners, minlength=count).clip(1)[:, None]
+
+    vectors = area_vectors(points, faces) * signs[:, None]
+    areas, facing = np.bincount(pieces, lengths(vectors)), sum_by(pieces, vectors, count)
+    about_centre = np.bincount(pieces, np.vecdot(points[faces[:, 0]], vectors))
+    volumes = about_centre - np.vecdot(apexes, facing)
+    # Each term only breaks a tie of those before it.
+    volumes += 1e-6 * about_centre + 1e-9 * np.sqrt(areas) * (facing @ [0.01, 0.1, 1])
+    inward = signs * volumes[pieces] < 0
+    return np.where(inward[:, None], faces[:, ::-1], faces)
+
+
+def _welded(points: Floats, faces: Ints) -> Ints:
+    """The faces, with one number for the vertices that coincide along a seam."""
+    keys, uses = np.unique(edge_keys(faces), return_counts=True)
+    loose, numbers = np.unique(edge_ends(keys[uses == 1])), np.arange(len(points))
+    _, first, twins = np.unique(points[loose], axis=0, return_index=True, return_inverse=True)
+    numbers[loose] = loose[first[twins]]
+    return numbers[faces]
+
+
+def _consistent_winding(faces: Ints) -> tuple[Ints, Floats]:
+    """Each triangle's piece (F,), and the sign (F,) that makes it agree with its neighbours."""
+    count, keys, starts = len(faces), edge_keys(faces), faces.ravel()
+    order = np.argsort(keys)
+    _, runs, uses = np.unique(keys[order], return_index=True, return_counts=True)
+    first, second = order[runs[uses == 2]], order[runs[uses == 2] + 1]
+    # Each side of a triangle joins a side of its neighbour, so a piece has a front and a back.
+    crossing = count * (starts[first] == starts[second])
+    sides = components(
+        np.r_[first // 3, first // 3 + count],
+        np.r_[second // 3 + crossing, second // 3 + count - crossing],
+        2 * count,
+    ).reshape(2, count)
+    pieces = np.unique(sides.min(axis=0), return_inverse=True)[1]
+    return pieces, np.where(sides[0] <= sides[1], 1.0, -1.0)
+
+
+def components(first: Ints, second: Ints, count: int) -> Ints:
+    """(count,): the connected component of each node of a graph, given its edges' ends."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    graph = coo_array((np.ones(len(first)), (first, second)), shape=(count, count))
+    return connected_components(graph, directed=False)[1]
 
 
 def enclosed_volume(points: Floats, faces: Ints) -> float:

@@ -1,26 +1,38 @@
 """A set of shapes in correspondence, and its alignment."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from anamode.core.arrays import Bools, Floats, Ints
 from anamode.core.checks import require_choice, require_instance
-from anamode.core.errors import AnamodeError
+from anamode.core.errors import AnamodeError, about, warn
+from anamode.core.io.mesh_formats.polygons import NO_FACES
+from anamode.core.io.meshes import MeshLike, is_mesh, read_meshes
+from anamode.core.io.names import subject_names
 from anamode.core.mesh import Mesh, centroid
+from anamode.core.resources import require_memory
 from anamode.core.shape import coverage, outliers, settings
 from anamode.core.shape.alignment import (
     IDENTITY,
     REFLECTION,
     Similarity,
     align_population,
+    best_rotations,
+    centred,
     centroid_size,
     motion_onto,
     superimpose,
 )
 from anamode.core.shape.completion import fill_gaps, joined
 from anamode.core.shape.screening import Shape, screen
+
+_ADVICE = "The meshes are not in correspondence; run `anamode correspond` on them first."
 
 
 @dataclass(frozen=True)
@@ -31,20 +43,31 @@ class Population:
     `observed` (N, V) is false where a vertex is not data; None means that all are. `mirrored`
     holds the indices of subjects from the other side, which are reflected before they are
     aligned. `sources` name the subjects' files, and `source_spaces` are those files' tags; the
-    shapes themselves are all in `space`.
+    shapes themselves are all in `space`. `correspondences` are the meshes' own.
+
+    In place of `shapes` and `faces`, give a list of `Mesh`es, pyvista meshes or paths.
     """
 
     shapes: Floats
-    faces: Ints
-    subjects: tuple[str, ...]
+    faces: Ints = field(default_factory=lambda: NO_FACES)
+    subjects: tuple[str, ...] = ()
     space: str = ""
     mirrored: tuple[int, ...] = ()
     sources: tuple[str, ...] = ()
     observed: Bools | None = None
     labels: tuple[str, ...] = ()
     source_spaces: tuple[str, ...] = ()
+    correspondences: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
+        given: Any = self.shapes
+        if isinstance(given, Sequence) and any(
+            is_mesh(shape) or isinstance(shape, str | os.PathLike) for shape in given
+        ):
+            for name, value in vars(of_meshes(given)).items():
+                own = getattr(self, name)
+                if name == "shapes" or own is None or not len(own):
+                    object.__setattr__(self, name, value)
         try:
             shapes, faces = np.asarray(self.shapes, float), np.asarray(self.faces)
         except (TypeError, ValueError) as error:
@@ -56,7 +79,8 @@ class Population:
         whole = faces.dtype.kind in "iu" and faces.shape[1:] == (3,)
         if not whole or faces.min(initial=0) < 0 or faces.max(initial=0) >= vertices:
             raise AnamodeError(f"faces must be (F, 3) whole numbers from 0 to {vertices - 1}.")
-        if len(self.subjects) != count or not set(self.mirrored) <= set(range(count)):
+        subjects = tuple(map(str, self.subjects if len(self.subjects) else range(1, count + 1)))
+        if len(subjects) != count or not set(self.mirrored) <= set(range(count)):
             raise AnamodeError(f"subjects must name the {count} shapes, and mirrored index them.")
         if self.observed is not None:
             if np.shape(self.observed) != (count, vertices):
@@ -66,12 +90,30 @@ class Population:
             shapes = np.pad(shapes, [(0, 0), (0, 0), (0, 1)])
         object.__setattr__(self, "shapes", shapes)
         object.__setattr__(self, "faces", faces)
-        object.__setattr__(self, "subjects", tuple(map(str, self.subjects)))
+        object.__setattr__(self, "subjects", subjects)
 
     @property
     def names(self) -> tuple[str, ...]:
         """What to call the subjects in messages."""
         return self.sources or self.subjects
+
+    @property
+    def anatomical_space(self) -> str:
+        """`space`, if its axes are the body's; else "".
+
+        They are if every file states a space, and most subjects lie in it as the first does, to
+        within 45°. A specimen that was scanned loose has a tag too, but lies in any direction.
+        """
+        if not (self.space and all(self.source_spaces)):
+            return ""
+        own = [index for index in range(len(self.shapes)) if index not in self.mirrored] or [0]
+        first = Shape(self.shapes[own[0]], self.is_data[own[0]])
+        sample = own[:: len(own) // 25 + 1]
+        pairs = (Shape(self.shapes[n], self.is_data[n]).beside(first) for n in sample)
+        crosses = [centred(one).T @ other for one, other in pairs if len(one)]
+        turns = best_rotations(np.nan_to_num(np.reshape(crosses, (-1, 3, 3)), posinf=0, neginf=0))
+        cosines = (np.trace(turns, axis1=1, axis2=2) - 1) / 2
+        return self.space if np.mean(cosines > np.sqrt(0.5)) > 0.5 else ""
 
     @property
     def is_data(self) -> Bools:
@@ -87,7 +129,9 @@ class Aligned:
     Only the `used` (V,) vertices are analysed: elsewhere the deviations are zero, and the mean
     is for display. Where a used vertex is not `observed` (N, V), its deviation is an estimate.
     `placement` takes the frame of the fit to the first subject's. `sizes` (N,) are the centroid
-    sizes of the used part, before any scaling.
+    sizes of the used part, before any scaling. `anatomical_space` is the population's, and holds
+    after `placement`. `correspondence` is the meshes'. `overruled` has the refusals that `force`
+    overruled.
     """
 
     mean: Floats
@@ -101,6 +145,9 @@ class Aligned:
     used: Bools
     observed: Bools
     labels: tuple[str, ...] = ()
+    anatomical_space: str = ""
+    correspondence: str = ""
+    overruled: tuple[str, ...] = ()
 
     @property
     def measured(self) -> Bools:
@@ -148,7 +195,80 @@ class Aligned:
             observed=self.observed,
             labels=self.labels,
         )
-        return _superimposed(population, self.align, used)
+        return replace(
+            _superimposed(population, self.align, used),
+            anatomical_space=self.anatomical_space,
+            correspondence=self.correspondence,
+            overruled=self.overruled,
+        )
+
+
+def of_meshes(
+    meshes: Sequence[MeshLike], progress: Callable[[Iterator[Mesh]], Iterable[Mesh]] = iter
+) -> Population:
+    """In the first one's space. They are named after their files, or else numbered from 1."""
+    paths = [Path(mesh) for mesh in meshes if isinstance(mesh, str | os.PathLike)]
+    numbers = tuple(str(n + 1) for n in range(len(meshes)))
+    subjects = tuple(subject_names(paths)) if len(paths) == len(meshes) else numbers
+    sources = tuple(map(str, paths)) if len(paths) == len(meshes) else ()
+    names = sources or [f"mesh {number}" for number in numbers]
+    counts, spaces, correspondences, mirrored, topology_of = [], [], [], [], {}
+    topologies: list[Ints] = []
+    marks: dict[int, Bools] = {}
+    for index, mesh in enumerate(progress(read_meshes(meshes))):
+        if index == 0:
+            what = f"Holding {len(meshes):,} meshes of {len(mesh.points):,} vertices"
+            require_memory(len(meshes) * mesh.points.nbytes, what)
+            shapes = np.empty((len(meshes), *mesh.points.shape))
+        counts.append(len(mesh.points))
+        spaces.append(mesh.space)
+        correspondences.append(mesh.correspondence)
+        mirrored += [index] * mesh.mirrored
+        if counts[-1] != counts[0]:
+            continue
+        shapes[index] = mesh.placed_in(spaces[0]).points
+        if len(mesh.faces):
+            same = (n for n, faces in enumerate(topologies) if same_triangles(faces, mesh.faces))
+            topology_of[index] = next(same, len(topologies))
+            if topology_of[index] == len(topologies) < 2:  # two are enough to find the odd one
+                topologies.append(mesh.faces)
+        with about(names[index]):
+            if (observed := observed_in(mesh)) is not None and not observed.all():
+                marks[index] = observed
+
+    require_one_count(counts, names, "vertices", _ADVICE)
+    if odd := odd_one(topology_of):
+        raise AnamodeError(f"{names[odd[0]]} has other faces than {names[odd[1]]}. {_ADVICE}")
+    whole = np.ones(counts[0], bool)
+    return Population(
+        shapes,
+        topologies[0] if topologies else NO_FACES,
+        subjects,
+        spaces[0],
+        tuple(mirrored),
+        sources,
+        np.array([marks.get(index, whole) for index in range(len(meshes))]) if marks else None,
+        source_spaces=tuple(spaces),
+        correspondences=tuple(correspondences),
+    )
+
+
+def require_one_count(counts: list[int], sources: Sequence[str], what: str, advice: str) -> None:
+    if odd := odd_one(dict(enumerate(counts))):
+        raise AnamodeError(
+            f"{sources[odd[0]]} has {counts[odd[0]]:,} {what}, and {sources[odd[1]]} has "
+            f"{counts[odd[1]]:,}. {advice}"
+        )
+
+
+def odd_one(values: Mapping[int, object]) -> tuple[int, int] | None:
+    """The key of a value that differs from the commonest, and the key of one that doesn't."""
+    counts = Counter(values.values())
+    if len(counts) < 2:
+        return None
+    usual = counts.most_common(1)[0][0]
+    odd = next(key for key, value in values.items() if value != usual)
+    return odd, next(key for key, value in values.items() if value == usual)
 
 
 def require_few_enough(subjects: int) -> None:
@@ -167,12 +287,13 @@ def aligned(
     align: str = settings.DEFAULT_ALIGNMENT,
     overwrite: bool = False,
     shared: bool = False,
+    force: bool = False,
 ) -> Aligned:
     """Check the population and superimpose it: "rigid", "similarity" or "none".
 
     The vertices that at least half the subjects have are used, and the gaps in them estimated;
     with `shared`, only those that all have. With `overwrite`, the population's array is reused,
-    which halves the memory.
+    which halves the memory. With `force`, a subject that only looks wrong is kept, with a warning.
     """
     require_instance("population", population, Population, "read_population or Population")
     require_choice("align", align, settings.ALIGNMENTS)
@@ -180,6 +301,18 @@ def aligned(
     if len(names) < 2:
         raise AnamodeError(f"A population needs at least 2 meshes, and {len(names)} was given.")
     require_few_enough(len(names))
+    overruled = []
+    fits = {n: name for n, name in enumerate(population.correspondences) if name}
+    if odd := odd_one(fits):
+        overruled.append(
+            f"{names[odd[0]]} and {names[odd[1]]} were put in correspondence in ways that can't "
+            "be compared, which would show as a difference in shape. Correspond them in one run, "
+            "or with one template or model."
+        )
+        if not force:
+            raise AnamodeError(overruled[-1])
+        warn(overruled[-1])
+    anatomical_space = population.anatomical_space
     shapes = np.array(population.shapes, order="C", copy=None if overwrite else True)
     if align != "none":
         for index in set(population.mirrored):
@@ -197,7 +330,12 @@ def aligned(
     if align == "none":
         _require_one_space(subjects, population.source_spaces, names)
     used = (coverage.shared_part if shared else coverage.modelled_part)(observed, names)
-    return _superimposed(replace(population, shapes=shapes), align, used)
+    return replace(
+        _superimposed(replace(population, shapes=shapes), align, used),
+        anatomical_space=anatomical_space,
+        correspondence="" if odd else next(iter(fits.values()), ""),
+        overruled=tuple(overruled),
+    )
 
 
 def _require_one_space(shapes: list[Shape], spaces: Sequence[str], names: Sequence[str]) -> None:

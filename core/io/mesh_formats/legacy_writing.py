@@ -31,7 +31,7 @@ def encode_cells(mesh: Mesh) -> tuple[Piece, ...]:
 
 def encode(mesh: Mesh, cells: tuple[Piece, ...], mark: str = "") -> Iterator[Piece]:
     """The whole file, given `encode_cells` of any mesh with these faces; `mark` joins its title."""
-    title, (on_cells, shown) = f"{tags.banner(mesh.space)} {mark}".strip(), mesh.colouring
+    title, (on_cells, shown) = f"{tags.banner(mesh)} {mark}".strip(), mesh.colouring
     yield f"# vtk DataFile Version 4.2\n{title}\nBINARY\nDATASET POLYDATA\n".encode()
     yield from _field({"mirrored": np.ones(1, int)} if mesh.mirrored else {})
     yield from _section(f"POINTS {len(mesh.points)} double", mesh.points, "double")

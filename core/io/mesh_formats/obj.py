@@ -33,7 +33,7 @@ def parse(content: bytes) -> Mesh:
         rb"#.*\b1\W+unit\W+([\d.eE+-]+)\W*mm", content[:_HEADING_BYTES]
     ):  # Mimics
         points *= float(scale[1])
-    return Mesh(points, faces, tags.space_tag(content))
+    return tags.tagged(Mesh(points, faces), content)
 
 
 def _statements(content: bytes) -> bytes:
@@ -72,7 +72,7 @@ def _check_is_whole(content: bytes, vertices: int, face_lines: int, faces: Ints)
 
 
 def encode(mesh: Mesh) -> bytes:
-    heading = f"# {tags.banner(mesh.space)}\n# Faces: {len(mesh.faces)}\n"
+    heading = f"# {tags.banner(mesh)}\n# Faces: {len(mesh.faces)}\n"
     vertices = "v %r %r %r\n" * len(mesh.points) % tuple(mesh.points.ravel().tolist())
     faces = "f %d %d %d\n" * len(mesh.faces) % tuple((mesh.faces + 1).ravel().tolist())
     return (heading + vertices + faces).encode()

@@ -24,7 +24,7 @@ def parse(content: bytes) -> Mesh:
         raise ValueError(f"it declares {vertices + faces} vertices and faces, and has {len(body)}")
     triangles = _triangles(body[vertices:])
     text.check_last_face(content, triangles)
-    return Mesh(text.number_rows(body[:vertices], range(3)), triangles, tags.space_tag(content))
+    return tags.tagged(Mesh(text.number_rows(body[:vertices], range(3)), triangles), content)
 
 
 def _triangles(lines: list[bytes]) -> Ints:

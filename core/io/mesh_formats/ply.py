@@ -59,7 +59,7 @@ def parse(content: bytes) -> Mesh:
     faces = np.concatenate([_triangles(name, columns) for name, columns in found.items()])
     if not order:
         text.check_last_face(content, faces)
-    return Mesh(points, faces, tags.space_tag(content[: end.start()]))
+    return tags.tagged(Mesh(points, faces), content[: end.start()])
 
 
 def _triangles(element: str, columns: _Columns) -> Ints:
@@ -158,7 +158,7 @@ def _text_rows(table: Array, element: _Element) -> _Columns:
 
 def encode(mesh: Mesh) -> bytes:
     header = (
-        f"ply\nformat binary_little_endian 1.0\ncomment {tags.banner(mesh.space)}\n"
+        f"ply\nformat binary_little_endian 1.0\ncomment {tags.banner(mesh)}\n"
         f"element vertex {len(mesh.points)}\nproperty float x\nproperty float y\nproperty float z\n"
         f"element face {len(mesh.faces)}\nproperty list uchar int vertex_indices\nend_header\n"
     )

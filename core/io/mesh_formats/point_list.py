@@ -11,7 +11,7 @@ def parse(content: bytes) -> Mesh:
     points = text.number_rows(lines)
     if points.shape[1] != 3:
         raise ValueError(f"its lines have {points.shape[1]} numbers, not x, y and z")
-    return Mesh(points, polygons.NO_FACES, tags.space_tag(content))
+    return tags.tagged(Mesh(points, polygons.NO_FACES), content)
 
 
 def encode(mesh: Mesh) -> bytes:

@@ -26,7 +26,7 @@ def parse(content: bytes) -> Mesh:
         corners = _text_corners(content)
     if not len(corners):
         raise ValueError("it has no facets")
-    return _merged(corners, tags.space_tag(content[:256]))
+    return tags.tagged(_merged(corners), content[:256])
 
 
 def _text_corners(content: bytes) -> Floats:
@@ -42,7 +42,7 @@ def _text_corners(content: bytes) -> Floats:
     return text.number_rows(list(distinct), range(3)).take(numbers, axis=0)
 
 
-def _merged(corners: Floats, space: str) -> Mesh:
+def _merged(corners: Floats) -> Mesh:
     """Equal corners become one vertex, numbered in the order first seen."""
     # Corners are told apart by 32 bits at a time; adding 0 makes -0 the same as 0.
     which, *words = np.ascontiguousarray(corners + 0).view(np.uint32).T.astype(np.uint64)
@@ -52,12 +52,12 @@ def _merged(corners: Floats, space: str) -> Mesh:
     np.minimum.at(first_seen, which, np.arange(len(which)))
     order = np.argsort(first_seen)
     faces = np.argsort(order)[which].reshape(-1, 3)
-    return Mesh(corners[first_seen[order]].astype(float), faces, space)
+    return Mesh(corners[first_seen[order]].astype(float), faces)
 
 
 def encode(mesh: Mesh) -> bytes:
     facets = np.zeros(len(mesh.faces), _FACET)
     facets["normal"] = unit(area_vectors(mesh.points, mesh.faces))
     facets["corners"] = mesh.points[mesh.faces]
-    header = tags.banner(mesh.space).encode().ljust(80)
+    header = tags.banner(mesh).encode().ljust(80)
     return header + len(facets).to_bytes(4, "little") + facets.tobytes()

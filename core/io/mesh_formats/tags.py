@@ -1,14 +1,30 @@
-"""3D Slicer's coordinate tag, as it appears in a header or a comment."""
+"""What a mesh file's header or comment says of it: its space, and its correspondence."""
 
 import re
+from dataclasses import replace
+
+from anamode.core.mesh import Mesh
 
 _HEADER_BYTES = 2048
+NAME = "[0-9A-Za-z-]{1,32}"
 
 
-def space_tag(content: bytes) -> str:
-    match = re.search(rb"SPACE=(LPS|RAS)", content[:_HEADER_BYTES])
-    return match[1].decode() if match else ""
+def tags(mesh: Mesh) -> dict[str, str]:
+    """SPACE is 3D Slicer's tag."""
+    both = {"SPACE": mesh.space, "CORRESPONDENCE": mesh.correspondence}
+    return {key: value for key, value in both.items() if value}
 
 
-def banner(space: str) -> str:
-    return f"anamode output. SPACE={space}" if space else "anamode output."
+def banner(mesh: Mesh) -> str:
+    return " ".join(["anamode output.", *map("=".join, tags(mesh).items())])
+
+
+def tagged(mesh: Mesh, header: bytes) -> Mesh:
+    """`mesh`, with the tags that are near the start of `header`."""
+    text = header[:_HEADER_BYTES].decode("latin-1")
+    space, name = re.search("SPACE=(LPS|RAS)", text), re.search(f"CORRESPONDENCE=({NAME})", text)
+    return replace(
+        mesh,
+        space=space[1] if space else mesh.space,
+        correspondence=name[1] if name else mesh.correspondence,
+    )

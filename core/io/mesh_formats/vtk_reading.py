@@ -46,7 +46,7 @@ def read_legacy(path: Path) -> Mesh:
         reader.SetFileName(os.fsencode(path))
     for kind in ("Scalars", "Vectors", "Normals", "Fields"):
         getattr(reader, f"ReadAll{kind}On")()
-    mesh = _to_mesh(_output(reader), tags.space_tag(header))
+    mesh = to_mesh(_output(reader), header)
     if not len(mesh.faces) and not content[-1:].isspace():
         raise text.cut_off("it has no faces")
     if is_text and not is_grid:
@@ -67,7 +67,7 @@ def read_xml(path: Path) -> Mesh:
     data = _output(reader)
     if not data.GetNumberOfCells() and b"<Polys" in content and b'NumberOfPolys="0"' not in content:
         raise ValueError("it does not say how many faces it has")
-    return _to_mesh(data, "")
+    return to_mesh(data)
 
 
 def _output(reader: Any) -> Any:
@@ -109,7 +109,8 @@ def _check_cell_lists(content: bytes) -> None:
             raise ValueError("its cells' sizes do not add up")
 
 
-def _to_mesh(data: Any, space: str) -> Mesh:
+def to_mesh(data: Any, header: bytes = b"") -> Mesh:
+    """From a vtkPolyData or vtkUnstructuredGrid. Its field data's tags overrule a `header`'s."""
     if not data.GetNumberOfPoints():
         raise ValueError("it has no points")
     if data.IsA("vtkPolyData"):
@@ -119,19 +120,20 @@ def _to_mesh(data: Any, space: str) -> Mesh:
         ]
     else:
         parts = _grid_triangles(data)
-    tag = data.GetFieldData().GetAbstractArray("SPACE")
-    if isinstance(tag, vtkStringArray) and tag.GetNumberOfValues():
-        space = tags.space_tag(f"SPACE={tag.GetValue(0)}".encode()) or space
+    fields = data.GetFieldData()
+    for tag in map(fields.GetAbstractArray, range(fields.GetNumberOfArrays())):
+        if isinstance(tag, vtkStringArray) and tag.GetNumberOfValues() == 1:
+            header = f"{tag.GetName()}={tag.GetValue(0)[:40]} ".encode() + header
     faces = np.concatenate(parts)
     only_triangles = len(parts[0]) == len(faces) == data.GetNumberOfCells()
-    return Mesh(
+    mesh = Mesh(
         vtk_to_numpy(data.GetPoints().GetData()).astype(float),
         faces,
-        space,
-        mirrored=bool(np.any(_arrays(data.GetFieldData()).get("mirrored", 0))),
+        mirrored=bool(np.any(_arrays(fields).get("mirrored", 0))),
         point_data=_arrays(data.GetPointData()),
         cell_data=_arrays(data.GetCellData()) if only_triangles else {},
     )
+    return tags.tagged(mesh, header)
 
 
 def _cells(cells: Any) -> tuple[Ints, Ints]:

@@ -7,16 +7,17 @@ from vtkmodules.util.numpy_support import numpy_to_vtk
 from vtkmodules.vtkCommonCore import vtkStringArray
 from vtkmodules.vtkIOXML import vtkXMLPolyDataWriter
 
+from anamode.core.io.mesh_formats.tags import tags
 from anamode.core.mesh import Mesh
 from anamode.core.mesh.polydata import polydata
 
 
 def encode(mesh: Mesh) -> bytes:
     data = _to_polydata(mesh)
-    if mesh.space:
+    for name, value in tags(mesh).items():
         tag = vtkStringArray()
-        tag.SetName("SPACE")
-        tag.InsertNextValue(mesh.space)
+        tag.SetName(name)
+        tag.InsertNextValue(value)
         data.GetFieldData().AddArray(tag)
     writer = vtkXMLPolyDataWriter()
     writer.SetCompressorTypeToNone()
