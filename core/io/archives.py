@@ -14,7 +14,9 @@ from anamode.core.io.outputs import staged
 from anamode.core.io.reading import reading
 from anamode.core.resources import require_memory
 
-FORMAT = 1
+# Format 2 is a model with correlated scores, which a reader of format 1 would take to be
+# independent. Everything else is written as format 1.
+FORMAT = 2
 
 # The arrays that each kind must hold. A letter stands for a size that the arrays share.
 _FIELD = {"points": "V3", "faces": "F3", "vectors": "V3"}
@@ -37,9 +39,9 @@ LAYOUTS = {
         **dict.fromkeys(("labels", "names", "tissues", "groups"), "k"),
     },
 }
-_OPTIONAL = {"uniqueness": "V3", "observed": "V"}
+_OPTIONAL = {"uniqueness": "V3", "observed": "V", "score_covariance": "LL", "stability": "L"}
 _TEXT = ("subjects", "align", "names", "groups")
-_MAKERS = {"model": "fit-pca or fit-pfa", "field": "mode-field"}
+_MAKERS = {"model": "fit-local, fit-pca or fit-pfa", "field": "mode-field"}
 
 
 def write_archive(
@@ -49,8 +51,9 @@ def write_archive(
     provenance: Mapping[str, Any] | None = None,
 ) -> None:
     record = json.dumps(provenance or {}, sort_keys=True)
+    version = FORMAT if "score_covariance" in arrays else 1
     with staged(path) as temporary, temporary.open("wb") as file:
-        np.savez(file, kind=kind, format=FORMAT, provenance=record, **arrays)
+        np.savez(file, kind=kind, format=version, provenance=record, **arrays)
 
 
 def read_archive(path: PathLike, *kinds: str) -> dict[str, Array]:
@@ -63,8 +66,8 @@ def read_archive(path: PathLike, *kinds: str) -> dict[str, Array]:
             kind, version = str(archive["kind"]), int(archive["format"])
             if version > FORMAT:
                 raise AnamodeError(
-                    f"written in format {version} by a newer anamode; this one reads format "
-                    f"{FORMAT}. Upgrade anamode."
+                    f"written in format {version} by a newer anamode; this one reads formats "
+                    f"1 to {FORMAT}. Upgrade anamode."
                 )
             if kind not in (kinds or LAYOUTS):
                 advice = (

@@ -25,11 +25,15 @@ Provenance = Mapping[str, Any] | None
 
 
 def write_model(path: PathLike, model: ShapeModel, provenance: Provenance = None) -> None:
-    require_instance("model", model, ShapeModel, "fit_pca or the first result of fit_pfa")
+    require_instance(
+        "model", model, ShapeModel, "fit_local, fit_pca or the first result of fit_pfa"
+    )
     named = ((field.name, getattr(model, field.name)) for field in fields(model))
     arrays = {name: value for name, value in named if value is not None}
     if not model.labels:
         del arrays["labels"]
+    if model.method != "local":
+        del arrays["size_mode"]
     write_archive(path, "model", arrays, provenance)
 
 
@@ -49,6 +53,13 @@ def model_from(arrays: Mapping[str, Any], path: PathLike) -> ShapeModel:
             raise AnamodeError("`observed` marks fewer than 3 vertices.")
         if len(arrays.get("labels", mean)) != len(mean):
             raise AnamodeError("`labels` must have one for each point.")
+        covariance = arrays.get("score_covariance")
+        if covariance is None and int(arrays["format"]) > 1:
+            raise AnamodeError("the array `score_covariance` is missing.")
+        if covariance is not None and not (
+            np.allclose(covariance, covariance.T) and np.linalg.eigvalsh(covariance)[0] > 0
+        ):
+            raise AnamodeError("`score_covariance` is not symmetric and positive definite.")
         # Some arrays are optional, so that a model from another program needs only the basics.
         total = arrays["total_variance"] if "total_variance" in arrays else np.vdot(modes, modes)
         return ShapeModel(
@@ -66,6 +77,10 @@ def model_from(arrays: Mapping[str, Any], path: PathLike) -> ShapeModel:
             size=float(arrays.get("size", np.linalg.norm(mean - centroid(mean)))),
             rotation=str(arrays.get("rotation", "none")),
             space=str(arrays.get("space", "")),
+            score_covariance=covariance,
+            stability=arrays.get("stability"),
+            extent=float(arrays["extent"]) if "extent" in arrays else None,
+            size_mode=bool(arrays.get("size_mode", False)),
         )
 
 

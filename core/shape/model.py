@@ -9,7 +9,7 @@ import numpy as np
 from anamode.core.arrays import Bools, Floats, Ints
 from anamode.core.checks import require_count, require_number
 from anamode.core.errors import AnamodeError
-from anamode.core.mesh import Mesh
+from anamode.core.mesh import Mesh, vertex_areas
 from anamode.core.resources import require_memory
 from anamode.core.shape import settings
 from anamode.core.shape.clustering.field import Field
@@ -31,6 +31,10 @@ class ShapeModel:
     training set's, and `size` its mean centroid size. If most subjects lacked some vertices,
     `observed` (V,) marks the others: only those are modelled, and elsewhere the modes are zero.
     A model of landmarks has their `labels`.
+
+    A local model's scores are correlated, and `score_covariance` (L, L) is the estimate for new
+    subjects. It also has each mode's `stability` (L,) and the `extent` that was asked for. With
+    `size_mode`, its first mode is the growth of the whole shape.
     """
 
     mean: Floats
@@ -47,10 +51,41 @@ class ShapeModel:
     uniqueness: Floats | None = None
     observed: Bools | None = None
     labels: tuple[str, ...] = ()
+    score_covariance: Floats | None = None
+    stability: Floats | None = None
+    extent: float | None = None
+    size_mode: bool = False
 
     @property
     def method(self) -> str:
+        if self.score_covariance is not None:
+            return "local"
         return "pca" if self.uniqueness is None else "pfa"
+
+    @cached_property
+    def weights(self) -> Floats:
+        """(V,): each vertex's share of the modelled surface."""
+        return surface_shares(self.mean, self.faces, self.used)
+
+    @cached_property
+    def _score_root(self) -> Floats:
+        """(L, L): the Cholesky factor of the scores' covariance."""
+        if self.score_covariance is None:
+            return np.eye(len(self.modes))
+        return np.linalg.cholesky(self.score_covariance)
+
+    @property
+    def independent_modes(self) -> Floats:
+        """(L, V, 3): modes that give the same Gaussian from independent, unit-variance scores."""
+        if self.score_covariance is None:
+            return self.modes
+        return np.tensordot(self._score_root.T, self.modes, 1)
+
+    def independent_scores(self, scores: Floats) -> Floats:
+        """(..., L): the scores on `independent_modes`. Their length is Mahalanobis's distance."""
+        if self.score_covariance is None:
+            return scores
+        return np.linalg.solve(self._score_root, scores.T).T
 
     @property
     def variances(self) -> Floats:
@@ -109,7 +144,8 @@ class ShapeModel:
         """(count, L) from the model's prior. A larger count starts with the same rows."""
         require_count("count", count, 1, settings.MAX_SHAPES)
         require_count("seed", seed, 0)
-        return np.random.default_rng(seed).standard_normal((count, len(self.modes)))
+        draws = np.random.default_rng(seed).standard_normal((count, len(self.modes)))
+        return draws @ self._score_root.T
 
     def sample(self, count: int, seed: int = 0) -> list[Mesh]:
         """Random shapes from the modes alone, without a factor model's noise."""
@@ -129,3 +165,10 @@ class ShapeModel:
         if isinstance(shapes, Population):
             return list(project(self, shapes))
         return project_one(self, shapes)
+
+
+def surface_shares(points: Floats, faces: Ints, used: Bools) -> Floats:
+    """(V,): each vertex's share of the area of the `used` part. Landmarks count equally."""
+    areas = vertex_areas(points, faces[used[faces].all(axis=1)])
+    shares = areas if areas.any() else used.astype(float)
+    return np.asarray(shares / shares.sum())
