@@ -30,10 +30,9 @@ def write_model(path: PathLike, model: ShapeModel, provenance: Provenance = None
     )
     named = ((field.name, getattr(model, field.name)) for field in fields(model))
     arrays = {name: value for name, value in named if value is not None}
-    if not model.labels:
-        del arrays["labels"]
-    if model.method != "local":
-        del arrays["size_mode"]
+    for name in ("labels", "size_mode", "anatomical_space", "correspondence"):
+        if not arrays[name]:
+            del arrays[name]
     write_archive(path, "model", arrays, provenance)
 
 
@@ -81,6 +80,8 @@ def model_from(arrays: Mapping[str, Any], path: PathLike) -> ShapeModel:
             stability=arrays.get("stability"),
             extent=float(arrays["extent"]) if "extent" in arrays else None,
             size_mode=bool(arrays.get("size_mode", False)),
+            anatomical_space=str(arrays.get("anatomical_space", "")),
+            correspondence=str(arrays.get("correspondence", "")),
         )
 
 

@@ -58,10 +58,10 @@ def describe_modes(model: ShapeModel) -> list[ModeDescription]:
             action = f"The whole shape grows by {_growth(model)}"
         else:
             direction = unit(mode[peak])
-            where, towards = _place(model, length, region), _side(direction, model.space)
+            where, towards = _place(model, length, region), _side(direction, model.anatomical_space)
             action = (
                 f"{where[0].upper()}{where[1:]} moves {length[peak]:.3g}"
-                f"{' mm' * bool(model.space)} towards {towards}"
+                f"{' mm' * bool(model.anatomical_space)} towards {towards}"
             )
         found.append(
             ModeDescription(
@@ -114,11 +114,11 @@ def _place(model: ShapeModel, length: Floats, region: Bools) -> str:
     across = points - np.outer(levels, axis)
     across -= section @ across / section.sum()
     offset = mass @ across / mass.sum()
-    end = _side(axis * level, model.space)
+    end = _side(axis * level, model.anatomical_space)
     part = ("the middle", f"the {end} half", f"the {end} end")[min(int(abs(level) * 3), 2)]
     if 9 * offset @ offset < section @ lengths(across) ** 2 / section.sum():
         return part
-    return f"the {_side(offset, model.space)} side of {part}"
+    return f"the {_side(offset, model.anatomical_space)} side of {part}"
 
 
 def _growth(model: ShapeModel) -> str:

@@ -113,6 +113,8 @@ def _model(
         uniqueness=uniqueness,
         observed=None if population.used.all() else population.used,
         labels=population.labels,
+        anatomical_space=population.anatomical_space,
+        correspondence=population.correspondence,
     )
 
 

@@ -30,7 +30,8 @@ class ShapeModel:
     has `uniqueness` (V, 3), the variance of its noise along those axes. `total_variance` is the
     training set's, and `size` its mean centroid size. If most subjects lacked some vertices,
     `observed` (V,) marks the others: only those are modelled, and elsewhere the modes are zero.
-    A model of landmarks has their `labels`.
+    A model of landmarks has their `labels`. `anatomical_space` is `space` where its axes are the
+    body's, and `correspondence` is the meshes' own.
 
     A local model's scores are correlated, and `score_covariance` (L, L) is the estimate for new
     subjects. It also has each mode's `stability` (L,) and the `extent` that was asked for. With
@@ -55,6 +56,8 @@ class ShapeModel:
     stability: Floats | None = None
     extent: float | None = None
     size_mode: bool = False
+    anatomical_space: str = ""
+    correspondence: str = ""
 
     @property
     def method(self) -> str:
