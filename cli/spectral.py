@@ -13,7 +13,6 @@ from anamode.cli.running import provenance
 from anamode.cli.spectral_options import spectral_command
 from anamode.cli.summary import Summary
 from anamode.cli.tissue_outputs import Outputs
-from anamode.core.errors import about
 from anamode.core.tissue.settings import Method, Settings
 
 
@@ -78,18 +77,13 @@ def _run(
     if settings.plain and (outputs.bias or outputs.corrected):
         raise click.UsageError("--plain fits no field, so it has no --bias or --corrected.")
 
-    from anamode.core.image.grids import on_one_grid
     from anamode.core.io.outputs import check_outputs
-    from anamode.core.io.volumes import read_volume
     from anamode.core.tissue.classification import classify_tissue
 
     check_outputs([*outputs.paths(settings.classes), *filter(None, [features])])
-    first, *others = map(read_volume, images)
-    channels, inside = on_one_grid([first, *others], read_volume(mask) if mask else None)
-    with about(", ".join(map(str, images)) + (f" with mask {mask}" if mask else "")):
-        result = classify_tissue(
-            channels, inside, first.voxel_size, settings, keep_features=bool(features)
-        )
+    result = classify_tissue(images, mask, settings=settings, keep_features=bool(features))
+    assert result.clustering is not None
+    first = result.images[0]
     outputs.write(result, first)
     if features:
         from anamode.core.io.archives import write_archive
@@ -106,7 +100,7 @@ def _run(
         "classes": settings.classes,
         **({"names": result.names} if result.names else {}),
         "volumes_ml": result.voxel_counts * result.voxel_ml,
-        "intensities": result.model.centres.T.squeeze(),
+        "intensities": result.intensities.T.squeeze(),
         "widths": result.clustering.widths,
         "eigenvalues": result.clustering.embedding.eigenvalues,
         **({"residual": result.clustering.embedding.residual} if method == "ss" else {}),

@@ -1,14 +1,21 @@
 """The one pipeline behind the three spectral commands."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from anamode.core.arrays import Array, Bools, Floats, Ints
-from anamode.core.errors import AnamodeError
+from anamode.core.errors import AnamodeError, about
+from anamode.core.image.grids import channel_on_grid, mask_on_grid
 from anamode.core.image.masks import as_mask
 from anamode.core.image.region import Region
+from anamode.core.image.volume import Volume
+from anamode.core.io.volumes import ImageLike, as_volume
 from anamode.core.resources import require_memory
 from anamode.core.tissue.foreground import find_brain
 from anamode.core.tissue.gaps import fill_gaps, find_gaps
@@ -32,24 +39,75 @@ MERGED_SHARE, MERGED_PART = 0.5, 0.35
 
 
 def classify_tissue(
-    images: Sequence[Array],
-    mask: Array | None = None,
-    voxel_size: Sequence[float] | Floats = (1.0, 1.0, 1.0),
+    images: ImageLike | Array | Sequence[ImageLike | Array],
+    mask: ImageLike | Array | None = None,
+    voxel_size: Sequence[float] | Floats | None = None,
     settings: Settings = Settings(),  # noqa: B008  (frozen)
     keep_features: bool = False,
 ) -> TissueMap:
-    """Classify the voxels of registered (x, y, z) images.
+    """Classify the voxels of one image, or of several registered ones.
 
     Args:
-        images: One or more channels on one grid. Voxels that are not finite in the first stay
-            unlabelled.
+        images: Paths, volumes, nibabel images or (x, y, z) arrays. Further ones are resampled onto
+            the first. Voxels that are not finite in the first stay unlabelled.
         mask: The voxels to classify, by `as_mask`; by default the first image's foreground.
-        voxel_size: In mm.
+        voxel_size: In mm, for arrays; 1 by default.
         settings: The method and its options.
         keep_features: Keep each voxel's own features from stochastic sampling, not only those
             pooled by intensity.
     """
-    images = [np.asarray(image) for image in images]
+    if mask is not None and not isinstance(mask, np.ndarray):
+        mask = as_volume(mask, "mask")
+    volumes, inside = _on_one_grid(images, mask, voxel_size)
+    names = ", ".join(volume.name for volume in volumes if volume.name)
+    names += f" with mask {mask.name}" if isinstance(mask, Volume) else ""
+    with about(names) if names else nullcontext():
+        return _classify(volumes, inside, settings, keep_features)
+
+
+def _on_one_grid(
+    images: ImageLike | Array | Sequence[ImageLike | Array],
+    mask: Volume | Array | None,
+    voxel_size: Sequence[float] | Floats | None,
+) -> tuple[list[Volume], Array | None]:
+    """The channels and the mask on the first's grid. An array is taken to lie on it already."""
+    given = list(images) if isinstance(images, list | tuple) else [images]
+    if not given:
+        raise AnamodeError("`images` is empty.")
+    if isinstance(given[0], np.ndarray):
+        size = np.asarray((1, 1, 1) if voxel_size is None else voxel_size, float)
+        if size.shape != (3,) or not (np.isfinite(size) & (size > 0)).all():
+            raise AnamodeError(f"`voxel_size` must be three positive lengths, not {voxel_size}.")
+        if not all(isinstance(other, np.ndarray | None) for other in (*given, mask)):
+            raise AnamodeError("the first image is an array, with no place for others to go by.")
+        first = Volume(given[0], np.diag([*size, 1]))
+    elif voxel_size is None:
+        first = as_volume(given[0], "images")
+    else:
+        raise AnamodeError("`voxel_size` is for arrays; an image has its own.")
+    shapes = {a.shape for a in (first.data, mask, *given) if isinstance(a, np.ndarray)}
+    if len(shapes) > 1 or first.data.ndim != 3:
+        raise AnamodeError(f"the images and the mask must share one 3-D shape; found {shapes}.")
+
+    if isinstance(mask, np.ndarray):
+        mask = as_mask(mask)
+    elif mask is not None:
+        mask = mask_on_grid(mask, first)
+    volumes = [first]
+    for other in given[1:]:
+        if isinstance(other, np.ndarray):
+            volumes.append(Volume(other, first.affine))
+        else:
+            volume = as_volume(other, "images")
+            data = channel_on_grid(volume, first, np.abs(first.data) > 0 if mask is None else mask)
+            volumes.append(Volume(data, first.affine, volume.name))
+    return volumes, mask
+
+
+def _classify(
+    volumes: list[Volume], mask: Bools | None, settings: Settings, keep_features: bool
+) -> TissueMap:
+    images, voxel_size = [volume.data for volume in volumes], volumes[0].voxel_size
     region = Region.around(_finite_mask(images, mask, voxel_size), voxel_size)
     require_memory(BYTES_A_VOXEL * region.inside.size * len(images), "The classification")
     gaps = find_gaps(images, region)
@@ -61,12 +119,23 @@ def classify_tissue(
     if restored is None:
         intensities = fill_gaps(np.array([region.gather(image) for image in images]), gaps)
         clustering = cluster_intensities(intensities, replace(settings, plain=True), keep_features)
-        result = TissueMap(images, region, intensities, clustering.classes(), clustering)
+        cells, classes = clustering.cells, clustering.classes()
+        centres = class_means(cells.values, cells.counts, clustering.cell_classes)
+        few = slice(None, None, 1 + len(classes) // GRAPH_VOXELS)
+        model = TissueModel.of_classes(intensities[:, few], classes[few], centres)
+        result = TissueMap(
+            images=volumes,
+            region=region,
+            voxel_classes=classes,
+            mixing=partial(model.fractions, intensities, classes),
+            intensities=centres,
+            clustering=clustering,
+        )
         if settings.plain and settings.classes == len(NAMES):
             _refuse_merged_tissues(result)
         return result
 
-    result = _classify_restored(images, restored, region, gaps, settings)
+    result = _classify_restored(volumes, restored, region, gaps, settings)
     if not result.voxel_counts.all():
         raise AnamodeError(
             f"the classification failed: only {np.count_nonzero(result.voxel_counts)} of the "
@@ -76,7 +145,7 @@ def classify_tissue(
 
 
 def _classify_restored(
-    images: Sequence[Array],
+    images: Sequence[Volume],
     restored: Restoration,
     region: Region,
     gaps: list[Ints],
@@ -94,7 +163,14 @@ def _classify_restored(
     intensities = fill_gaps(restored.intensities, gaps)
     classes = model.labels(intensities)
     return TissueMap(
-        images, region, intensities, classes, clustering, model, restored.channels, names
+        images=images,
+        region=region,
+        voxel_classes=classes,
+        mixing=partial(model.fractions, intensities, classes),
+        intensities=model.centres,
+        names=names,
+        channels=restored.channels,
+        clustering=replace(clustering, voxels=intensities),
     )
 
 
@@ -108,7 +184,7 @@ def _refuse_merged_tissues(plain: TissueMap) -> None:
     if share < MERGED_SHARE:
         return
     try:
-        restored = restore(plain.images, plain.region)
+        restored = restore([image.data for image in plain.images], plain.region)
         if restored is None:
             return
         tissues = _classify_restored(plain.images, restored, plain.region, [], Settings())
@@ -126,13 +202,7 @@ def _refuse_merged_tissues(plain: TissueMap) -> None:
 def _finite_mask(
     images: Sequence[Array], mask: Array | None, voxel_size: Sequence[float] | Floats
 ) -> Bools:
-    size = np.asarray(voxel_size, float)
-    if size.shape != (3,) or not (np.isfinite(size) & (size > 0)).all():
-        raise AnamodeError(f"voxel_size must be three positive lengths in mm, not {voxel_size}.")
-    shapes = {np.shape(array) for array in (*images, *([] if mask is None else [mask]))}
-    if len(shapes) != 1 or not images or images[0].ndim != 3:
-        raise AnamodeError(f"the images and the mask must share one 3-D shape; found {shapes}.")
-    inside = find_brain(images[0], voxel_size) if mask is None else as_mask(np.asarray(mask))
+    inside = find_brain(images[0], voxel_size) if mask is None else mask
     chosen = np.count_nonzero(inside)
     if images[0].dtype.kind == "f":
         inside = inside & np.isfinite(images[0])

@@ -9,15 +9,18 @@ from anamode.core.errors import AnamodeError
 from anamode.core.resources import require_memory
 from anamode.core.tissue.settings import Settings
 from anamode.core.tissue.spectral.affinity import choose_widths, in_widths
-from anamode.core.tissue.spectral.cells import Cells, group_voxels
+from anamode.core.tissue.spectral.cells import Cells, class_means, coarsen, group_voxels
 from anamode.core.tissue.spectral.embedding import Embedding, clustering_space
 from anamode.core.tissue.spectral.exact import embed_exactly
+from anamode.core.tissue.spectral.kmeans import nearest
 from anamode.core.tissue.spectral.nystrom import embed_by_nystrom
 from anamode.core.tissue.spectral.partition import partition
 from anamode.core.tissue.spectral.stochastic import embed_by_sampling
 
 # Eigenvectors, features and the subset that k-means sees.
 FEATURE_COPIES = 4
+# Voxels that were not in the graph take the features of the nearest of this many groups that were.
+FEATURE_GROUPS = 512
 
 
 @dataclass(frozen=True)
@@ -29,12 +32,14 @@ class Clustering:
         widths: (channels,) the similarity widths, in intensity units.
         embedding: The spectral features.
         cell_classes: (cells,) classes from 0, in order of mean intensity in the first channel.
+        voxels: (channels, voxels) the intensities of all voxels, if the graph held only a sample.
     """
 
     cells: Cells
     widths: Floats
     embedding: Embedding
     cell_classes: Ints
+    voxels: Floats | None = None
 
     def classes(self) -> Ints:
         """(voxels,) uint8 class of each voxel, from 0."""
@@ -42,6 +47,14 @@ class Clustering:
 
     def features(self) -> Floats:
         """(voxels, classes) float32 spectral features of each voxel."""
+        if self.voxels is not None:
+            groups = coarsen(self.cells, FEATURE_GROUPS)
+            means = class_means(self.embedding.features.T, self.cells.counts, groups.index)
+            points, anchors = (
+                (values.T - self.cells.mean()) / self.widths
+                for values in (self.voxels, groups.values)
+            )
+            return means.astype(np.float32)[nearest(points, anchors)]
         if self.embedding.voxel_features is not None:
             return self.embedding.voxel_features
         return self.embedding.features.astype(np.float32)[self.cells.index]

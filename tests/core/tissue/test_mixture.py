@@ -51,7 +51,7 @@ def test_tissues_keep_their_numbers_in_any_contrast(brain, levels):
     phantom = brain()
     result = classify_tissue([rescan(phantom, levels)], phantom.labels, SIZE)
     assert result.names == ("CSF", "grey matter", "white matter")
-    assert result.model.centres[:, 0] == pytest.approx(1000 * np.array(levels), abs=60)
+    assert result.intensities[:, 0] == pytest.approx(1000 * np.array(levels), abs=60)
 
 
 def test_tissues_without_contrast_are_refused(brain):
