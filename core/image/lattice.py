@@ -47,6 +47,13 @@ class Lattice:
         """(3,) mm between samples."""
         return spacing_of(self.affine * [*(side.step for side in self.box), 1])
 
+    @property
+    def to_mm(self) -> Floats:
+        """(4, 4) from the lattice's own indices."""
+        to_grid = np.diag([*(side.step for side in self.box), 1.0])
+        to_grid[:3, 3] = [side.start for side in self.box]
+        return self.affine @ to_grid
+
     def points(self, places: Ints | None = None) -> Floats:
         """(3, n) float32 positions in mm of these places in the flattened lattice, or of all."""
         chosen = np.arange(np.prod(self.shape)) if places is None else places

@@ -44,11 +44,12 @@ def require_head_size(volume: Volume) -> None:
         )
 
 
-def share_in_view(warp: Warp, affine: Floats, atlas: Atlas) -> float:
-    """How much of the brain the scan covers. The warp's box holds all that it does."""
+def in_view(warp: Warp, affine: Floats, atlas: Atlas) -> Bools:
+    """Which places of the brain the scan covers. The warp's box holds all that it does."""
     indices = transformed(np.linalg.inv(warp.matrix @ affine), atlas.brain).T + 0.5
     starts, stops = np.array([(side.start, side.stop) for side in warp.box]).T
-    return float(((indices > starts) & (indices < stops)).all(axis=1).mean())
+    seen: Bools = ((indices > starts) & (indices < stops)).all(axis=1)
+    return seen
 
 
 def check_placement(image: Array, affine: Floats, warp: Warp, atlas: Atlas) -> None:
@@ -74,7 +75,7 @@ def check_placement(image: Array, affine: Floats, warp: Warp, atlas: Atlas) -> N
         raise not_found(f"the best fit is {odd:.0%} of the atlas's size in one direction")
     if turn > LARGEST_TURN:
         raise not_found(f"the best fit is turned by {turn:.0f} degrees from what its header says")
-    if (seen := share_in_view(warp, affine, atlas)) < LEAST_IN_VIEW:
+    if (seen := in_view(warp, affine, atlas).mean()) < LEAST_IN_VIEW:
         raise not_found(f"only {seen:.0%} of the best fit lies in view")
 
 

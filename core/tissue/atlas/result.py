@@ -8,10 +8,15 @@ import numpy as np
 
 from anamode.core.arrays import Floats, Ints
 from anamode.core.image.grids import resampled
+from anamode.core.image.lattice import Lattice, spacing_of, transformed
 from anamode.core.image.region import Region
 from anamode.core.image.volume import Volume
+from anamode.core.image.warp import Warp
 from anamode.core.tissue.mixture.tissues import NAMES
 from anamode.core.tissue.restoration import Channel
+
+# Under this share in view, a volume is that of a part.
+WHOLE = 0.97
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,11 @@ class Segmentation:
         channels: The noise and the field of each image.
         gains: Gives the (voxels,) field of the channel with a number.
         quality: How far to trust the result.
+        warp: From the first image's mm to the atlas's.
+        warp_affine: (4, 4) from the (z, y, x) indices of the warp's box to mm.
+        seen: (3, n) evenly spread places of the atlas's brain, in its mm, that the scan shows.
+        unseen: (3, n) the others.
+        overruled: The refusals that `force` overruled. If there are any, check the result.
     """
 
     images: Sequence[Volume]
@@ -68,7 +78,23 @@ class Segmentation:
     channels: tuple[Channel, ...]
     gains: Callable[[int], Floats]
     quality: Quality
+    warp: Warp
+    warp_affine: Floats
+    seen: Floats
+    unseen: Floats
+    overruled: tuple[str, ...] = ()
     names = NAMES
+
+    def atlas_places(self, distance: float = 2.0) -> Volume:
+        """(x, y, z, 3) the atlas's RAS mm, about every `distance` mm over the first image."""
+        first = self.images[0]
+        ends = np.array([[-0.5] * 3, np.subtract(first.data.shape, 0.5)]).T
+        ends = transformed(np.linalg.solve(self.warp_affine, first.affine), ends)
+        margins = 2 * distance / spacing_of(self.warp_affine)
+        box = map(slice, (ends[:, 0] - margins).astype(int), (ends[:, 1] + margins + 1).astype(int))
+        lattice = Lattice.over(list(box), self.warp_affine, distance)
+        points = self.warp.points(lattice, np.arange(np.prod(lattice.shape)))
+        return Volume(points.reshape(3, *lattice.shape).T, lattice.to_mm[:, [2, 1, 0, 3]])
 
     @cached_property
     def labels(self) -> Ints:
@@ -107,6 +133,9 @@ class Segmentation:
             "csf_ml": csf,
             "gm_ml": grey,
             "wm_ml": white,
+            "lesion_ml": np.count_nonzero(self.voxel_structures == 77)
+            * self.images[0].voxel_volume
+            / 1000,
             "intracranial_ml": self.intracranial_ml,
         }
 

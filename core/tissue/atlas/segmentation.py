@@ -17,7 +17,7 @@ from anamode.core.tissue.atlas import Atlas, diagnostics
 from anamode.core.tissue.atlas.intensities import measure_groups
 from anamode.core.tissue.atlas.labelling import intracranial, likeliest_structures, tissue_shares
 from anamode.core.tissue.atlas.preparation import Head, zyx
-from anamode.core.tissue.atlas.result import Quality, Segmentation
+from anamode.core.tissue.atlas.result import WHOLE, Quality, Segmentation
 from anamode.core.tissue.atlas.warping import warp_atlas
 from anamode.core.tissue.gaps import fill_gaps, find_gaps
 from anamode.core.tissue.mixture.posterior import likeliest
@@ -25,13 +25,17 @@ from anamode.core.tissue.restoration import Channel, restore
 
 # A further channel may miss this share of the voxels in and near the brain.
 MOST_MISSING = 0.35
-# Under this share in view, the user is told that the volumes are of a part.
-WHOLE = 0.97
 # Measured peak bytes: for each voxel of the first image, and for the atlas and the working grid.
 BYTES_A_VOXEL, WORKING_BYTES = 12, 5e8
 
 
-def segment_head(scans: Sequence[Volume], atlas: Atlas, mask: Volume | None = None) -> Segmentation:
+def segment_head(
+    scans: Sequence[Volume],
+    atlas: Atlas,
+    mask: Volume | None = None,
+    lesion_mask: Volume | None = None,
+    force: bool = False,
+) -> Segmentation:
     """Label the first of the `scans`, with the help of the others."""
     first, name = scans[0], scans[0].name or "the first image"
     given = None if mask is None else mask_on_grid(mask, first)
@@ -64,6 +68,9 @@ def segment_head(scans: Sequence[Volume], atlas: Atlas, mask: Volume | None = No
     skull = intracranial(fit, atlas)
     found = (fit.lattice.enlarged(skull, box) > 0.5) & (restored[0][box] != 0)
     inside = found if wanted is None else wanted[box]
+    if lesion_mask is not None:
+        hidden = replace(first, data=mask_on_grid(lesion_mask, first))
+        inside = inside & (coarsening.reduced(hidden).data.T[box] < 0.5)
     values = np.array([channel[box][inside] for channel in restored])
     slope = diagnostics.steepest_slope(restored[0][box], found, region.spacing)
     del restored, channels
@@ -79,6 +86,7 @@ def segment_head(scans: Sequence[Volume], atlas: Atlas, mask: Volume | None = No
     field = measured[0].field.on_grid(region.inside.shape)[region.core][inside]
     low, high = np.quantile(field[::50], (0.01, 0.99)).tolist()
     _, grey, white = groups.pure[:, 0].tolist()
+    seen = diagnostics.in_view(head.warp, affine, atlas)
     quality = Quality(
         diagnostics.unexplained_ml(fit, atlas, groups),
         abs(white - grey) / measured[0].noise,
@@ -87,7 +95,7 @@ def segment_head(scans: Sequence[Volume], atlas: Atlas, mask: Volume | None = No
         low,
         high,
         information,
-        diagnostics.share_in_view(head.warp, affine, atlas),
+        float(seen.mean()),
     )
     if quality.in_view < WHOLE:
         warn(f"{name} covers {quality.in_view:.0%} of the brain; its volumes are of that part.")
@@ -107,6 +115,10 @@ def segment_head(scans: Sequence[Volume], atlas: Atlas, mask: Volume | None = No
         measured,
         gains,
         quality,
+        fit.warp,
+        affine,
+        atlas.brain[:, seen],
+        atlas.brain[:, ~seen],
     )
 
 

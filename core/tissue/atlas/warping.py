@@ -42,6 +42,7 @@ class AtlasFit:
     values: Floats
     priors: Floats
     ratios: Floats
+    warp: Warp
 
     def on_lattice(self, values: Floats) -> Floats:
         """(..., a, b, c) images of (..., n) values; 0 far from the brain."""
@@ -73,4 +74,4 @@ def warp_atlas(
             ratios /= (ratios @ priors.mean(axis=0))[:, None]
         warp = warp.improved(classes, lattice, places, ratios, stiffness, steps)
     points = warp.points(lattice, places)
-    return AtlasFit(lattice, places, points, values, classes.at(points), ratios)
+    return AtlasFit(lattice, places, points, values, classes.at(points), ratios, warp)
