@@ -1,5 +1,6 @@
 """Argument types and options that several commands share."""
 
+import os
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -24,6 +25,12 @@ class InputFile(click.Path):
 
     def __init__(self) -> None:
         super().__init__(exists=True, dir_okay=False, path_type=Path)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if os.path.isdir(value):  # noqa: PTH112, which raises for a name that is too long
+            advice = "Name the files in it or, if they are DICOM, convert them with dcm2niix."
+            self.fail(f"'{value}' is a folder. {advice}", param, ctx)
+        return super().convert(value, param, ctx)
 
 
 class Output(click.Path):
@@ -56,9 +63,6 @@ class Number(click.FloatRange):
             limits = f"{1 / MAX_MAGNITUDE:g} to {MAX_MAGNITUDE:g}"
             self.fail(f"{value} is not a finite number of a size from {limits}.", param, ctx)
         return number
-
-    def _describe_range(self) -> str:
-        return "" if self.min is None and self.max is None else super()._describe_range()
 
 
 class Count(click.IntRange):

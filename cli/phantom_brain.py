@@ -112,6 +112,6 @@ def phantom_brain(
 
 
 def truth_summary(truth: "Volume", output: Path) -> Summary:
-    voxel_ml = truth.voxel_size.prod() / 1000
+    voxel_ml = truth.voxel_volume / 1000
     volumes = {name: (truth.data == k).sum() * voxel_ml for k, name in enumerate(_TISSUES, 1)}
     return {"shape": truth.data.shape, "volumes_ml": volumes, "output": output}

@@ -1,6 +1,5 @@
 """What happens round every command: standard options, checks, errors and warnings."""
 
-import os
 import re
 import sys
 import warnings
@@ -16,7 +15,7 @@ from anamode.cli import options
 from anamode.cli.signals import stoppable
 from anamode.cli.summary import print_result
 from anamode.core.errors import AnamodeError, AnamodeWarning
-from anamode.core.workers import Workers, using
+from anamode.core.workers import forking
 
 Item = TypeVar("Item")
 
@@ -50,15 +49,18 @@ class Command(click.Command):
             return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> None:
-        from anamode.cli.address_space import within_limit
+        import logging
+
         from anamode.core.io.outputs import protecting, together
-        from anamode.core.resources import set_thread_count
+        from anamode.core.resources import require_address_space, set_thread_count
 
         assert self.callback is not None
+        logging.getLogger("matplotlib").setLevel(logging.ERROR)  # it remarks on a read-only home
         set_thread_count(ctx.params["threads"])
         with as_click_errors(), stoppable() as no_return, _plain_warnings(ctx.params["quiet"]):
+            require_address_space()
             inputs = [*_input_paths(ctx), *ctx.meta.get(options.ALSO_READ, ())]
-            with protecting(inputs), within_limit(), using(_workers()), together(self._files(ctx)):
+            with protecting(inputs), forking(), together(self._files(ctx)):
                 result = ctx.invoke(self.callback, **{name: ctx.params[name] for name in self.own})
                 print_result(result, ctx.params["json"], ctx.params["quiet"])
                 no_return()  # the renames that follow must all happen
@@ -77,14 +79,6 @@ class Command(click.Command):
                     check_folder(path)
         check_outputs(files)
         return files
-
-
-def _workers() -> Workers:
-    if not hasattr(os, "fork"):
-        return Workers()
-    from anamode.cli.isolation import ForkedWorkers
-
-    return ForkedWorkers()
 
 
 def _input_paths(ctx: click.Context) -> list[Path]:

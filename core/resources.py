@@ -19,6 +19,10 @@ Result = TypeVar("Result")
 
 _MEMBERSHIPS, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
+# Under `ulimit -v`, libraries that can't map their code and buffers may exit or loop. Those of
+# Python and one thread fit in this many bytes, and each further thread is allowed as many again.
+_ADDRESS_SPACE_PER_THREAD = 750e6
+
 _chosen_threads: int | None = None
 
 
@@ -32,13 +36,14 @@ def set_thread_count(threads: int | None) -> None:
 
 def thread_count() -> int:
     """The chosen count, else the least that affinity, a container, Slurm and OpenMP allow."""
+    room = max(address_space_limit() / _ADDRESS_SPACE_PER_THREAD, 1)
     if _chosen_threads is not None:
-        return _chosen_threads
+        return int(min(_chosen_threads, room))
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     variables = (os.environ.get(name, "") for name in ("SLURM_CPUS_PER_TASK", "OMP_NUM_THREADS"))
     grants = [text.partition(",")[0].strip() for text in variables]  # OpenMP's outermost level
     counts = (int(text) for text in grants if text.isdecimal() and int(text) > 0)
-    return min([cores or 1, *_cpu_quotas(), *counts])
+    return int(min([cores or 1, room, *_cpu_quotas(), *counts]))
 
 
 def thread_stream(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
@@ -87,6 +92,14 @@ def address_space_limit() -> float:
         if (limit := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
             return limit
     return math.inf
+
+
+def require_address_space() -> None:
+    if (limit := address_space_limit()) < _ADDRESS_SPACE_PER_THREAD:
+        raise AnamodeError(
+            f"Not enough memory: `ulimit -v` grants this process {limit / 1e9:.2f} GB, and anamode "
+            f"needs {_ADDRESS_SPACE_PER_THREAD / 1e9:.2f} GB to start."
+        )
 
 
 def memory_limit() -> float:

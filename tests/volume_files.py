@@ -92,7 +92,10 @@ def nrrd_in_ras(path):
     path.write_bytes("\n".join(header).encode() + VOXELS.astype(">i2").tobytes("F"))
 
 
-def minc1(path, timed=False):
+SLICE_RANGES = {"image-min": np.arange(7.0), "image-max": 300 + 9 * np.arange(7.0)}
+
+
+def minc1(path, timed=False, dtype="f4"):
     axes = ("xspace", "yspace", "zspace")
     with netcdf_file(path, "w") as file:
         if timed:
@@ -107,13 +110,15 @@ def minc1(path, timed=False):
             variable.spacing, variable.step = "regular__", SPACING[k]
             variable.start = DIRECTIONS[:, k] @ AFFINE[:3, 3]
             variable.direction_cosines = DIRECTIONS[:, k]
-        image = file.createVariable("image", "f", ("time",) * timed + axes)
-        image.signtype, image[:] = "signed__", VOXELS
-        for name, value in (("image-min", 0), ("image-max", 200)):
-            file.createVariable(name, "d", ()).data[...] = value
+        signed = dtype.replace("u", "i")  # netCDF has no unsigned types
+        image = file.createVariable("image", np.dtype(signed), ("time",) * timed + axes)
+        image.signtype = "unsigned" if dtype == "u1" else "signed__"
+        image[:] = VOXELS.astype(dtype).view(signed)
+        for name, values in SLICE_RANGES.items():
+            file.createVariable(name, "d", ("time",) * timed + axes[:1])[:] = values
 
 
-def minc2(path, timed=False):
+def minc2(path, timed=False, dtype="f4"):
     import h5py
 
     axes = ("xspace", "yspace", "zspace")
@@ -127,9 +132,11 @@ def minc2(path, timed=False):
                 direction_cosines=DIRECTIONS[:, k],
             )
         group = file.create_group("minc-2.0/image/0")
-        image = group.create_dataset("image", data=np.float32([VOXELS] if timed else VOXELS))
+        image = group.create_dataset("image", data=np.array([VOXELS] if timed else VOXELS, dtype))
         image.attrs["dimorder"] = np.bytes_(",".join(("time",) * timed + axes))
-        group["image-min"], group["image-max"] = 0.0, 200.0
+        image.attrs["valid_range"] = 0, 250
+        for name, values in SLICE_RANGES.items():
+            group.create_dataset(name, data=values).attrs["dimorder"] = np.bytes_(axes[0])
 
 
 def nifti_with(**fields):

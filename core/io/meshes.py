@@ -11,9 +11,9 @@ from typing import Protocol
 
 import numpy as np
 
-from anamode.core import workers
 from anamode.core.errors import AnamodeError, about, warn
 from anamode.core.io import names
+from anamode.core.io.isolation import read_isolated
 from anamode.core.io.mesh_formats import (
     abaqus,
     cortical,
@@ -171,7 +171,7 @@ def _read_files(paths: list[Path]) -> Iterator[Mesh]:
         import_module(module)
     shared = min(len(paths), thread_count()) > 1 and not suffixes.isdisjoint(_SLOW_TO_READ)
     if shared or libraries:
-        yield from workers.current.get().read(_read, paths, _EXPECTED)
+        yield from read_isolated(_read, paths, _EXPECTED)
     else:
         yield from map(_read, paths)
 

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from anamode.core import workers
 from anamode.core.arrays import Array
 from anamode.core.checks import require_instance
 from anamode.core.errors import AnamodeError, about
 from anamode.core.image.volume import Volume, is_valid_affine
 from anamode.core.io import names
+from anamode.core.io.isolation import read_isolated
 from anamode.core.io.names import PathLike
 from anamode.core.io.outputs import write_bytes
 from anamode.core.io.reading import reading
@@ -42,11 +42,10 @@ def read_volume(path: PathLike, frames: bool = False) -> Volume:
     if suffix not in names.VOLUME_INPUTS:
         raise AnamodeError(
             f"{path}: not a volume format that anamode reads: NIfTI, Analyze, MGZ, MINC, NRRD or "
-            "MHA." + " Convert DICOM with dcm2niix." * (suffix in (".dcm", ".ima"))
+            "MHA. Convert DICOM with dcm2niix."
         )
     # MINC 2 is HDF5, whose library can crash or loop on a damaged file.
-    guard = workers.current.get() if suffix == ".mnc" else workers.Workers()
-    (volume,) = guard.read(_read, [path], _EXPECTED)
+    (volume,) = read_isolated(_read, [path], _EXPECTED) if suffix == ".mnc" else [_read(path)]
     return _checked_volume(volume, frames)
 
 

@@ -63,12 +63,12 @@ class Participants:
 
         atlas = read_atlas(self._atlas)
         derivative.describe(self._blank.version)
-        outcomes = workers.current.get().each(
+        outcomes = workers.isolated(
             lambda scan: segment_scan(scan, atlas, derivative, self._begun(scan)),
             self.pending,
             BYTES_A_SCAN,
         )
-        for scan, outcome in outcomes:
+        for scan, outcome in zip(self.pending, outcomes, strict=True):
             if isinstance(outcome, workers.WorkerLost):
                 outcome = {}, replace(self._begun(scan), error=f"{scan.image.path.name}: {outcome}")
             files, record = outcome

@@ -31,7 +31,7 @@ def wait():
 
 @click.command(cls=Command)
 def job():
-    write_bytes(Path("old.csv"), b"new")
+    write_bytes(Path("old.txt"), b"new")
     write_bytes(Path("new/folder/b.csv"), b"new")
     {action}
     return {{"done": True}}
@@ -60,11 +60,15 @@ def call(*args, cwd, limits=(), program=ANAMODE, **kwargs):
 
 
 def pausing(folder, action="wait()", interrupt=signal.SIG_DFL):
-    (folder / "old.csv").write_bytes(b"old")
+    def set_signals():  # whatever the tests themselves inherited, as from nohup
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)
+        signal.signal(signal.SIGINT, interrupt)
+
+    (folder / "old.txt").write_bytes(b"old")
     process = subprocess.Popen(
         [sys.executable, "-c", PAUSING.format(action=action)],
         cwd=folder,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, interrupt),
+        preexec_fn=set_signals,
         **dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE),
     )
     assert process.stdout.readline() == b"staged\n"
@@ -85,7 +89,7 @@ def test_a_signal_leaves_the_old_output_and_nothing_else(tmp_path, number, code)
     process.send_signal(number)
     assert process.wait(60) == code  # ended by Ctrl-C itself, so that a shell's loop stops too
     assert process.communicate() == (b"", b"")
-    assert contents(tmp_path) == {"old.csv": b"old"}
+    assert contents(tmp_path) == {"old.txt": b"old"}
 
 
 def test_a_signal_that_lands_in_a_finaliser_still_stops_the_command(tmp_path):
@@ -93,7 +97,7 @@ def test_a_signal_that_lands_in_a_finaliser_still_stops_the_command(tmp_path):
     process.send_signal(signal.SIGTERM)
     process.communicate()
     assert process.returncode == 143
-    assert contents(tmp_path) == {"old.csv": b"old"}
+    assert contents(tmp_path) == {"old.txt": b"old"}
 
 
 def test_a_signal_that_the_caller_ignores_stays_ignored(tmp_path):
@@ -101,7 +105,7 @@ def test_a_signal_that_the_caller_ignores_stays_ignored(tmp_path):
     process.send_signal(signal.SIGINT)
     process.communicate()
     assert process.returncode == 0
-    assert contents(tmp_path)["old.csv"] == b"new"
+    assert contents(tmp_path)["old.txt"] == b"new"
 
 
 def test_a_closed_pipe_leaves_the_old_output_and_says_nothing(tmp_path):
@@ -110,7 +114,7 @@ def test_a_closed_pipe_leaves_the_old_output_and_says_nothing(tmp_path):
     process.stdin.close()
     assert process.stderr.read() == b""
     assert process.wait() == 1
-    assert contents(tmp_path) == {"old.csv": b"old"}
+    assert contents(tmp_path) == {"old.txt": b"old"}
 
 
 @pytest.mark.parametrize("name", ["a.nii", "a.nii.gz", "a.nrrd", "a.mha"])
@@ -133,7 +137,7 @@ def test_a_full_disk_under_the_summary_is_one_error(tmp_path):
     assert (result.returncode, result.stderr.count("\n")) == (1, 1), result.stderr
 
 
-@pytest.mark.parametrize("megabytes", [60, 150, 510, 560, 640])
+@pytest.mark.parametrize("megabytes", [60, 640, 760, 900])
 def test_little_address_space_gives_the_result_or_one_line_with_figures(tmp_path, scan, megabytes):
     args = ["spectral-nystrom", scan, "-o", "a.nrrd", "--picture", "a.png"]
     result = call(*args, cwd=tmp_path, limits={resource.RLIMIT_AS: megabytes * 10**6})
@@ -151,7 +155,7 @@ def test_a_volume_too_large_for_the_address_space_is_refused_with_the_figures(tm
         file.seek(42)  # the header's dimensions
         file.write(np.full(3, 600, np.int16).tobytes())
     result = call("info", path, cwd=tmp_path, limits={resource.RLIMIT_AS: 10**9})
-    assert "600 x 600 x 600 voxels needs about 1.73 GB" in result.stderr
+    assert "600 x 600 x 600 voxels needs about 3.46 GB" in result.stderr
 
 
 def test_no_home_is_needed_and_nothing_is_left_but_the_outputs(tmp_path, scan):

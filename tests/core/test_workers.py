@@ -5,8 +5,6 @@ import time
 
 import pytest
 
-from anamode.cli.forking import WorkerLost
-from anamode.cli.isolation import ForkedWorkers
 from anamode.core import resources
 from anamode.core.errors import AnamodeError
 from anamode.core.resources import (
@@ -15,12 +13,12 @@ from anamode.core.resources import (
     thread_map,
     thread_stream,
 )
-from anamode.core.workers import process_stream, using
+from anamode.core.workers import WorkerLost, forking, isolated, process_stream
 
 
 @pytest.fixture(autouse=True)
 def as_on_the_command_line():
-    with using(ForkedWorkers()):
+    with forking():
         yield
 
 
@@ -69,6 +67,26 @@ def test_a_workers_death_is_an_error_at_its_item():
     assert [next(results) for _ in range(3)] == [False] * 3
     with pytest.raises(WorkerLost):
         next(results)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_in_isolation_a_death_costs_only_its_item(threads):
+    set_thread_count(threads)
+    results = isolated(lambda n: n if n % 5 else os.kill(os.getpid(), signal.SIGKILL), range(20))
+    kept = [None if isinstance(result, WorkerLost) else result for result in results]
+    assert kept == [n if n % 5 else None for n in range(20)]
+
+
+def test_a_free_worker_goes_on_while_another_has_a_slow_item(tmp_path):
+    def work(n):
+        signal.alarm(20)
+        (tmp_path / str(n)).touch()
+        while n == 0 and not (tmp_path / "4").exists():
+            time.sleep(0.01)
+        return n
+
+    set_thread_count(2)
+    assert list(process_stream(work, range(30))) == [*range(30)]
 
 
 @pytest.mark.parametrize(

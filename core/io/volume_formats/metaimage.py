@@ -1,6 +1,7 @@
 """MetaImage: lines of "key = value", then plain or zlib-compressed voxels."""
 
 import math
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -17,11 +18,14 @@ _TYPES = {
     **{"LONG": "i4", "ULONG": "u4", "LONG_LONG": "i8", "ULONG_LONG": "u8"},
     **{"FLOAT": "f4", "DOUBLE": "f8"},
 }
+# Of the names that a header uses for one thing, MetaIO goes by the last here.
 _SYNONYMS = {
-    **dict.fromkeys(("Position", "Origin"), "Offset"),
-    **dict.fromkeys(("Rotation", "Orientation"), "TransformMatrix"),
-    "ElementByteOrderMSB": "BinaryDataByteOrderMSB",
+    "Offset": ("ElementOrigin", "Position", "Offset", "Origin"),
+    "TransformMatrix": ("ElementDirection", "Orientation", "Rotation", "TransformMatrix"),
+    "BinaryDataByteOrderMSB": ("ElementByteOrderMSB", "BinaryDataByteOrderMSB"),
 }
+# From version 1 of the format, these place the voxels, and `Offset` places the object in a scene.
+_SINCE_VERSION_1 = (("Offset", "ElementOrigin"), ("TransformMatrix", "ElementDirection"))
 
 
 def read(path: Path) -> Volume:
@@ -45,10 +49,14 @@ def read(path: Path) -> Volume:
 def _header(file: BinaryIO) -> dict[str, str]:
     header: dict[str, str] = {}
     for line in file:
-        key, _, value = line.decode("utf-8-sig", "surrogateescape").partition("=")
-        header[_SYNONYMS.get(key.strip(), key.strip())] = value.strip()
+        if found := re.match(
+            r"\s*(\w+)\s*[=:][=:\s]*(.*)", line.decode("utf-8-sig", "surrogateescape")
+        ):
+            header[found[1]] = found[2].strip()
         if "ElementDataFile" in header:
-            return header
+            named = [(key, name) for key, names in _SYNONYMS.items() for name in names]
+            named += _SINCE_VERSION_1 if int(header.get("FileFormatVersion", 0)) else ()
+            return header | {key: header[name] for key, name in named if name in header}
     raise ValueError("its header does not end with ElementDataFile")
 
 
@@ -76,7 +84,10 @@ def _voxels(file: BinaryIO, header: Mapping[str, str], count: int, dtype: np.dty
         file.seek(-count * dtype.itemsize, 2)
     if not _is_set(header, "BinaryData", "True"):
         return np.array(file.read().split(), float).astype(dtype)
-    return voxels.VoxelFile(file, _is_set(header, "CompressedData")).voxels([count], dtype)
+    data = np.empty(count, dtype)
+    stream = voxels.unpacked(file, data.nbytes, _is_set(header, "CompressedData"))
+    data.view(np.uint8).data[:] = stream.read(data.nbytes)
+    return data
 
 
 def _affine(header: Mapping[str, str], path: Path) -> Floats:

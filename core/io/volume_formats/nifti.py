@@ -1,4 +1,4 @@
-"""NIfTI and Analyze, through nibabel's headers, with the leniency of the reference library."""
+"""NIfTI and Analyze, through nibabel, with the leniency of the reference library."""
 
 import logging
 from pathlib import Path
@@ -9,9 +9,15 @@ import numpy as np
 
 from anamode.core.arrays import Array, Floats
 from anamode.core.errors import warn
-from anamode.core.image.volume import Volume, check_size, is_valid_affine, same_place
+from anamode.core.image.volume import Volume, is_valid_affine, same_place
 from anamode.core.io import names
-from anamode.core.io.volume_formats.voxels import VoxelFile, gzipped, remark_on_guess
+from anamode.core.io.outputs import note_input
+from anamode.core.io.volume_formats.voxels import (
+    first_bytes,
+    gzipped,
+    remark_on_guess,
+    stored_voxels,
+)
 
 _MILLIMETRES = {1: 1000.0, 3: 0.001}  # NIfTI's codes for metres and microns
 _QUATERNION = ("quatern_b", "quatern_c", "quatern_d")
@@ -24,7 +30,8 @@ _NIFTI1_BYTES, _NIFTI2_BYTES = 348, 540
 _NIFTI1_MAX_SIDE = 2**15 - 1
 # Voxel sizes that were merely rounded change a volume by less than this share.
 _VOLUME_TOLERANCE = 0.01
-_UNHEARD = logging.Logger(__name__, logging.CRITICAL + 1)  # nibabel narrates each repair
+_UNHEARD = logging.getLogger(__name__)  # nibabel narrates each repair
+_UNHEARD.setLevel(logging.CRITICAL + 1)
 
 
 def read(path: Path) -> Volume:
@@ -33,23 +40,11 @@ def read(path: Path) -> Volume:
     if not single:
         pair = nibabel.Nifti1Pair.filespec_to_file_map(path)
         files = {part: Path(str(holder.filename)) for part, holder in pair.items()}
-    with files["header"].open("rb") as file:
-        header = _header(VoxelFile(file, compressed), single)
-    is_nifti = isinstance(header, nibabel.Nifti1Header)
-    slope, intercept = header.get_slope_inter()
-    scaled = slope not in (None, 1) or bool(intercept)
-    shape, dtype = header.get_data_shape(), header.get_data_dtype()
-    check_size(shape, dtype.itemsize + 8 * scaled)
-    with files["image"].open("rb") as file:
-        stored = VoxelFile(file, compressed)
-        stored.skip(header.get_data_offset())
-        data = stored.voxels(shape, dtype)
-    if scaled:
-        data = np.multiply(data, slope, dtype=np.result_type(dtype, float))
-        data += intercept or 0
-    if not is_nifti:
-        return Volume(data, _analyze_affine(header, path), str(path))
-    return _placed(data, header, str(path))
+    header = _header(files["header"], compressed, single)
+    data = stored_voxels(files["image"], header, compressed)
+    if isinstance(header, nibabel.Nifti1Header):
+        return _placed(data, header, str(path))
+    return Volume(data, _analyze_affine(header, path), str(path))
 
 
 def _placed(data: Array, header: Any, name: str) -> Volume:
@@ -59,11 +54,12 @@ def _placed(data: Array, header: Any, name: str) -> Volume:
     return Volume(data, affine, name, geometry | {"affine": affine.copy()})
 
 
-def _header(stored: VoxelFile, single: bool) -> Any:
-    block = stored.read(_NIFTI1_BYTES)
+def _header(path: Path, compressed: bool, single: bool) -> Any:
+    note_input(path)
+    block = first_bytes(path, _NIFTI1_BYTES, compressed)
     kind: Any = nibabel.Nifti1Header
     if _NIFTI2_BYTES in (int.from_bytes(block[:4], "little"), int.from_bytes(block[:4], "big")):
-        kind, block = nibabel.Nifti2Header, block + stored.read(_NIFTI2_BYTES - _NIFTI1_BYTES)
+        kind, block = nibabel.Nifti2Header, first_bytes(path, _NIFTI2_BYTES, compressed)
     elif not (single or kind.may_contain_header(block)):
         kind = nibabel.Spm2AnalyzeHeader
     header = kind(block, check=False)
@@ -138,7 +134,7 @@ def from_image(image: Any, name: str) -> Volume:
 
 def to_image(data: Array, like: Volume) -> nibabel.Nifti1Image:
     """With the scan's own qform and sform, unless `like` has been given another affine since."""
-    kind = nibabel.Nifti1Image if max(data.shape) <= _NIFTI1_MAX_SIDE else nibabel.Nifti2Image
+    kind: Any = nibabel.Nifti1Image if max(data.shape) <= _NIFTI1_MAX_SIDE else nibabel.Nifti2Image
     header = kind.header_class()
     header.set_data_shape(data.shape)
     header.set_data_dtype(data.dtype)
@@ -151,7 +147,8 @@ def to_image(data: Array, like: Volume) -> nibabel.Nifti1Image:
         header.set_xyzt_units("mm")
         if not same_place(header.get_qform(), like.affine, data.shape):
             header["qform_code"] = 0  # a qform can't hold the shear of a tilted gantry
-    return kind(data, header.get_best_affine(), header)
+    image: nibabel.Nifti1Image = kind(data, header.get_best_affine(), header)
+    return image
 
 
 def encode(data: Array, like: Volume, suffix: str) -> bytes:

@@ -1,6 +1,7 @@
 """NRRD, through pynrrd, with 3D Slicer's segments."""
 
 import math
+import re
 from itertools import count, takewhile
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -16,9 +17,9 @@ Header = dict[str, Any]
 
 # What takes each space to RAS. Like ITK, anamode takes any other for LPS.
 _SIGNS = {
-    **dict.fromkeys(("right-anterior-superior", "ras", "rast"), (1.0, 1, 1)),
-    **dict.fromkeys(("left-anterior-superior", "las", "last"), (-1.0, 1, 1)),
-    **dict.fromkeys(("left-posterior-superior", "lps", "lpst"), (-1.0, -1, 1)),
+    **dict.fromkeys(("rightanteriorsuperior", "ras", "rast"), (1.0, 1, 1)),
+    **dict.fromkeys(("leftanteriorsuperior", "las", "last"), (-1.0, 1, 1)),
+    **dict.fromkeys(("leftposteriorsuperior", "lps", "lpst"), (-1.0, -1, 1)),
 }
 _SPATIAL_KINDS = ("domain", "space", "???", "none")
 _TYPE_NAMES = {"float32": "float", "float64": "double"}
@@ -28,11 +29,11 @@ def read(path: Path) -> Volume:
     with path.open("rb") as file:
         # Decoded here, as pynrrd would drop the letters of a name that are not ASCII.
         text = (line.decode(errors="surrogateescape").rstrip() for line in file)
-        lines = list(takewhile(bool, text))
+        lines = list(map(_in_usual_spelling, takewhile(bool, text)))
         end = next((n for n, line in enumerate(lines, 1) if "file: LIST" in line), len(lines))
         header = nrrd.read_header(lines[:end])
-        check_size(shape := tuple(header["sizes"]), 1)
-        if entry := header.pop("data file", header.pop("datafile", "")):
+        check_size(shape := tuple(header["sizes"]), 8)
+        if entry := header.pop("data file", ""):
             paths, parts = voxels.data_files(path, entry, lines[end:]), []
             for each in paths:
                 with each.open("rb") as part:
@@ -51,9 +52,16 @@ def read(path: Path) -> Volume:
     return Volume(data, _affine(header, axes, path), str(path), segments=tuple(segments))
 
 
-def _voxels(file: BinaryIO, header: Header, size: int) -> Array:
-    check_size((size,), 8)
-    return np.asarray(nrrd.read_data({**header, "dimension": 1, "sizes": np.array([size])}, file))
+def _in_usual_spelling(line: str) -> str:
+    """The format lets a field's name have capitals and lack its space; pynrrd doesn't."""
+    field, found, value = line.partition(": ")
+    if not found or ":=" in field:
+        return line
+    return re.sub(r"^(space|data)(?=[a-z])", r"\1 ", field.lower()) + found + value
+
+
+def _voxels(file: BinaryIO, header: Header, count: int) -> Array:
+    return np.asarray(nrrd.read_data({**header, "dimension": 1, "sizes": np.array([count])}, file))
 
 
 def _spatial_axes(header: Header) -> list[int]:
@@ -77,7 +85,7 @@ def _affine(header: Header, axes: list[int], path: Path) -> Floats:
         spacings = header.get("spacings", np.ones(header["dimension"]))
         steps, origin = np.diag(np.nan_to_num(spacings[axes], nan=1)), np.zeros(len(axes))
         units = [header["units"][axis] if "units" in header else "" for axis in axes]
-    space = header.get("space", "").lower().removesuffix("-time")
+    space = re.sub("[^a-z]", "", header.get("space", "").lower()).removesuffix("time")
     if space not in _SIGNS and len(axes) == 3:
         stated = "space directions" in header or "spacings" in header
         voxels.remark_on_guess(path, "LPS" if stated else "LPS, with 1 mm voxels")

@@ -2,8 +2,9 @@
 
 import io
 import math
+import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -22,7 +23,6 @@ LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 _GZIP_OR_ZLIB = 32 + isal_zlib.MAX_WBITS
 _PIECE_BYTES = 1 << 16
-_MAX_DEFLATE_RATIO = 1032  # the format's own ceiling
 _MILLIMETRES = {
     r"(mm|millimet(er|re)s?)?": 1.0,
     r"m|met(er|re)s?": 1e3,
@@ -33,57 +33,43 @@ _MILLIMETRES = {
 }
 
 
-class VoxelFile:
-    """The rest of an open file. Unlike `gzip`, it takes zlib too, and ignores what follows."""
+def unpacked(file: BinaryIO, size: int, compressed: bool, checksum: bool = True) -> BinaryIO:
+    """A stream of the rest of `file`, which must hold `size` bytes.
 
-    def __init__(self, file: BinaryIO, compressed: bool) -> None:
-        note_input(Path(file.name))
-        self._file = file
-        self._inflater = isal_zlib.decompressobj(_GZIP_OR_ZLIB) if compressed else None
+    Unlike `gzip`, this takes zlib too, always compares the checksum, and ignores what follows.
+    """
+    if not compressed:
+        if (left := os.fstat(file.fileno()).st_size - file.tell()) < size:
+            raise ValueError(f"it has {left:,} bytes where {size:,} are needed")
+        return file
+    content, packed = io.BytesIO(), b""
+    while content.tell() < size:  # parallel compressors write one stream after another
+        inflater = isal_zlib.decompressobj(_GZIP_OR_ZLIB)
+        while not inflater.eof and (checksum or content.tell() < size):
+            if not (packed := packed or file.read(_PIECE_BYTES)):
+                raise ValueError(f"it has {content.tell():,} bytes where {size:,} are needed")
+            content.write(inflater.decompress(packed))
+            packed = inflater.unused_data
+    content.seek(0)
+    return content
 
-    def read(self, size: int) -> bytes:
-        """`size` bytes, which must be there."""
-        return b"".join(self._pieces(size))
 
-    def skip(self, size: int) -> None:
-        for _ in self._pieces(size):
-            pass
+def first_bytes(path: Path, size: int, compressed: bool) -> bytes:
+    with path.open("rb") as file:
+        return unpacked(file, size, compressed, checksum=False).read(size)
 
-    def voxels(self, shape: Sequence[int], dtype: np.dtype[Any]) -> Array:
-        """The file's last array, whose first axis runs fastest. The checksum is compared."""
-        check_size(tuple(shape), dtype.itemsize)
-        needed, path = math.prod(map(int, shape)) * dtype.itemsize, Path(self._file.name)
-        if needed > (size := path.stat().st_size) * (_MAX_DEFLATE_RATIO if self._inflater else 1):
-            raise ValueError(f"its voxels need {needed:,} bytes, and {path.name} has {size:,}")
-        data, filled = np.empty(needed, np.uint8), 0
-        for piece in self._pieces(needed):
-            data.data[filled : filled + len(piece)] = piece
-            filled += len(piece)
-        while self._inflater and not self._inflater.eof:
-            self._piece(_PIECE_BYTES)
-        return data.view(dtype).reshape(shape, order="F")
 
-    def _pieces(self, size: int) -> Iterator[bytes]:
-        while size > 0:
-            piece = self._piece(min(size, 4 * _PIECE_BYTES))
-            size -= len(piece)
-            yield piece
+def stored_voxels(path: Path, header: Any, compressed: bool) -> Array:
+    """The voxels that one of nibabel's headers describes, scaled as it says."""
+    from nibabel.arrayproxy import ArrayProxy
 
-    def _piece(self, most: int) -> bytes:
-        if not self._inflater:
-            if piece := self._file.read(most):
-                return piece
-            raise ValueError("it ends before its last voxel")
-        if self._inflater.eof:  # parallel compressors write one stream after another
-            packed = self._inflater.unused_data
-            self._inflater = isal_zlib.decompressobj(_GZIP_OR_ZLIB)
-            packed += self._file.read(_PIECE_BYTES)
-        else:
-            packed = self._inflater.unconsumed_tail or self._file.read(_PIECE_BYTES)
-        piece = self._inflater.decompress(packed, most)
-        if not (packed or piece or self._inflater.eof):
-            raise ValueError("its compressed voxels end before their checksum")
-        return piece
+    shape, each = header.get_data_shape(), header.get_data_dtype().itemsize
+    slope, intercept = header.get_slope_inter()
+    check_size(shape, 2 * each + 8 * (slope not in (None, 1) or bool(intercept)))
+    note_input(path)
+    with path.open("rb") as file:
+        size = header.get_data_offset() + math.prod(map(int, shape)) * each
+        return np.asarray(ArrayProxy(unpacked(file, size, compressed), header, mmap=False))
 
 
 def gzipped(write: Callable[[Any], object]) -> bytes:
@@ -110,7 +96,10 @@ def data_files(header: Path, entry: str, listed: Sequence[str]) -> list[Path]:
         numbers = range(first, last + (1 if step > 0 else -1), step)
         check_size((len(numbers),), 1024)
         names = [pattern[1] % number for number in numbers]
-    return [header.parent / name for name in names]
+    paths = [header.parent / name for name in names]
+    for path in paths:
+        note_input(path)
+    return paths
 
 
 def affine_of(steps: Floats, origin: Floats) -> Floats:

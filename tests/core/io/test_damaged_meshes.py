@@ -11,11 +11,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mesh_files import FACES, MIXED, POINTS, WRITERS, is_the_torus, line, obj, ply, text, written
 
-from anamode.cli import isolation
 from anamode.core.errors import AnamodeError, AnamodeWarning
+from anamode.core.io import isolation
 from anamode.core.io.meshes import PARSERS, read_each, read_mesh, read_meshes, write_mesh
 from anamode.core.mesh import Mesh
-from anamode.core.workers import using
+from anamode.core.workers import forking
 
 pytestmark = pytest.mark.filterwarnings("ignore::anamode.core.errors.AnamodeWarning")
 
@@ -79,7 +79,7 @@ def test_jumbled_bytes_give_a_valid_mesh_or_our_error(tmp_path, monkeypatch, nam
     path = written(tmp_path, name)
     contents = jumbles(path.read_bytes(), generator(name), tries(name))
     monkeypatch.setattr(isolation, "PATIENCE_SECONDS", 1.0)
-    with using(isolation.ForkedWorkers()):  # VTK's XML reader can loop
+    with forking():  # VTK's XML reader can loop
         for _, mesh in outcomes(read_mesh, path, islice(contents, tries(name) // 3)):
             assert np.isfinite(mesh.points).all()
             assert ((mesh.faces >= 0) & (mesh.faces < len(mesh.points))).all()

@@ -9,10 +9,10 @@ import pytest
 from damage import cuts, flips, generator, jumbles, outcomes
 from volume_files import AFFINE, VOXELS, WRITERS, written
 
-from anamode.cli import isolation
 from anamode.core.errors import AnamodeError
+from anamode.core.io import isolation
 from anamode.core.io.volumes import read_volume
-from anamode.core.workers import using
+from anamode.core.workers import forking
 
 pytestmark = pytest.mark.filterwarnings("ignore::anamode.core.errors.AnamodeWarning")
 
@@ -25,7 +25,7 @@ KINDS = [
 @pytest.fixture(autouse=True)
 def as_on_the_command_line(monkeypatch):
     monkeypatch.setattr(isolation, "PATIENCE_SECONDS", 1.0)
-    with using(isolation.ForkedWorkers()):
+    with forking():
         yield
 
 
@@ -102,7 +102,7 @@ def test_an_absurd_size_is_refused_against_the_limit(tmp_path, name):
 
 @pytest.mark.parametrize("name", ["a.nii", "a.nii.gz"])
 def test_a_size_that_the_file_cannot_hold_is_refused_before_allocation(tmp_path, name):
-    with pytest.raises(AnamodeError, match="need 125,000,000 bytes"):
+    with pytest.raises(AnamodeError, match="where 125,000,352 are needed"):
         read_volume(claiming(tmp_path, name, 500))
 
 

@@ -1,7 +1,7 @@
 import os
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from threading import Barrier
 
@@ -192,3 +192,28 @@ def test_an_outdated_file_goes_only_if_the_new_ones_come(tmp_path):
         remove(tmp_path / "c")
         write_bytes(tmp_path / "c", b"new")
     assert names_in(tmp_path) == ["a", "c"]
+
+
+@pytest.mark.parametrize(
+    ("old", "named", "replaced"),
+    [
+        (b"subject,mode_1,mode_2,mode_3\na,1,2,3\n", True, True),
+        (b"", True, True),
+        (b"subject,age,group\na,1,x\n", True, False),
+        (b"subject,age,group\na,1,x\n", False, False),
+        (b"subject\na\n", True, False),
+        (b"subject,mode_1,age\na,1,60\n", True, False),
+        (b"subject,mode_1,age\na,1,60\n", False, True),
+        (b'"subject","mode_1"\n"a",1\n', True, False),
+        (b"subject,mode_1\r\na,1\r\n", True, False),
+    ],
+)
+def test_a_table_replaces_only_one_of_its_own_kind(tmp_path, old, named, replaced):
+    path, new = tmp_path / "scores.CSV", b"subject,mode_1\nb,4\n"
+    path.write_bytes(old)
+    refusal = nullcontext() if replaced else pytest.raises(AnamodeError, match="other columns")
+    with refusal, together([path] * named):
+        write_bytes(tmp_path / "model.npz", b"new")
+        write_bytes(path, new)
+    assert path.read_bytes() == (new if replaced else old)
+    assert (tmp_path / "model.npz").exists() == replaced

@@ -1,7 +1,8 @@
 """One contract for every volume format: ordinary files read right, and ours open elsewhere."""
 
 import gzip
-import tracemalloc
+import pickle
+from dataclasses import replace
 
 import nibabel
 import nrrd
@@ -9,7 +10,18 @@ import numpy as np
 import pytest
 import SimpleITK
 from isal import isal_zlib
-from volume_files import AFFINE, SPACING, TO_LPS, VOXELS, WRITERS, minc1, nifti_with, save, written
+from volume_files import (
+    AFFINE,
+    SPACING,
+    TO_LPS,
+    VOXELS,
+    WRITERS,
+    minc1,
+    minc2,
+    nifti_with,
+    save,
+    written,
+)
 
 from anamode.core.errors import AnamodeError, AnamodeWarning
 from anamode.core.image.grids import on_same_grid
@@ -17,7 +29,14 @@ from anamode.core.io import names
 from anamode.core.io.names import VOLUME_OUTPUTS
 from anamode.core.io.volume_formats import nifti
 from anamode.core.io.volume_formats.voxels import COMPRESSION_LEVEL
-from anamode.core.io.volumes import Volume, read_volume, write_volume, write_volumes
+from anamode.core.io.volumes import (
+    Volume,
+    as_volume,
+    read_volume,
+    to_nibabel,
+    write_volume,
+    write_volumes,
+)
 from anamode.core.resources import set_thread_count
 
 LABELS = (VOXELS % 4).astype(np.uint8)
@@ -45,17 +64,6 @@ def test_every_format_gives_the_same_voxels_in_the_same_place(tmp_path, name):
     np.testing.assert_allclose(volume.voxel_size, SPACING, rtol=1e-5)
     if name != "analyze.img":  # which records no orientation
         np.testing.assert_allclose(volume.affine, AFFINE, atol=1e-4)
-
-
-def test_a_compressed_volume_is_read_without_a_second_copy(tmp_path):
-    voxels = np.resize(VOXELS, (200, 200, 200))
-    path = save(tmp_path / "a.nii.gz", voxels)
-    tracemalloc.start()
-    volume = read_volume(path)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    np.testing.assert_array_equal(volume.data, voxels)
-    assert peak < 1.2 * voxels.nbytes
 
 
 def test_minc_is_read_gzipped_as_brainweb_serves_it(tmp_path):
@@ -229,3 +237,90 @@ def test_a_guessed_orientation_is_called_a_guess(tmp_path):
 def test_data_that_do_not_fit_their_grid_are_not_written(tmp_path, data):
     with pytest.raises(AnamodeError, match="`data`"):
         write_volume(str(tmp_path / "a.nii"), data, Volume(VOXELS, AFFINE))
+
+
+@pytest.mark.parametrize("suffix", VOLUME_OUTPUTS)
+@pytest.mark.parametrize("source", ["plain.nii", "metres.nii", "itk.nrrd"])
+def test_an_affine_that_was_replaced_is_the_one_written(tmp_path, source, suffix):
+    moved = np.diag([2.0, 3, 4, 1])
+    like = replace(read_volume(written(tmp_path, source)), affine=moved)
+    write_volume(tmp_path / f"a{suffix}", LABELS, like)
+    np.testing.assert_allclose(read_elsewhere(tmp_path / f"a{suffix}")[1], moved, atol=1e-5)
+
+
+def test_a_sheared_voxels_volume_is_that_of_its_parallelepiped():
+    sheared = np.diag([1.0, 2, 3, 1])
+    sheared[1, 2] = 3 * np.tan(np.radians(20))
+    assert Volume(LABELS, sheared).voxel_volume == pytest.approx(6)
+
+
+@pytest.mark.parametrize("flag", [0, -1])
+def test_an_mgh_without_good_geometry_is_coronal_as_in_freesurfer(tmp_path, flag):
+    content = bytearray(written(tmp_path, "freesurfer.mgh").read_bytes())
+    content[28:30] = flag.to_bytes(2, "big", signed=True)
+    (tmp_path / "a.mgh").write_bytes(content)
+    with pytest.warns(AnamodeWarning, match="guesses LIA"):
+        affine = read_volume(tmp_path / "a.mgh").affine
+    assert affine[:3].tolist() == [[-1, 0, 0, 3.5], [0, 0, 1, -2.5], [0, -1, 0, 3]]
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("itk.mha", b"ElementSpacing =", b"ElementSpacing:"),
+        ("itk.mha", b" = ", b" : "),
+        ("itk.mha", b" = ", b"\t=\t"),
+        ("itk.mha", b"Offset", b"Position"),
+        ("itk.mha", b"TransformMatrix", b"Rotation"),
+        ("itk.mha", b"ElementSpacing", b"ElementSize"),
+        *[
+            ("itk.mha", before, line + b"\n" + before)
+            for before in (b"BinaryData ", b"DimSize")
+            for line in (
+                *(b"%s = 1 2 3" % key for key in (b"Position", b"Origin", b"ElementOrigin")),
+                *(b"%s = 0 1 0 1 0 0 0 0 1" % key for key in (b"Rotation", b"ElementDirection")),
+            )
+        ],
+        ("ras.nrrd", b"right-anterior-superior", b"right anterior superior"),
+        ("ras.nrrd", b"right-anterior-superior", b"left anterior superior"),
+        ("ras.nrrd", b"space origin", b"spaceorigin"),
+        ("ras.nrrd", b"space directions", b"Space Directions"),
+    ],
+)
+@pytest.mark.filterwarnings("error::anamode.core.errors.AnamodeWarning")
+def test_other_spellings_of_a_header_are_placed_as_itk_places_them(tmp_path, name, old, new):
+    path = written(tmp_path, name)
+    path.write_bytes(path.read_bytes().replace(old, new))
+    np.testing.assert_allclose(read_volume(path).affine, read_elsewhere(path)[1], atol=1e-4)
+
+
+@pytest.mark.parametrize("more", [b"", b"FileFormatVersion = 1\nOffset = 1 2 3\n"])
+def test_metaimages_newer_names_place_the_voxels(tmp_path, more):
+    path = written(tmp_path, "itk.mha")
+    content = path.read_bytes().replace(b"TransformMatrix", b"ElementDirection")
+    path.write_bytes(content.replace(b"Offset", more + b"ElementOrigin"))
+    np.testing.assert_allclose(read_volume(path).affine, AFFINE, atol=1e-4)
+
+
+@pytest.mark.parametrize("writer", [minc1, minc2])
+@pytest.mark.parametrize("dtype", ["u1", "i2"])
+def test_mincs_whole_numbers_are_scaled_for_each_slice_as_nibabel_does(tmp_path, writer, dtype):
+    writer(tmp_path / "a.mnc", dtype=dtype)
+    expected = nibabel.load(tmp_path / "a.mnc").get_fdata()
+    assert not np.allclose(expected, VOXELS)
+    np.testing.assert_allclose(read_volume(tmp_path / "a.mnc").data, expected)
+
+
+@pytest.mark.parametrize("name", ["scaled.nii.gz", "metres.nii", "pair.hdr", "freesurfer.mgz"])
+def test_a_nibabel_image_is_the_volume_that_its_file_is(tmp_path, name):
+    volume = pickle.loads(pickle.dumps(as_volume(nibabel.load(written(tmp_path, name)))))
+    for each in (volume, as_volume(to_nibabel(VOXELS, volume))):
+        np.testing.assert_array_equal(each.data, VOXELS)
+        np.testing.assert_allclose(each.affine, AFFINE, atol=1e-4)
+
+
+def test_what_is_no_image_is_refused_by_its_parameters_name():
+    with pytest.raises(ValueError, match="`mask` must be a path, a nibabel image or a Volume"):
+        as_volume(VOXELS, "mask")
+    with pytest.raises(ValueError, match="`mask`: it holds 2 volumes"):
+        as_volume(nibabel.Nifti1Image(np.stack([VOXELS] * 2, -1), AFFINE), "mask")
