@@ -1,4 +1,5 @@
-# Each target makes the environment that it needs in .venv, from Python 3.11 or newer.
+# Each target makes the environment that it needs in .venv, from Python 3.11 or newer, with the
+# tested versions of constraints.txt.
 PYTHON ?= python3
 VENV ?= .venv
 RESULTS ?= results
@@ -7,8 +8,9 @@ DATA ?=
 
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
+INSTALL := "$(BIN)/python" -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint test-slurm reproduce-shape reproduce-tissue bench reference atlas samples pictures
+.PHONY: demo test lint constraints test-slurm reproduce-shape reproduce-tissue bench reference atlas samples pictures
 .DELETE_ON_ERROR:
 
 demo: $(VENV)/.installed
@@ -21,6 +23,17 @@ lint: $(VENV)/.installed-lint
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
+
+# One set of versions for every Python from 3.11, each the newest that serves them all.
+constraints: $(VENV)/uv/.installed
+	"$(VENV)/uv/bin/uv" pip compile pyproject.toml --all-extras --upgrade --quiet --universal \
+		--python-version 3.11 --fork-strategy fewest --no-annotate \
+		--custom-compile-command "make constraints" --output-file constraints.txt
+
+$(VENV)/uv/.installed:
+	$(PYTHON) -m venv "$(@D)"
+	"$(@D)/bin/python" -m pip install --quiet uv
+	touch $@
 
 test-slurm: $(VENV)/.installed-test
 	tests/slurm/run.sh
@@ -60,11 +73,11 @@ samples: $(VENV)/.installed
 pictures: $(VENV)/.installed
 	sh docs/make_pictures.sh docs
 
-$(VENV)/.installed: pyproject.toml
+$(VENV)/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv "$(VENV)"
-	"$(BIN)/python" -m pip install --quiet --editable .
+	$(INSTALL) --editable .
 	touch $@
 
 $(VENV)/.installed-%: $(VENV)/.installed
-	"$(BIN)/python" -m pip install --quiet --editable ".[$*]"
+	$(INSTALL) --editable ".[$*]"
 	touch $@
