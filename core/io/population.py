@@ -109,7 +109,13 @@ def write_subject(folder: Path, stem: str, population: Population, index: int) -
     else:
         marks = {} if population.observed is None else {"observed": observed.astype(np.uint8)}
         name = population.correspondences[index] if population.correspondences else ""
-        mesh = Mesh(points, population.faces, point_data=marks, correspondence=name)
+        mesh = Mesh(
+            points,
+            population.faces,
+            point_data=marks,
+            correspondence=name,
+            template=population.template,
+        )
         write_mesh(folder / f"{stem}.vtk", mesh)
 
 

@@ -20,7 +20,8 @@ class Mesh:
     `space` is "LPS", "RAS" or "" (not stated). `mirrored` marks a subject from the other side
     of the body than its template, which is reflected before it is aligned. `correspondence` names
     the fit that numbered its vertices, in up to 32 letters, digits or hyphens: meshes with
-    different names can't be compared.
+    different names can't be compared. `template` (n, 3) holds the points that were fitted, so
+    that the fit can be repeated; it never moves with the mesh.
     """
 
     points: Floats
@@ -30,11 +31,18 @@ class Mesh:
     point_data: Mapping[str, Array] = field(default_factory=dict)
     cell_data: Mapping[str, Array] = field(default_factory=dict)
     correspondence: str = ""
+    template: Floats | None = None
 
     def placed_in(self, space: str) -> "Mesh":
         """The same surface in `space`. As in 3D Slicer, a space that is not stated is LPS."""
         turned = (space == "RAS") != (self.space == "RAS")
         return replace(self, points=self.points * HALF_TURN if turned else self.points, space=space)
+
+    @property
+    def field_data(self) -> dict[str, Array]:
+        """The arrays that belong to the whole mesh, as VTK files hold them."""
+        side: dict[str, Array] = {"mirrored": np.ones(1, np.int32)} if self.mirrored else {}
+        return side if self.template is None else side | {"template": self.template}
 
     @property
     def colouring(self) -> tuple[bool, str | None]:

@@ -111,3 +111,13 @@ def principal_axes(points: Floats) -> Floats:
         return _about_z(-np.arctan2(axes[1, 0], axes[0, 0]))
     axes[:, 2] = np.cross(axes[:, 0], axes[:, 1])
     return axes
+
+
+def pose_directions(points: Floats, align: str) -> Floats:
+    """(P, 3n), orthonormal: the small displacements of `points` (n, 3) that alignment undoes."""
+    if align == "none":
+        return np.empty((0, points.size))
+    arms = centred(points)
+    fields = [np.broadcast_to(axis, points.shape) for axis in np.eye(3)]
+    fields += [np.cross(axis, arms) for axis in np.eye(3)] + [arms] * (align == "similarity")
+    return np.linalg.qr(np.reshape(fields, (len(fields), -1)).T)[0].T

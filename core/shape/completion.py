@@ -11,7 +11,13 @@ import numpy as np
 
 from anamode.core.arrays import Bools, Floats, Ints
 from anamode.core.mesh import centroid
-from anamode.core.shape.alignment import Similarity, align_population, centroid_size, motion_onto
+from anamode.core.shape.alignment import (
+    Similarity,
+    align_population,
+    centroid_size,
+    motion_onto,
+    pose_directions,
+)
 
 MIN_POINTS = 3
 # A model errs alike at nearby vertices, so a surface counts as this many independent points.
@@ -127,7 +133,7 @@ def _posterior(
 
     The noise is the same at every point, and its variance is the likeliest too.
     """
-    pose = _pose_directions(mean, align)
+    pose = pose_directions(mean, align)
     basis = modes.reshape(len(modes), -1)
     basis = basis - basis @ pose.T @ pose
     variances, axes = np.linalg.eigh(basis @ basis.T)
@@ -150,13 +156,3 @@ def _posterior(
         scores = axes @ (along / (variances + noise))
         fitted = mean + np.tensordot(scores, modes, 1)
     return scores, motion_onto(points, fitted, align)
-
-
-def _pose_directions(points: Floats, align: str) -> Floats:
-    """(P, 3n), orthonormal: the small displacements of `points` (n, 3) that alignment undoes."""
-    if align == "none":
-        return np.empty((0, points.size))
-    centred = points - centroid(points)
-    fields = [np.broadcast_to(axis, points.shape) for axis in np.eye(3)]
-    fields += [np.cross(axis, centred) for axis in np.eye(3)] + [centred] * (align == "similarity")
-    return np.linalg.qr(np.reshape(fields, (len(fields), -1)).T)[0].T

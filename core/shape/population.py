@@ -43,7 +43,7 @@ class Population:
     `observed` (N, V) is false where a vertex is not data; None means that all are. `mirrored`
     holds the indices of subjects from the other side, which are reflected before they are
     aligned. `sources` name the subjects' files, and `source_spaces` are those files' tags; the
-    shapes themselves are all in `space`. `correspondences` are the meshes' own.
+    shapes themselves are all in `space`. `correspondences` and `template` are the meshes' own.
 
     In place of `shapes` and `faces`, give a list of `Mesh`es, pyvista meshes or paths.
     """
@@ -58,6 +58,7 @@ class Population:
     labels: tuple[str, ...] = ()
     source_spaces: tuple[str, ...] = ()
     correspondences: tuple[str, ...] = ()
+    template: Floats | None = None
 
     def __post_init__(self) -> None:
         given: Any = self.shapes
@@ -130,8 +131,8 @@ class Aligned:
     is for display. Where a used vertex is not `observed` (N, V), its deviation is an estimate.
     `placement` takes the frame of the fit to the first subject's. `sizes` (N,) are the centroid
     sizes of the used part, before any scaling. `anatomical_space` is the population's, and holds
-    after `placement`. `correspondence` is the meshes'. `overruled` has the refusals that `force`
-    overruled.
+    after `placement`. `correspondence` and `template` are the meshes'. `overruled` has the
+    refusals that `force` overruled.
     """
 
     mean: Floats
@@ -147,6 +148,7 @@ class Aligned:
     labels: tuple[str, ...] = ()
     anatomical_space: str = ""
     correspondence: str = ""
+    template: Floats | None = None
     overruled: tuple[str, ...] = ()
 
     @property
@@ -194,6 +196,7 @@ class Aligned:
             self.space,
             observed=self.observed,
             labels=self.labels,
+            template=self.template,
         )
         return replace(
             _superimposed(population, self.align, used),
@@ -215,6 +218,7 @@ def of_meshes(
     counts, spaces, correspondences, mirrored, topology_of = [], [], [], [], {}
     topologies: list[Ints] = []
     marks: dict[int, Bools] = {}
+    template = None
     for index, mesh in enumerate(progress(read_meshes(meshes))):
         if index == 0:
             what = f"Holding {len(meshes):,} meshes of {len(mesh.points):,} vertices"
@@ -223,6 +227,7 @@ def of_meshes(
         counts.append(len(mesh.points))
         spaces.append(mesh.space)
         correspondences.append(mesh.correspondence)
+        template = mesh.template if template is None else template
         mirrored += [index] * mesh.mirrored
         if counts[-1] != counts[0]:
             continue
@@ -250,6 +255,7 @@ def of_meshes(
         np.array([marks.get(index, whole) for index in range(len(meshes))]) if marks else None,
         source_spaces=tuple(spaces),
         correspondences=tuple(correspondences),
+        template=template,
     )
 
 
@@ -312,6 +318,12 @@ def aligned(
         if not force:
             raise AnamodeError(overruled[-1])
         warn(overruled[-1])
+    elif 0 < len(fits) < len(names):
+        warn(
+            f"{names[min(fits)]} is from `anamode correspond`, and "
+            f"{names[population.correspondences.index('')]} has no such mark. If they were put in "
+            "correspondence in different ways, that will look like a difference in shape."
+        )
     anatomical_space = population.anatomical_space
     shapes = np.array(population.shapes, order="C", copy=None if overwrite else True)
     if align != "none":
@@ -383,6 +395,7 @@ def _superimposed(population: Population, align: str, used: Bools) -> Aligned:
         used,
         observed,
         population.labels,
+        template=population.template,
     )
 
 

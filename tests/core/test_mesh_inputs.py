@@ -101,3 +101,13 @@ def test_a_flat_surface_faces_one_way():
     plane = as_mesh(pyvista.Plane(direction=(1, 2, 3)))
     one, other = (outward_faces(plane.points, f) for f in (plane.faces, plane.faces[:, ::-1]))
     assert np.array_equal(one, other)
+
+
+@pytest.mark.parametrize("suffix", ["vtk", "vtp"])
+def test_the_template_travels_from_the_files_to_the_alignment(tmp_path, suffix):
+    template = np.arange(12, dtype=np.float32).reshape(4, 3)
+    paths = [tmp_path / f"{n}.{suffix}" for n in range(3)]
+    anamode.write_meshes(zip(paths, eggs(3, template=template, correspondence="a"), strict=True))
+    assert np.array_equal(anamode.aligned(anamode.read_population(paths)).template, template)
+    with pytest.warns(anamode.AnamodeWarning, match="no such mark"):
+        anamode.aligned(anamode.read_population([*paths, *eggs(1)]))

@@ -33,7 +33,7 @@ def encode(mesh: Mesh, cells: tuple[Piece, ...], mark: str = "") -> Iterator[Pie
     """The whole file, given `encode_cells` of any mesh with these faces; `mark` joins its title."""
     title, (on_cells, shown) = f"{tags.banner(mesh)} {mark}".strip(), mesh.colouring
     yield f"# vtk DataFile Version 4.2\n{title}\nBINARY\nDATASET POLYDATA\n".encode()
-    yield from _field({"mirrored": np.ones(1, int)} if mesh.mirrored else {})
+    yield from _field(mesh.field_data)
     yield from _section(f"POINTS {len(mesh.points)} double", mesh.points, "double")
     yield from cells
     heading = f"CELL_DATA {len(mesh.faces) or len(mesh.points)}"

@@ -126,12 +126,15 @@ def to_mesh(data: Any, header: bytes = b"") -> Mesh:
             header = f"{tag.GetName()}={tag.GetValue(0)[:40]} ".encode() + header
     faces = np.concatenate(parts)
     only_triangles = len(parts[0]) == len(faces) == data.GetNumberOfCells()
+    whole = _arrays(fields)
+    template = whole.get("template")
     mesh = Mesh(
         vtk_to_numpy(data.GetPoints().GetData()).astype(float),
         faces,
-        mirrored=bool(np.any(_arrays(fields).get("mirrored", 0))),
+        mirrored=bool(np.any(whole.get("mirrored", 0))),
         point_data=_arrays(data.GetPointData()),
         cell_data=_arrays(data.GetCellData()) if only_triangles else {},
+        template=template if template is not None and template.shape[1:] == (3,) else None,
     )
     return tags.tagged(mesh, header)
 

@@ -31,11 +31,10 @@ def encode(mesh: Mesh) -> bytes:
 
 def _to_polydata(mesh: Mesh) -> Any:
     data = polydata(mesh.points, mesh.faces)
-    flags = {"mirrored": np.ones(1, np.int32)} if mesh.mirrored else {}
     for attributes, arrays in (
         (data.GetPointData(), mesh.point_data),
         (data.GetCellData(), mesh.cell_data),
-        (data.GetFieldData(), flags),
+        (data.GetFieldData(), mesh.field_data),
     ):
         for name, values in arrays.items():
             array = numpy_to_vtk(
