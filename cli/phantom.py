@@ -2,9 +2,8 @@
 
 import click
 
-from anamode.cli.phantom_brain import phantom_brain
 from anamode.cli.phantom_femurs import phantom_femurs
-from anamode.cli.phantom_head import phantom_head
+from anamode.cli.phantom_scans import phantom_brain, phantom_head
 
 
 @click.group(commands={"brain": phantom_brain, "femurs": phantom_femurs, "head": phantom_head})

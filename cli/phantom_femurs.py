@@ -45,20 +45,16 @@ def phantom_femurs(
     from anamode.core.io.models import write_model
     from anamode.core.io.tables import write_table
     from anamode.core.phantom.femurs import MODE_NAMES, femurs
-    from anamode.core.resources import require_memory, thread_stream
+    from anamode.core.resources import thread_stream
 
-    require_memory(24 * subjects * vertices, f"Making {subjects:,} bones of {vertices:,} vertices")
     bones = femurs(subjects, vertices, noise, seed)
     numbers, names = range(subjects), bones.truth.subjects
     if volumes:
-        from anamode.core.io.volumes import Volume, write_volume
-        from anamode.core.phantom.voxels import voxelise
+        from anamode.core.io.volumes import write_volume
 
-        grids = thread_stream(
-            lambda n: voxelise(bones.meshes[n], bones.poses[n], voxel_size), numbers
-        )
-        for name, (labels, affine) in zip(names, progress(grids, subjects, "bones"), strict=True):
-            write_volume(output / f"{name}.nii.gz", labels, Volume(labels, affine))
+        grids = thread_stream(lambda n: bones.volume(n, voxel_size), numbers)
+        for name, grid in zip(names, progress(grids, subjects, "bones"), strict=True):
+            write_volume(output / f"{name}.nii.gz", grid.data, grid)
     else:
         write_meshes(
             (output / f"{names[n]}.vtk", bones.posed(n))

@@ -52,13 +52,12 @@ def surface(
     targets = [output] if named else subject_outputs(volumes, output, ".vtk")
 
     from anamode.core.io.meshes import write_mesh
-    from anamode.core.io.volumes import read_volume
     from anamode.core.mesh import enclosed_volume, isosurface
     from anamode.core.workers import process_stream
 
     def extract(path: Path) -> "tuple[Mesh, float] | AnamodeError":
         try:
-            mesh = isosurface.surface(read_volume(path), label, blur)
+            mesh = isosurface.surface(path, label, blur)
         except AnamodeError as error:
             return error
         return mesh, enclosed_volume(mesh.points, mesh.faces) / 1000

@@ -45,16 +45,12 @@ def tao(
     if len(images) % 2:
         raise click.UsageError(f"Images are scored in pairs, and {len(images)} is an odd number.")
 
-    from anamode.core.io.volumes import read_volume
-    from anamode.core.tissue.overlap import Overlap, total_overlap, volume_overlaps
+    from anamode.core.tissue.overlap import pair_overlaps, total_overlap
     from anamode.core.workers import process_stream
 
-    def compare(paths: tuple[Path, Path]) -> dict[int | str, Overlap]:
-        first, second = (read_volume(path, frames=True) for path in paths)
-        return volume_overlaps(first, second, labels)
-
     files = list(zip(images[::2], images[1::2], strict=True))
-    pairs = list(progress(process_stream(compare, files), len(files), "pairs"))
+    found = process_stream(lambda pair: pair_overlaps(*pair, labels), files)
+    pairs = list(progress(found, len(files), "pairs"))
     total = total_overlap(pairs, labels, weights, form)
     if math.isnan(total):
         wanted = f"label {' or '.join(map(str, labels))}" if labels else "a label other than 0"

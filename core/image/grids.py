@@ -1,7 +1,5 @@
 """Putting masks, label maps and further channels onto the first image's grid."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from anamode.core.arrays import Array, Bools, Floats
@@ -24,18 +22,6 @@ def on_same_grid(volume: Volume, reference: Volume) -> Array:
             f"against {describe_grid(reference)}. Resample one onto the other."
         )
     return data
-
-
-def on_one_grid(
-    volumes: Sequence[Volume], mask: Volume | None = None
-) -> tuple[list[Array], Bools | None]:
-    """Registered channels and their mask, all on the grid of the first channel."""
-    first = volumes[0]
-    inside = mask_on_grid(mask, first) if mask else None
-    if len(volumes) == 1:
-        return [first.data], inside
-    foreground = np.abs(first.data) > 0 if inside is None else inside
-    return [first.data, *(channel_on_grid(v, first, foreground) for v in volumes[1:])], inside
 
 
 def mask_on_grid(mask: Volume, reference: Volume) -> Bools:

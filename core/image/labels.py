@@ -37,7 +37,7 @@ def select_labels(volume: Volume, labels: Label | Iterable[Label] | None = None)
         labels = _labels_in(volume, data)
         if len(labels) != 1:
             raise AnamodeError(
-                f"{_describe(volume, data)}." + " Choose with --label." * bool(labels)
+                f"{_describe(volume, data)}." + " Choose with `label`." * bool(labels)
             )
     inside = np.zeros_like(data, bool)
     for label in as_labels(labels):

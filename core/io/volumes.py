@@ -6,12 +6,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 from anamode.core.arrays import Array
-from anamode.core.checks import require_instance
 from anamode.core.errors import AnamodeError, about
 from anamode.core.image.volume import Volume, is_valid_affine
 from anamode.core.io import names
@@ -23,13 +22,20 @@ from anamode.core.resources import thread_stream
 
 if TYPE_CHECKING:
     from nibabel import Nifti1Image
-    from nibabel.spatialimages import SpatialImage
 
 __all__ = ["Volume", "read_volume", "write_volume", "write_volumes"]
 
-ImageLike: TypeAlias = "PathLike | Volume | SpatialImage"
-
 _EXPECTED = "an image volume"
+
+
+class NibabelImage(Protocol):
+    """Any of nibabel's images, named without the time that importing it takes."""
+
+    @property
+    def dataobj(self) -> Any: ...
+
+
+ImageLike = PathLike | Volume | NibabelImage
 
 
 def read_volume(path: PathLike, frames: bool = False) -> Volume:
@@ -66,14 +72,19 @@ def as_volume(image: ImageLike, name: str = "image", frames: bool = False) -> Vo
     return _checked_volume(replace(image, name=image.name or f"`{name}`"), frames)
 
 
-def to_nibabel(data: Array, like: Volume) -> "Nifti1Image":
-    """`data` as the image that `write_volume` would put in a NIfTI file."""
+def to_nibabel(data: Array, like: ImageLike) -> "Nifti1Image":
+    """`data` on the grid of `like`, as the image that `write_volume` would put in a NIfTI file."""
     from anamode.core.io.volume_formats import nifti
 
-    return nifti.to_image(data, like)
+    like = as_volume(like, "like", frames=True)
+    return nifti.to_image(_storable(data, like), like)
 
 
 def _checked_volume(volume: Volume, frames: bool) -> Volume:
+    if volume.data.ndim < 2 or not volume.data.size:
+        raise AnamodeError(
+            f"{volume.name}: its shape is {volume.data.shape}; an image was expected."
+        )
     data = volume.data.astype(volume.data.dtype.newbyteorder("="), copy=False)
     grid, count = (*data.shape, 1, 1)[:3], math.prod(data.shape[3:])
     with about(volume.name):
@@ -100,14 +111,14 @@ def _read(path: Path) -> Volume:
     return volume
 
 
-def write_volume(path: PathLike, data: Array, like: Volume) -> None:
+def write_volume(path: PathLike, data: Array, like: ImageLike) -> None:
     """Write `data`, in its own type where the format has it and unscaled, on the grid of `like`."""
     write_volumes([(path, data)], like)
 
 
-def write_volumes(files: Iterable[tuple[PathLike, Array]], like: Volume) -> None:
+def write_volumes(files: Iterable[tuple[PathLike, Array]], like: ImageLike) -> None:
     """`write_volume` for each, with the encoding and compression shared among threads."""
-    for path, content in encoded_volumes(files, like):
+    for path, content in encoded_volumes(files, as_volume(like, "like", frames=True)):
         write_bytes(path, content)
 
 
@@ -120,22 +131,21 @@ def encoded_volumes(
         path, data, module = file
         return path, module.encode(data, like, names.suffix(path))
 
-    checked = (_checked(Path(path), np.asarray(data), like) for path, data in files)
-    return thread_stream(encoded, checked)
+    def checked(path: Path, data: Array) -> tuple[Path, Array, Any]:
+        with about(path):
+            if names.suffix(path) not in names.VOLUME_OUTPUTS:
+                raise AnamodeError(f"a volume's name ends in {', '.join(names.VOLUME_OUTPUTS)}.")
+            return path, _storable(data, like), _format(path)  # threads must not import at once
+
+    return thread_stream(encoded, (checked(Path(path), data) for path, data in files))
 
 
-def _checked(path: Path, data: Array, like: Volume) -> tuple[Path, Array, Any]:
-    """The format's module comes last, loaded here because threads must not import at once."""
-    require_instance("like", like, Volume, "read_volume or Volume")
-    with about(path):
-        if names.suffix(path) not in names.VOLUME_OUTPUTS:
-            raise AnamodeError(f"a volume's name ends in {', '.join(names.VOLUME_OUTPUTS)}.")
-        if data.ndim not in (3, 4) or data.shape[:3] != like.data.shape[:3] or not data.size:
-            raise AnamodeError(f"`data` has shape {data.shape}, and `like` has {like.data.shape}.")
-        if data.dtype.kind not in "biuf":
-            raise AnamodeError(f"`data` is of type {data.dtype}; real numbers were expected.")
-        if not is_valid_affine(like.affine):
-            raise AnamodeError("the affine of `like` gives no valid voxel size and orientation.")
+def _storable(data: Array, like: Volume) -> Array:
+    data = np.asarray(data)
+    if data.ndim not in (3, 4) or data.shape[:3] != like.data.shape[:3] or not data.size:
+        raise AnamodeError(f"`data` has shape {data.shape}, and `like` has {like.data.shape}.")
+    if data.dtype.kind not in "biuf":
+        raise AnamodeError(f"`data` is of type {data.dtype}; real numbers were expected.")
     if data.dtype == bool:
-        data = data.view(np.uint8)
-    return path, data.astype(np.float32) if data.dtype == np.float16 else data, _format(path)
+        return data.view(np.uint8)
+    return data.astype(np.float32) if data.dtype == np.float16 else data

@@ -12,11 +12,11 @@ from vtkmodules.vtkCommonDataModel import vtkImageData
 from vtkmodules.vtkFiltersCore import vtkFlyingEdges3D
 
 from anamode.core.arrays import Bools, Floats, Ints
-from anamode.core.checks import require_instance, require_number
-from anamode.core.errors import AnamodeError, about
+from anamode.core.checks import require_number
+from anamode.core.errors import about
 from anamode.core.image.labels import Label, select_labels
-from anamode.core.image.volume import Volume, is_valid_affine
 from anamode.core.image.voxels import bounding_box
+from anamode.core.io.volumes import ImageLike, as_volume
 from anamode.core.limits import MAX_BLUR
 from anamode.core.mesh import Mesh, area_vectors, lengths
 from anamode.core.mesh.smoothing import smoothed
@@ -38,7 +38,7 @@ SHAFT_WIDTHS, SHAFT_VOXELS = 4, 20
 
 
 def surface(
-    volume: Volume, label: Label | Iterable[Label] | None = None, blur: float = 0.0
+    volume: ImageLike, label: Label | Iterable[Label] | None = None, blur: float = 0.0
 ) -> Mesh:
     """The smooth, closed boundary of a label, in RAS millimetres.
 
@@ -46,10 +46,8 @@ def surface(
     `blur` is the SD, in mm, of a Gaussian that first takes the spikes and pits off a ragged label.
     """
     require_number("blur", blur, 0, MAX_BLUR)
-    require_instance("volume", volume, Volume, "read_volume or Volume")
-    with about(volume.name or "`volume`"):
-        if not is_valid_affine(volume.affine):
-            raise AnamodeError("its affine gives no valid voxel size and orientation.")
+    volume = as_volume(volume, "volume")
+    with about(volume.name):
         return label_surface(select_labels(volume, label), volume.affine, blur)
 
 

@@ -2,6 +2,23 @@
 
 from dataclasses import dataclass
 
+from anamode.core.checks import require_number
+
+MAX_LEVELS = 32767  # scans are stored as int16
+# What the command line and Python both allow of a simulated scan.
+RANGES = {
+    **dict.fromkeys(("noise", "field", "csf", "zeros"), (0.0, 100.0)),
+    **dict.fromkeys(("blur", "texture"), (0.0, 20.0)),
+    **{"slice_thickness": (0.01, 1000), "levels": (4, MAX_LEVELS), "deep_grey": (0, 1)},
+    **{"voxel_size": (0.25, 8), "tilt": (-45, 45), "ventricles": (0.5, 3)},
+}
+
+
+def require_ranges(**values: float | None) -> None:
+    for name, value in values.items():
+        if value is not None:
+            require_number(name, value, *RANGES[name])
+
 
 @dataclass(frozen=True)
 class Conditions:
@@ -31,3 +48,6 @@ class Conditions:
     texture: float = 0.0
     csf: float | None = None
     zeros: float = 0.0
+
+    def __post_init__(self) -> None:
+        require_ranges(**vars(self))

@@ -5,7 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from anamode.core.arrays import Array, Bools, Floats
+from anamode.core.checks import require_count, require_number
+from anamode.core.image.volume import Volume
 from anamode.core.mesh import Mesh, centroid, lengths
+from anamode.core.resources import require_memory
 from anamode.core.shape.alignment import Similarity, best_rotations
 from anamode.core.shape.model import ShapeModel
 
@@ -43,7 +46,10 @@ GROUP_CORRELATION = 0.9
 
 @dataclass(frozen=True)
 class Femurs:
-    """`truth` holds the planted modes and scores; `meshes` have noise, and are not yet posed."""
+    """`truth` holds the planted modes and scores; `meshes` have noise, and are not yet posed.
+
+    `table` has a row for each bone, with its group, age and sex.
+    """
 
     truth: ShapeModel
     meshes: list[Mesh]
@@ -51,8 +57,16 @@ class Femurs:
     table: list[dict[str, object]]
 
     def posed(self, index: int) -> Mesh:
+        """One bone in its random pose, as the command writes it."""
         mesh = self.meshes[index]
         return Mesh(self.poses[index](mesh.points), mesh.faces, mesh.space)
+
+    def volume(self, index: int, voxel_size: float = 1.5) -> Volume:
+        """The same as a label volume, with voxels of `voxel_size` mm."""
+        from anamode.core.phantom.voxels import voxelise
+
+        require_number("voxel_size", voxel_size, 0.1, 10)
+        return Volume(*voxelise(self.meshes[index], self.poses[index], voxel_size))
 
 
 def femurs(subjects: int = 24, vertices: int = 4000, noise: float = 0.1, seed: int = 0) -> Femurs:
@@ -60,6 +74,10 @@ def femurs(subjects: int = 24, vertices: int = 4000, noise: float = 0.1, seed: i
 
     The planted scores are uncorrelated in the sample itself, if there are enough subjects.
     """
+    require_count("subjects", subjects)
+    require_count("vertices", vertices, 50)
+    require_number("noise", noise, 0)
+    require_memory(24 * subjects * vertices, f"Making {subjects:,} bones of {vertices:,} vertices")
     random = np.random.default_rng(seed)
     template = _template(vertices)
     modes = _planted_modes(template.points)

@@ -13,12 +13,16 @@ from anamode.core.image.grids import on_same_grid
 from anamode.core.image.labels import (
     LABEL_ROUNDING,
     Label,
+    as_labels,
     check_not_interpolated,
     listing,
     segment,
 )
 from anamode.core.image.volume import Volume
 from anamode.core.image.voxels import FEW_LABELS, label_counts
+from anamode.core.io.volumes import ImageLike, as_volume
+
+LabelMap = ImageLike | Array
 
 # A label's weight is its volume to this power.
 WEIGHT_POWERS = {"volume": 0, "equal": -1, "inverse-volume": -2}
@@ -205,13 +209,35 @@ def total_overlap(
     return {"tanimoto": tanimoto, "dice": 2 * tanimoto / (1 + tanimoto)}[form]
 
 
-def tao(first: Array | Volume, second: Array | Volume) -> float:
-    """The paper's TAO of two label maps or fuzzy maps on one grid."""
-    if isinstance(first, Volume) and isinstance(second, Volume):
-        return total_overlap([volume_overlaps(first, second)])
-    a, b = (np.asarray(m.data if isinstance(m, Volume) else m) for m in (first, second))
-    if a.shape[:3] != b.shape[:3]:
-        raise AnamodeError(f"The images' shapes differ: {a.shape} and {b.shape}.")
-    if not all(m.ndim in (3, 4) and m.size and m.dtype.kind in "biuf" for m in (a, b)):
-        raise AnamodeError("The images must be arrays of real numbers, with 3 or 4 axes.")
-    return total_overlap([label_overlaps(as_membership(a), as_membership(b))])
+def tao(
+    first: LabelMap | Sequence[LabelMap],
+    second: LabelMap | Sequence[LabelMap],
+    labels: Label | Iterable[Label] | None = None,
+    weights: str = "volume",
+    form: str = "dice",
+) -> float:
+    """The total accumulated overlap of two label maps or fuzzy maps, from 0 to 1.
+
+    Each is an image or an array; two lists of them are scored pair by pair, and accumulated.
+    `labels` are numbers or segments' names, by default all but 0; the result is NaN if no image has
+    any. `weights` is "volume", "equal" or "inverse-volume", and `form` "dice" or "tanimoto".
+    """
+    sides = [[*side] if isinstance(side, list | tuple) else [side] for side in (first, second)]
+    if len(sides[0]) != len(sides[1]):
+        raise AnamodeError(f"`first` has {len(sides[0])} images, and `second` {len(sides[1])}.")
+    chosen = None if labels is None else as_labels(labels)
+    pairs = (pair_overlaps(a, b, chosen) for a, b in zip(*sides, strict=True))
+    return total_overlap(pairs, chosen, weights, form)
+
+
+def pair_overlaps(
+    first: LabelMap, second: LabelMap, labels: Sequence[Label] | None = None
+) -> dict[Label, Overlap]:
+    """`volume_overlaps` of any two images. An array lies on the grid of the other."""
+    given = {"first": first, "second": second}
+    volumes = {n: as_volume(m, n, True) for n, m in given.items() if not isinstance(m, np.ndarray)}
+    affine = next((volume.affine for volume in volumes.values()), np.eye(4))
+    for name, image in given.items():
+        if isinstance(image, np.ndarray):
+            volumes[name] = as_volume(Volume(image, affine), name, frames=True)
+    return volume_overlaps(volumes["first"], volumes["second"], labels)

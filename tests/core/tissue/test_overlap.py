@@ -1,3 +1,4 @@
+import nibabel
 import numpy as np
 import pytest
 import SimpleITK
@@ -92,3 +93,15 @@ def test_values_that_are_neither_labels_nor_fractions_are_refused(values):
 def test_fractions_for_too_few_labels_are_refused():
     with pytest.raises(AnamodeError, match="fractions for 1 label"):
         tao(fuzzy(0)[..., 0], label_pair(0)[0])
+
+
+def test_tao_takes_any_images_and_the_commands_options(tmp_path):
+    pairs = [label_pair(seed) for seed in range(3)]
+    first, second = ([m.astype(np.uint8) for m in side] for side in zip(*pairs, strict=True))
+    flipped = np.diag([-1.0, 1, 1, 1])
+    flipped[0, 3] = SHAPE[0] - 1
+    nibabel.Nifti1Image(first[0][::-1], flipped).to_filename(tmp_path / "a.nii")
+    first[0], second[0] = tmp_path / "a.nii", nibabel.Nifti1Image(second[0], np.eye(4))
+    second[1] = nibabel.MGHImage(second[1], flipped)
+    found = tao(first, second, labels=[1, 3], weights="equal", form="tanimoto")
+    assert found == pytest.approx(by_definition(pairs, [1, 3], 1))
