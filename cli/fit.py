@@ -1,4 +1,4 @@
-"""`anamode fit-pca` and `anamode fit-pfa`"""
+"""`anamode fit-local`, `anamode fit-pca` and `anamode fit-pfa`"""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -13,42 +13,91 @@ from anamode.core.shape import settings
 
 if TYPE_CHECKING:
     from anamode.core.shape.model import ShapeModel
+    from anamode.core.shape.population import Aligned
 
 
-def fit_options(rotation: str) -> Callable[[options.Function], options.Function]:
-    def decorate(function: options.Function) -> options.Function:
-        for option in (
-            options.seed,
-            shape_options.faces,
-            click.option(
-                "--scores", type=options.Output(".csv"), help="Also write each subject's scores."
-            ),
-            click.option(
-                "--rotation",
-                type=click.Choice(settings.ROTATIONS),
-                default=rotation,
-                help="varimax seeks sparse modes; coherent seeks modes of even direction.",
-            ),
-            shape_options.align,
-        ):
-            function = option(function)
-        return function
+def fit_options(function: options.Function) -> options.Function:
+    scores = click.option(
+        "--scores", type=options.Output(".csv"), help="Output: a table of each subject's scores."
+    )
+    for option in (options.seed, shape_options.force, shape_options.faces, scores):
+        function = option(function)
+    return shape_options.align(function)
 
-    return decorate
+
+def rotation_option(default: str) -> Callable[[options.Function], options.Function]:
+    return click.option(
+        "--rotation",
+        type=click.Choice(settings.ROTATIONS),
+        default=default,
+        help="varimax seeks sparse modes; coherent seeks modes of even direction.",
+    )
 
 
 @click.command(cls=Command)
 @shape_options.meshes
 @options.output("The model", ".npz")
 @click.option(
-    "--modes", type=options.COUNT, help="Modes to keep.  [default: all that are not zero]"
+    "--modes",
+    type=click.IntRange(1, settings.MAX_LOCAL_MODES),
+    help=f"How many modes to fit.  [default: {settings.LOCAL_MODES}; fewer for a few landmarks]",
+)
+@click.option(
+    "--extent",
+    type=options.Number(settings.MIN_EXTENT, settings.MAX_EXTENT),
+    default=settings.DEFAULT_EXTENT,
+    help="The share of the surface that a typical mode should move.",
+)
+@fit_options
+def fit_local(
+    meshes: list[Path],
+    output: Path,
+    modes: int | None,
+    extent: float,
+    align: str,
+    scores: Path | None,
+    faces: Path | None,
+    force: bool,
+    seed: int,
+) -> Summary:
+    """Fit modes that each move one region in one direction.
+
+    It takes meshes in correspondence, or landmarks. The summary describes each mode in a sentence,
+    and says whether separate halves of the subjects both have it. Unless --align similarity takes
+    size out, the first mode is usually the growth of the whole shape.
+
+    \b
+    Example:
+      anamode fit-local femurs/*.vtk -o local.npz --scores scores.csv
+    """
+    from anamode.core.shape import fitting
+    from anamode.core.shape.description import describe_modes
+
+    population = shape_options.read_aligned(meshes, align, faces, force=force)
+    model = fitting.fit_local(population, modes, extent, seed)
+    described = describe_modes(model)
+    return {
+        **_store(model, population, output, scores),
+        "extent_by_mode": [mode.extent for mode in described],
+        "movement_by_mode": [mode.movement for mode in described],
+        "stability_by_mode": model.stability,
+        **{f"mode_{mode.number}": mode.sentence for mode in described},
+    }
+
+
+@click.command(cls=Command)
+@shape_options.meshes
+@options.output("The model", ".npz")
+@click.option(
+    "--modes", type=options.COUNT, help="How many modes to keep.  [default: all that are not zero]"
 )
 @click.option(
     "--variance",
     type=options.Number(0, 1, min_open=True),
     help="Keep enough modes for this share of the variance, such as 0.95.",
 )
-@fit_options(rotation=settings.PCA_ROTATION)
+@rotation_option(settings.PCA_ROTATION)
+@fit_options
 def fit_pca(
     meshes: list[Path],
     output: Path,
@@ -58,6 +107,7 @@ def fit_pca(
     rotation: str,
     scores: Path | None,
     faces: Path | None,
+    force: bool,
     seed: int,
 ) -> Summary:
     """Fit a PCA model to meshes in correspondence, or to landmarks.
@@ -70,17 +120,19 @@ def fit_pca(
 
     from anamode.core.shape import fitting
 
-    population = shape_options.read_aligned(meshes, align, faces)
-    return _store(fitting.fit_pca(population, modes, variance, rotation, seed), output, scores)
+    population = shape_options.read_aligned(meshes, align, faces, force=force)
+    model = fitting.fit_pca(population, modes, variance, rotation, seed)
+    return _store(model, population, output, scores)
 
 
 @click.command(cls=Command)
 @shape_options.meshes
 @options.output("The model", ".npz")
 @click.option(
-    "--modes", type=options.COUNT, default=settings.DEFAULT_FACTORS, help="Factors to fit."
+    "--modes", type=options.COUNT, default=settings.DEFAULT_FACTORS, help="How many factors to fit."
 )
-@fit_options(rotation=settings.PFA_ROTATION)
+@rotation_option(settings.PFA_ROTATION)
+@fit_options
 def fit_pfa(
     meshes: list[Path],
     output: Path,
@@ -89,6 +141,7 @@ def fit_pfa(
     rotation: str,
     scores: Path | None,
     faces: Path | None,
+    force: bool,
     seed: int,
 ) -> Summary:
     """Fit a rotated factor model to meshes in correspondence, or to landmarks.
@@ -99,25 +152,25 @@ def fit_pfa(
     """
     from anamode.core.shape import fitting
 
-    population = shape_options.read_aligned(meshes, align, faces)
+    population = shape_options.read_aligned(meshes, align, faces, force=force)
     model, factors = fitting.fit_pfa(population, modes, rotation, seed)
     return {
-        **_store(model, output, scores),
+        **_store(model, population, output, scores),
         "log_likelihood": factors.log_likelihood,
         "steps": factors.steps,
         "floored_uniquenesses": factors.floored,
     }
 
 
-def _store(model: "ShapeModel", output: Path, scores: Path | None) -> Summary:
+def _store(
+    model: "ShapeModel", population: "Aligned", output: Path, scores: Path | None
+) -> Summary:
     from anamode.core.io.models import write_model
-    from anamode.core.io.scores import score_columns
     from anamode.core.io.tables import write_table
 
     write_model(output, model, provenance())
     if scores:
-        rows = zip(model.subjects, model.scores.tolist(), strict=True)
-        write_table(scores, ({"subject": s, **score_columns(row)} for s, row in rows))
+        write_table(scores, model.rows())
     explained = model.explained
     return {
         "subjects": len(model.subjects),
@@ -127,5 +180,6 @@ def _store(model: "ShapeModel", output: Path, scores: Path | None) -> Summary:
         "rotation": model.rotation,
         "variance_explained": explained.sum(),
         "variance_by_mode": explained,
+        **shape_options.status(population),
         "output": output,
     }

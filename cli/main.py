@@ -19,6 +19,7 @@ SECTIONS = {
         "correspond": "correspond",
         "align": "align",
         "transfer-landmarks": "transfer_landmarks",
+        "fit-local": "fit",
         "fit-pca": "fit",
         "fit-pfa": "fit",
         "mode-field": "mode_field",
@@ -91,7 +92,7 @@ def anamode() -> None:
     \b
     Example:
       anamode phantom femurs -o femurs
-      anamode fit-pfa femurs/*.vtk -o model.npz
+      anamode fit-local femurs/*.vtk -o model.npz
     """
 
 

@@ -28,36 +28,23 @@ def project(model_path: Path, meshes: list[Path], output: Path, fitted: Path | N
     Example:
       anamode project pca.npz new/*.vtk -o scores.csv --fitted fitted
     """
-    import numpy as np
+    from statistics import fmean
 
     from anamode.core.io.models import read_model
     from anamode.core.io.population import write_fitted
-    from anamode.core.io.scores import score_columns
     from anamode.core.io.tables import write_table
-    from anamode.core.shape import projection
+    from anamode.core.shape.model import project as scored
 
     model, population = read_model(model_path), shape_options.read_population(meshes)
-    results = projection.project(model, population)
+    results = scored(model, population)
     if fitted:
         results = write_fitted(fitted, population, model.labels, results)
-    subjects, rows, residuals, distances = population.subjects, [], [], []
-    for subject, result in zip(subjects, results, strict=True):
-        residuals.append(result.residual)
-        distances.append(result.mahalanobis)
-        rows.append(
-            {
-                "subject": subject,
-                **score_columns(result.scores.tolist()),
-                "residual": residuals[-1],
-                "max_residual": result.residuals.max(),
-                "mahalanobis": distances[-1],
-            }
-        )
+    rows = [result.row() for result in results]
     write_table(output, rows)
     return {
-        "subjects": len(subjects),
-        "mean_residual": np.mean(residuals),
-        "worst_fitted": subjects[np.argmax(residuals)],
-        "most_unusual": subjects[np.argmax(distances)],
+        "subjects": len(rows),
+        "mean_residual": fmean(row["residual"] for row in rows),
+        "worst_fitted": max(rows, key=lambda row: row["residual"])["subject"],
+        "most_unusual": max(rows, key=lambda row: row["mahalanobis"])["subject"],
         "output": output,
     }

@@ -36,7 +36,7 @@ SUFFIXES = (*names.MESH_OUTPUTS, ".mrk.json")
     "--scores",
     "table",
     type=options.InputFile(),
-    help="A shape for each row of this table, from its columns mode_1, mode_2 and so on.",
+    help="Input: make a shape for each row of this table, from its columns mode_1, mode_2, ...",
 )
 @click.option(
     "--format",

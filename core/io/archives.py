@@ -39,7 +39,13 @@ LAYOUTS = {
         **dict.fromkeys(("labels", "names", "tissues", "groups"), "k"),
     },
 }
-_OPTIONAL = {"uniqueness": "V3", "observed": "V", "score_covariance": "LL", "stability": "L"}
+_OPTIONAL = {
+    "uniqueness": "V3",
+    "observed": "V",
+    "score_covariance": "LL",
+    "stability": "L",
+    "template": "T3",
+}
 _TEXT = ("subjects", "align", "names", "groups")
 _MAKERS = {"model": "fit-local, fit-pca or fit-pfa", "field": "mode-field"}
 

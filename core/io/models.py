@@ -82,6 +82,7 @@ def model_from(arrays: Mapping[str, Any], path: PathLike) -> ShapeModel:
             size_mode=bool(arrays.get("size_mode", False)),
             anatomical_space=str(arrays.get("anatomical_space", "")),
             correspondence=str(arrays.get("correspondence", "")),
+            template=arrays.get("template"),
         )
 
 

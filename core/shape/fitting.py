@@ -1,21 +1,29 @@
-"""From an aligned population to a PCA or factor model."""
+"""From an aligned population to a PCA, factor or local model."""
+
+from dataclasses import replace
 
 import numpy as np
 
-from anamode.core.arrays import Floats
+from anamode.core.arrays import Floats, Ints
 from anamode.core.checks import require_choice, require_count, require_number
-from anamode.core.errors import AnamodeError
+from anamode.core.errors import AnamodeError, warn
 from anamode.core.resources import require_memory
-from anamode.core.shape import settings
+from anamode.core.shape import measures, settings
 from anamode.core.shape.factor_analysis import Factors, factor_analysis
 from anamode.core.shape.model import ShapeModel
-from anamode.core.shape.pca import loadings_for, principal_components
+from anamode.core.shape.pca import ROUNDING, loadings_for, principal_components
 from anamode.core.shape.population import Aligned, require_aligned
 from anamode.core.shape.rotation.varimax import varimax
 from anamode.core.shape.screening import faces_within
 
 # How much the scores' skew counts towards a mode's sign, beside its effect on size.
 _SKEW_WEIGHT = 1e-3
+# A local model is fitted again to both halves of this many splits of the subjects.
+STABILITY_SPLITS = 5
+# Each half needs two subjects to have any variation.
+MIN_LOCAL_SUBJECTS = 4
+# A local mode is dropped if those before it can make all but this share of it.
+_LEAST_NEW = 0.01
 
 
 def fit_pca(
@@ -71,6 +79,133 @@ def fit_pfa(
     return model, factors
 
 
+def fit_local(
+    population: Aligned,
+    modes: int | None = None,
+    extent: float = settings.DEFAULT_EXTENT,
+    seed: int = 0,
+) -> ShapeModel:
+    """A model whose modes each move one region in one direction; `describe_modes` says which.
+
+    There are 20 `modes` by default, or fewer for a few landmarks, and there may be more modes than
+    subjects. On average, a mode moves the share `extent` of the surface. Unless the alignment took
+    size out, the first mode is the growth of the whole shape, provided that this explains more
+    than another local mode would. The `seed` only splits the subjects, to measure stability.
+    """
+    return local_model(population, modes, extent, seed, STABILITY_SPLITS)
+
+
+def local_model(
+    population: Aligned, modes: int | None, extent: float, seed: int = 0, splits: int = 0
+) -> ShapeModel:
+    """`fit_local`, with the stability measured in this many `splits`, or not at all."""
+    from anamode.core.shape.local_modes import Surface
+    from anamode.core.shape.patches import patches_of
+
+    modes = _local_count(population, modes, extent, seed, splits)
+    weights = measures.surface_shares(population.mean, population.faces, population.used)
+    patches = patches_of(population.mean, population.faces, weights)
+    places = population.mean - weights @ population.mean
+    surface = Surface(patches, patches.average @ places, population.align, extent)
+    deviations = patches.of(population.deviations.reshape(-1, *places.shape))
+    fits = [surface.fit(deviations, modes)]
+    if population.align != "similarity":
+        fits.append(surface.fit(deviations, modes, population.sizes))
+    best = min(fits, key=lambda fit: fit.misfit)
+    fields = best.fields(places, best.amplitudes @ patches.blend.T) * population.used[:, None]
+    sized = best.growth is not None
+    model = replace(_scored(population, fields, weights, sized), extent=extent)
+    if not splits:
+        return model
+    if len(model.modes) < modes:
+        warn(f"These shapes vary in so few ways that the model has only {len(model.modes)} modes.")
+
+    def refit(half: Ints) -> Floats:
+        fit = surface.fit(deviations[half], modes, population.sizes[half] if sized else None)
+        return fit.fields(surface.places, fit.amplitudes)
+
+    coarse = patches.of(model.modes @ model.frame).mT
+    found = [
+        measures.found_again(coarse, list(map(refit, np.array_split(order, 2))), patches.weights)
+        for order in measures.shuffles(deviations, splits, seed)
+    ]
+    return replace(model, stability=np.mean(found, axis=0))
+
+
+def _local_count(
+    population: Aligned, modes: int | None, extent: float, seed: int, splits: int
+) -> int:
+    _check(population, modes, "none", seed)
+    require_number("`extent`", extent, settings.MIN_EXTENT, settings.MAX_EXTENT)
+    if splits and len(population.subjects) < MIN_LOCAL_SUBJECTS:
+        raise AnamodeError(
+            f"Local modes need at least {MIN_LOCAL_SUBJECTS} subjects, to see whether two halves "
+            f"of them agree; there are {len(population.subjects)}."
+        )
+    axes = int(population.measured.any(axis=0).sum())
+    pose = (population.align != "none") * axes * (axes + 1) // 2 + (
+        population.align == "similarity"
+    )
+    freedom = int(population.measured.sum()) - pose
+    if modes is None:
+        modes = min(settings.LOCAL_MODES, max(freedom // 2, 1))
+    require_count("`modes`", modes, 1, min(freedom, settings.MAX_LOCAL_MODES))
+    require_memory(5 * modes * population.mean.nbytes, f"A model of {modes} modes")
+    return modes
+
+
+def _scored(population: Aligned, fields: Floats, weights: Floats, sized: bool) -> ShapeModel:
+    """The model with these `fields` (L, V, 3), scaled to one SD and sorted by their variance."""
+    root, count = np.repeat(np.sqrt(weights), 3), len(population.subjects)
+    basis = measures.without_pose(fields, population.mean, weights, population.align)
+    norms = np.linalg.norm(basis, axis=1)
+    norms[norms == 0] = 1
+    basis /= norms[:, None]
+    gram, along = basis @ basis.T, population.deviations @ (basis * root).T
+    spreads = np.std(along @ np.linalg.pinv(gram, _LEAST_NEW**2, hermitian=True), axis=0)
+    rounding = ROUNDING * population.sizes.mean() / np.sqrt(count * population.used.sum())
+    kept: list[int] = []
+    for index in np.r_[:sized, sized + np.argsort(-spreads[sized:])]:
+        shared = gram[index, kept] @ np.linalg.solve(gram[np.ix_(kept, kept)], gram[kept, index])
+        if spreads[index] > rounding and gram[index, index] - shared > _LEAST_NEW**2:
+            kept.append(index)
+    if not kept:
+        raise AnamodeError(f"The {count} subjects are all the same shape, so there is no mode.")
+    scores = along[:, kept] @ np.linalg.inv(gram[np.ix_(kept, kept)])
+    spreads = scores.std(axis=0)
+    loadings = fields[kept].reshape(len(kept), -1) * (spreads / norms[kept])[:, None]
+    model = _model(population, loadings, scores / spreads)
+
+    poses = measures.orthonormal_poses(population.mean, weights, population.align)
+    posed = population.deviations @ (poses.reshape(-1, len(root)) * root).T
+    total = np.einsum("nd,nd,d->", population.deviations, population.deviations, root**2)
+    return replace(
+        model,
+        total_variance=float((total - np.sum(posed**2)) * population.used.sum() / count),
+        score_covariance=shrunk_correlations(model.scores),
+        size_mode=bool(sized and kept[0] == 0),
+    )
+
+
+def shrunk_correlations(scores: Floats) -> Floats:
+    """(L, L): the correlations of standard `scores` (N, L), drawn towards the identity.
+
+    They are drawn by the share under which each subject is likeliest, given only the others.
+    """
+    count, modes = scores.shape
+    sample = scores.T @ scores / count
+    values, vectors = np.linalg.eigh(sample)
+    shares = np.geomspace(1e-4, 1, 100)[:, None]
+    # Leaving a subject out moves the mean away from it, and takes rank one from the covariance.
+    gain = count / (count - 1)
+    variances = (1 - shares) * gain * values.clip(0) + shares
+    squares = gain**2 * (1 / variances) @ ((scores @ vectors) ** 2).T
+    left = np.maximum(1 - (1 - shares) * squares / count, 1e-12)
+    deviances = np.log(variances).sum(axis=1) + np.mean(np.log(left) + squares / left, axis=1)
+    share = shares[deviances.argmin(), 0]
+    return np.asarray((1 - share) * sample + share * np.eye(modes))
+
+
 def _check(population: Aligned, modes: int | None, rotation: str, seed: int) -> None:
     require_aligned(population)
     if modes is not None:
@@ -83,8 +218,8 @@ def _model(
     population: Aligned,
     loadings: Floats,
     scores: Floats,
-    rotation: str,
-    seed: int,
+    rotation: str = "none",
+    seed: int = 0,
     uniqueness: Floats | None = None,
 ) -> ShapeModel:
     """Rotate, sort and sign the loadings, reusing their array; place them on the first input."""
@@ -115,6 +250,7 @@ def _model(
         labels=population.labels,
         anatomical_space=population.anatomical_space,
         correspondence=population.correspondence,
+        template=population.template,
     )
 
 

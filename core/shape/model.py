@@ -1,5 +1,6 @@
 """The shape model: a mean surface and its linear modes."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, overload
@@ -7,18 +8,25 @@ from typing import TYPE_CHECKING, overload
 import numpy as np
 
 from anamode.core.arrays import Bools, Floats, Ints
-from anamode.core.checks import require_count, require_number
+from anamode.core.checks import require_count, require_instance, require_number
 from anamode.core.errors import AnamodeError
-from anamode.core.mesh import Mesh, vertex_areas
+from anamode.core.io.meshes import MeshLike
+from anamode.core.io.scores import score_columns
+from anamode.core.mesh import HALF_TURN, Mesh, centroid, lengths
 from anamode.core.resources import require_memory
-from anamode.core.shape import settings
+from anamode.core.shape import measures, projection, settings
+from anamode.core.shape.alignment import REFLECTION, motion_onto
 from anamode.core.shape.clustering.field import Field
+from anamode.core.shape.completion import completed
+from anamode.core.shape.factor_analysis import posterior_projector
+from anamode.core.shape.outliers import require_models_unit
+from anamode.core.shape.population import Population
+from anamode.core.shape.projection import Projection, Projections
+from anamode.core.shape.screening import Shape, screen
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
-
-    from anamode.core.shape.population import Population
-    from anamode.core.shape.projection import Projection
+    from pandas import DataFrame
 
 
 @dataclass(frozen=True)
@@ -31,7 +39,7 @@ class ShapeModel:
     training set's, and `size` its mean centroid size. If most subjects lacked some vertices,
     `observed` (V,) marks the others: only those are modelled, and elsewhere the modes are zero.
     A model of landmarks has their `labels`. `anatomical_space` is `space` where its axes are the
-    body's, and `correspondence` is the meshes' own.
+    body's, and `correspondence` and `template` are the meshes' own.
 
     A local model's scores are correlated, and `score_covariance` (L, L) is the estimate for new
     subjects. It also has each mode's `stability` (L,) and the `extent` that was asked for. With
@@ -58,9 +66,11 @@ class ShapeModel:
     size_mode: bool = False
     anatomical_space: str = ""
     correspondence: str = ""
+    template: Floats | None = None
 
     @property
     def method(self) -> str:
+        """How it was fitted: "local", "pca" or "pfa"."""
         if self.score_covariance is not None:
             return "local"
         return "pca" if self.uniqueness is None else "pfa"
@@ -68,7 +78,7 @@ class ShapeModel:
     @cached_property
     def weights(self) -> Floats:
         """(V,): each vertex's share of the modelled surface."""
-        return surface_shares(self.mean, self.faces, self.used)
+        return measures.surface_shares(self.mean, self.faces, self.used)
 
     @cached_property
     def _score_root(self) -> Floats:
@@ -90,10 +100,17 @@ class ShapeModel:
             return scores
         return np.linalg.solve(self._score_root, scores.T).T
 
-    @property
+    @cached_property
     def variances(self) -> Floats:
-        """(L,): the variance that each mode explains, summed over all coordinates."""
-        return np.asarray(np.einsum("lvi,lvi->l", self.modes, self.modes))
+        """(L,): the variance that each mode explains, summed over all coordinates.
+
+        Local modes overlap, so each gets what it adds to those before it, weighted by area.
+        """
+        if self.method != "local":
+            return np.asarray(np.einsum("lvi,lvi->l", self.modes, self.modes))
+        basis = measures.without_pose(self.modes, self.mean, self.weights, self.align)
+        added = self.scores @ np.linalg.qr(basis.T, "r").T
+        return np.asarray(np.mean(added**2, axis=0) * self.used.sum())
 
     @property
     def explained(self) -> Floats:
@@ -156,22 +173,90 @@ class ShapeModel:
         require_memory(count * self.mean.nbytes, f"Holding {count:,} shapes")
         return list(map(self.instance, scores))
 
+    def rows(self) -> list[dict[str, object]]:
+        """The table of `--scores`: each training subject's name and scores."""
+        named = zip(self.subjects, self.scores.tolist(), strict=True)
+        return [{"subject": subject, **score_columns(scores)} for subject, scores in named]
+
+    def to_frame(self) -> "DataFrame":
+        """`rows` as a data frame."""
+        import pandas
+
+        return pandas.DataFrame(self.rows())
+
     @overload
-    def project(self, shapes: "Population") -> "list[Projection]": ...
+    def project(self, shapes: Population) -> Projections: ...
     @overload
-    def project(self, shapes: "Mesh | Floats") -> "Projection": ...
-    def project(self, shapes: "Population | Mesh | Floats") -> "list[Projection] | Projection":
+    def project(self, shapes: MeshLike | Floats) -> Projection: ...
+    def project(self, shapes: Population | MeshLike | Floats) -> Projections | Projection:
         """The scores and fit of each subject of a population, or of one mesh or (V, 3) array."""
-        from anamode.core.shape.population import Population
-        from anamode.core.shape.projection import project, project_one
-
         if isinstance(shapes, Population):
-            return list(project(self, shapes))
-        return project_one(self, shapes)
+            return Projections(project(self, shapes))
+        return next(project(self, projection.alone(shapes, self.faces, self.space)))
+
+    @cached_property
+    def _projector(self) -> Floats:
+        """(L, 3n): from an aligned displacement of the n used vertices to its scores."""
+        count, modes = len(self.modes), self.modes[:, self.used]
+        if self.uniqueness is not None:
+            loadings = (modes @ self.frame).reshape(count, -1)
+            projector = posterior_projector(loadings, self.uniqueness[self.used].ravel())
+            return np.asarray(projector.reshape(count, -1, 3) @ self.frame.T).reshape(count, -1)
+        basis, root = modes.reshape(count, -1), np.ones(1)
+        if self.method == "local":
+            weights = self.weights[self.used]
+            basis = measures.without_pose(modes, self.mean[self.used], weights, self.align)
+            root = np.repeat(np.sqrt(weights), 3)
+        return np.asarray(np.linalg.pinv(basis @ basis.T, hermitian=True) @ basis * root)
 
 
-def surface_shares(points: Floats, faces: Ints, used: Bools) -> Floats:
-    """(V,): each vertex's share of the area of the `used` part. Landmarks count equally."""
-    areas = vertex_areas(points, faces[used[faces].all(axis=1)])
-    shares = areas if areas.any() else used.astype(float)
-    return np.asarray(shares / shares.sum())
+def project(model: ShapeModel, population: Population) -> Iterator[Projection]:
+    """Align each shape as in training, then score it. The results come one at a time.
+
+    PCA scores are least squares, and PFA scores are posterior means. Local scores are least squares
+    by area, with the pose free. What a shape lacks is first estimated by the model.
+    """
+    require_instance("model", model, ShapeModel, "fit_local, fit_pca, fit_pfa or read_model")
+    population = projection.matched(
+        population, model.mean, model.faces, model.labels, model.correspondence
+    )
+    # Into the model's space, and onto its side of the body.
+    turned = (model.space == "RAS") != (population.space == "RAS")
+    flips = np.tile(HALF_TURN if turned else np.ones(3), (len(population.shapes), 1, 1))
+    if model.align != "none":
+        flips[list(population.mirrored)] *= REFLECTION
+    shapes = population.shapes * flips if (flips < 0).any() else population.shapes
+    observed, names = population.is_data & model.used, population.names
+    subjects = list(map(Shape, shapes, observed))
+    ratios = screen(subjects, model.faces, names, Shape(model.mean, model.used))
+
+    used = slice(None) if model.observed is None else model.observed
+    mean, modes = model.mean[used], model.independent_modes[:, used]
+    if model.align != "similarity":
+        outward = mean - centroid(mean)
+        growth = np.tensordot(modes, outward, 2) / np.vdot(outward, outward)
+        require_models_unit(ratios, float(np.linalg.norm(growth)), names)
+
+    def score(index: int) -> Projection:
+        part, seen = shapes[index, used], observed[index]
+        if not seen[used].all():
+            part = completed(part, seen[used], mean, modes, model.align)
+        motion = projection.motion_into(part, mean, model.align, model.size)
+        scores = model._projector @ (motion(part) - mean).ravel()
+        fitted = model.displaced(np.tensordot(scores, model.modes, 1)).points
+        # Local modes leave the rest of the shape still, so their copy needs a pose of its own.
+        is_local = model.method == "local"
+        back = motion_onto(fitted[used], part, model.align) if is_local else motion.inverse()
+        fitted = back(fitted)
+        residuals = np.where(seen, lengths(fitted - shapes[index]), 0)
+        marks = {"residual": residuals} | (
+            {} if seen.all() else {"observed": seen.astype(np.uint8)}
+        )
+        mirrored = index in population.mirrored
+        mesh = Mesh(fitted * flips[index], model.faces, population.space, mirrored, marks)
+        if population.source_spaces:
+            mesh = mesh.placed_in(population.source_spaces[index])
+        distance = float(np.linalg.norm(model.independent_scores(scores)))
+        return Projection(scores, mesh, residuals, seen, distance, population.subjects[index])
+
+    return map(score, range(len(shapes)))

@@ -6,6 +6,9 @@ DEFAULT_ALIGNMENT = "rigid"
 ROTATIONS = ("none", "varimax", "raw-varimax", "coherent")
 PCA_ROTATION, PFA_ROTATION = "none", "varimax"
 DEFAULT_FACTORS = 5
+LOCAL_MODES, MAX_LOCAL_MODES = 20, 200
+# As shares of the surface. A smaller region would be under five patches.
+DEFAULT_EXTENT, MIN_EXTENT, MAX_EXTENT = 0.1, 0.01, 0.5
 
 # In standard deviations.
 DEFAULT_SD, MIN_SD, MAX_SD = 3.0, 1e-6, 100.0

@@ -7,8 +7,8 @@ from sklearn.decomposition import FactorAnalysis
 
 from anamode.core.errors import AnamodeError
 from anamode.core.shape.fitting import fit_pca, fit_pfa
+from anamode.core.shape.model import project
 from anamode.core.shape.population import Population, aligned
-from anamode.core.shape.projection import project
 
 
 @pytest.mark.parametrize("align", ["rigid", "similarity", "none"])

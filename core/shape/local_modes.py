@@ -1,0 +1,199 @@
+"""Modes that each move one region in one direction.
+
+Mode l at patch k is a_l(k) d_l: an amplitude a ≥ 0 times a unit direction d. The fit minimises
+
+    mean_n ‖ x_n − Σ_l s_nl a_l d_l − pose_n ‖² / 2  +  λ Σ_l ⟨ r_l, a_l ⟩
+
+where x_n is a subject's deviation from the mean, pose_n is a small motion that alignment would
+undo, and both products are integrals over the surface. The scores s have unit variance, and may
+be correlated. r_l is the distance along the surface from the mode's peak, and a_l never rises on
+the way from that peak, so the region is in one piece. λ is set to give the mean extent that was
+asked for. Without the direction and the pose, this is close to Neumann et al., "Sparse localized
+deformation components" (2013).
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from anamode.core.arrays import Floats
+from anamode.core.shape.measures import extents, orthonormal_poses
+from anamode.core.shape.patches import Patches
+
+# Modes are seeded, swept and merged in this many rounds. Three times the sweeps lower the error
+# on new subjects by under 1%.
+ROUNDS, SWEEPS = 4, 10
+# Two overlapping modes are one if their scores and directions agree to this cosine.
+_SAME = 0.95
+# A subject that lies farther from the mean than this quantile of them counts as if it lay there.
+_FULL_WEIGHT = 0.25
+# A seed fades out at this many times the extent.
+_SEED_EXTENT = 1.5
+_RIDGE = 1e-9
+
+
+@dataclass(frozen=True)
+class LocalModes:
+    """`amplitudes` (L, K) and unit `directions` (L, 3), in no order and at no particular scale.
+
+    With a size mode, `growth` (3, 3) takes a point's place, from the centre, to its displacement.
+    `misfit` is the subjects' summed squared distance from the model.
+    """
+
+    amplitudes: Floats
+    directions: Floats
+    growth: Floats | None
+    misfit: float
+
+    def fields(self, places: Floats, amplitudes: Floats) -> Floats:
+        """(L, n, 3), the size mode first, at `places` (n, 3) that have `amplitudes` (L, n)."""
+        local = amplitudes[:, :, None] * self.directions[:, None]
+        return local if self.growth is None else np.concatenate([[places @ self.growth], local])
+
+
+@dataclass(frozen=True)
+class Surface:
+    """What the fits to one population share: `places` (K, 3) are from the centre of area."""
+
+    patches: Patches
+    places: Floats
+    align: str
+    extent: float
+
+    def fit(self, deviations: Floats, count: int, sizes: Floats | None = None) -> LocalModes:
+        """`count` modes for `deviations` (N, 3, K). With `sizes` (N,), one is the size mode.
+
+        That is the stretch of the whole shape that goes with size. Like the pose, it is free.
+        """
+        root = np.sqrt(self.patches.weights)
+        data = (deviations - deviations.mean(axis=0)) * root
+        free, growth = orthonormal_poses(self.places, root**2, self.align).mT, None
+        if sizes is not None:
+            slope = np.tensordot(sizes - sizes.mean(), data, 1)
+            growth = np.linalg.lstsq(self.places * root[:, None], slope.T)[0]
+            free, count = _extended(free, (self.places @ growth).T * root), count - 1
+        data = _outside(free, data)
+        distances = np.sqrt(np.einsum("nik,nik->n", data, data))
+        damped = (
+            data / np.maximum(distances, np.quantile(distances, _FULL_WEIGHT) or 1)[:, None, None]
+        )
+        descent = _Descent(damped, free, self.patches, self.extent)
+        for round_ in range(ROUNDS if count else 0):
+            if round_:
+                descent.merge()
+            descent.seed(count)
+            for _ in range(SWEEPS):
+                descent.sweep()
+        misfit = np.sum(_outside(descent.span(), data) ** 2)
+        return LocalModes(descent.amplitudes, descent.directions, growth, float(misfit))
+
+
+class _Descent:
+    """Lowers the objective by turns in the scores and poses, and in each mode.
+
+    `data` (N, 3, K) and the orthonormal `free` fields (P, 3, K) are multiplied by the root of each
+    patch's area, so that integrals are plain sums. The data have no part along the free fields.
+    """
+
+    def __init__(self, data: Floats, free: Floats, patches: Patches, extent: float) -> None:
+        self.data, self.free, self.patches, self.extent = data, free, patches, extent
+        self.root = np.sqrt(patches.weights)
+        self.amplitudes, self.directions = np.empty((0, len(self.root))), np.empty((0, 3))
+        self.penalties, self.correlations = np.empty(0), np.empty((0, 0))
+        self.price = 0.1  # λ, from a guess; a subject's RMS deviation is about one
+
+    def fields(self) -> Floats:
+        """(L, 3, K), weighted as the data are."""
+        return self.directions[:, :, None] * (self.amplitudes * self.root)[:, None]
+
+    def span(self) -> Floats:
+        """An orthonormal basis (P + L, 3, K) of all that the model can make."""
+        fields = np.concatenate([self.free, self.fields()])
+        basis = np.linalg.qr(fields.reshape(len(fields), self.data[0].size).T)[0]
+        return np.asarray(basis.T.reshape(-1, *self.data.shape[1:]))
+
+    def seed(self, count: int) -> None:
+        """Add modes until there are `count`, each where a bump would explain most of the rest."""
+        if len(self.amplitudes) == count:
+            return
+        span = self.span()
+        bumps = np.maximum(1 - self.patches.nearer / (_SEED_EXTENT * self.extent), 0)
+        weighted = (bumps * self.root).T
+        rest = _outside(span, self.data)
+        along, taken = np.tensordot(rest, weighted, 1), np.tensordot(span, weighted, 1)
+        # For each bump, the Gram matrix of its three directions outside the span; never singular.
+        room = 1.05 * np.sum(weighted**2, axis=0)[:, None, None] * np.eye(3) - taken.T @ taken.T.mT
+        moments = along.T @ along.T.mT
+        while len(self.amplitudes) < count:
+            gains = np.linalg.solve(room, moments)
+            best = np.einsum("kij,kji->k", gains, gains).argmax()
+            values, vectors = np.linalg.eig(gains[best])
+            direction = vectors[:, values.real.argmax()].real
+            span = _extended(span, np.outer(direction, weighted[:, best]))
+            scores, taken = np.tensordot(rest, span[-1], 2), (span[-1] @ weighted).T
+            along -= scores[:, None, None] * taken.T
+            moments = along.T @ along.T.mT
+            room -= taken[:, :, None] * taken[:, None]
+            self.amplitudes = np.vstack([self.amplitudes, bumps[best]])
+            self.directions = np.vstack([self.directions, direction])
+            self.penalties = np.append(self.penalties, 0)
+
+    def sweep(self) -> None:
+        count, modes = len(self.data), self.fields().reshape(len(self.amplitudes), -1)
+        data, free = self.data.reshape(count, -1), self.free.reshape(-1, modes.shape[1])
+        posed = modes @ free.T
+        # With scores of unit variance, a mode's penalty acts on them as a ridge.
+        gram = modes @ modes.T - posed @ posed.T + np.diag(self.penalties + _RIDGE)
+        scores = data @ modes.T @ np.linalg.inv(gram)
+        deviations = np.sqrt(np.mean(scores**2, axis=0)) + _RIDGE
+        scores /= deviations
+        self.amplitudes *= deviations[:, None]
+        self.correlations = scores.T @ scores / count
+        targets = scores.T @ data / count + self.correlations * deviations @ posed @ free
+        self._fit_modes(targets.reshape(len(modes), 3, -1) / self.root)
+        found = extents(self.amplitudes[:, :, None], self.patches.weights).mean()
+        self.price *= np.clip(found / self.extent, 0.5, 2) ** 2
+
+    def _fit_modes(self, targets: Floats) -> None:
+        """`targets` (L, 3, K) are the covariances of each score with the posed subjects."""
+        amplitudes, directions, weights = self.amplitudes, self.directions, self.patches.weights
+        others = self.correlations - np.diag(np.diag(self.correlations))
+        # On a sheet, distance grows as the root of the area within it.
+        prices = self.price * np.sqrt(self.patches.nearer[amplitudes.argmax(axis=1)] / self.extent)
+        for index, target in enumerate(targets):
+            target -= (directions.T * others[index]) @ amplitudes
+            pull = target @ (amplitudes[index] * weights) + _RIDGE**3 * directions[index]
+            directions[index] = pull / np.sqrt(pull @ pull)
+            np.maximum(directions[index] @ target - prices[index], 0, out=amplitudes[index])
+        self.amplitudes = self._falling(amplitudes)
+        self.penalties = (np.where(self.amplitudes > 0, prices, 0) * self.amplitudes) @ weights
+
+    def _falling(self, amplitudes: Floats) -> Floats:
+        """Each amplitude's least value on the way to its peak, in strides that double."""
+        starts = len(self.root) * np.c_[: len(amplitudes)]
+        ahead = (self.patches.steps[amplitudes.argmax(axis=1)] + starts).ravel()
+        least = amplitudes.ravel()
+        for _ in range(len(self.root).bit_length()):
+            least, ahead = np.minimum(least, least[ahead]), ahead[ahead]
+        return least.reshape(amplitudes.shape)
+
+    def merge(self) -> None:
+        """Join modes that have shared out one movement, and drop any that has vanished."""
+        alike = self.correlations * (self.directions @ self.directions.T) > _SAME
+        alike &= self.amplitudes @ self.amplitudes.T > 0
+        for first, second in np.argwhere(np.triu(alike, 1))[::-1]:
+            self.amplitudes[first] += self.amplitudes[second]
+            self.amplitudes[second] = 0
+        kept = self.amplitudes.any(axis=1)
+        self.amplitudes, self.directions = self.amplitudes[kept], self.directions[kept]
+        self.penalties = self.penalties[kept]
+
+
+def _outside(basis: Floats, fields: Floats) -> Floats:
+    """The part of `fields` (..., 3, K) that is orthogonal to an orthonormal `basis` (P, 3, K)."""
+    return fields - np.tensordot(np.tensordot(fields, basis, ((-2, -1), (1, 2))), basis, 1)
+
+
+def _extended(basis: Floats, field: Floats) -> Floats:
+    new = _outside(basis, field)
+    return np.concatenate([basis, [new / (np.linalg.norm(new) or 1)]])
