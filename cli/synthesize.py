@@ -112,8 +112,8 @@ def synthesize(
 def _list_shapes(table: Path, scores: "dict[str, Floats]", pattern: str) -> None:
     """Write the folder's table, and remove the shapes of an earlier one that it no longer lists."""
     from anamode.core.io.folders import earlier_rows, remove_earlier
-    from anamode.core.io.scores import score_columns
     from anamode.core.io.tables import as_text, write_table
+    from anamode.core.shape.projection import score_columns
 
     rows = [{"subject": name, **score_columns(row)} for name, row in scores.items()]
     current = {tuple(map(as_text, row.values())) for row in rows}

@@ -53,11 +53,11 @@ def describe_modes(model: ShapeModel) -> list[ModeDescription]:
         length, is_size = lengths(mode), model.size_mode and index == 0
         peak = int(np.argmax(length * (model.weights > 0)))
         region = model.used if is_size else length >= length[peak] / 2
+        direction = unit(mode[peak]) * (not is_size)
         if is_size:
-            direction, where, towards = np.zeros(3), "the whole shape", "outward"
+            where, towards = "the whole shape", "outward"
             action = f"The whole shape grows by {_growth(model)}"
         else:
-            direction = unit(mode[peak])
             where, towards = _place(model, length, region), _side(direction, model.anatomical_space)
             action = (
                 f"{where[0].upper()}{where[1:]} moves {length[peak]:.3g}"

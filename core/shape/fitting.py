@@ -106,7 +106,7 @@ def local_model(
     weights = measures.surface_shares(population.mean, population.faces, population.used)
     patches = patches_of(population.mean, population.faces, weights)
     places = population.mean - weights @ population.mean
-    surface = Surface(patches, patches.average @ places, population.align, extent)
+    surface = Surface(patches, patches.of(places[None])[0].T, population.align, extent)
     deviations = patches.of(population.deviations.reshape(-1, *places.shape))
     fits = [surface.fit(deviations, modes)]
     if population.align != "similarity":

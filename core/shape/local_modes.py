@@ -98,7 +98,8 @@ class _Descent:
     def __init__(self, data: Floats, free: Floats, patches: Patches, extent: float) -> None:
         self.data, self.free, self.patches, self.extent = data, free, patches, extent
         self.root = np.sqrt(patches.weights)
-        self.amplitudes, self.directions = np.empty((0, len(self.root))), np.empty((0, 3))
+        self.amplitudes: Floats = np.empty((0, len(self.root)))
+        self.directions: Floats = np.empty((0, 3))
         self.penalties, self.correlations = np.empty(0), np.empty((0, 0))
         self.price = 0.1  # λ, from a guess; a subject's RMS deviation is about one
 

@@ -11,7 +11,6 @@ from anamode.core.arrays import Bools, Floats, Ints
 from anamode.core.checks import require_count, require_instance, require_number
 from anamode.core.errors import AnamodeError
 from anamode.core.io.meshes import MeshLike
-from anamode.core.io.scores import score_columns
 from anamode.core.mesh import HALF_TURN, Mesh, centroid, lengths
 from anamode.core.resources import require_memory
 from anamode.core.shape import measures, projection, settings
@@ -21,7 +20,7 @@ from anamode.core.shape.completion import completed
 from anamode.core.shape.factor_analysis import posterior_projector
 from anamode.core.shape.outliers import require_models_unit
 from anamode.core.shape.population import Population
-from anamode.core.shape.projection import Projection, Projections
+from anamode.core.shape.projection import Projection, Projections, score_columns
 from anamode.core.shape.screening import Shape, screen
 
 if TYPE_CHECKING:
@@ -109,7 +108,7 @@ class ShapeModel:
         if self.method != "local":
             return np.asarray(np.einsum("lvi,lvi->l", self.modes, self.modes))
         basis = measures.without_pose(self.modes, self.mean, self.weights, self.align)
-        added = self.scores @ np.linalg.qr(basis.T, "r").T
+        added = self.scores @ np.linalg.qr(basis.T).R.T
         return np.asarray(np.mean(added**2, axis=0) * self.used.sum())
 
     @property

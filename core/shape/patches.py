@@ -1,6 +1,7 @@
 """A surface as a few hundred overlapping patches, and how far apart they lie along it."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array, eye_array
@@ -32,8 +33,8 @@ class Patches:
     """
 
     weights: Floats
-    blend: "csr_array[np.float64]"
-    average: "csr_array[np.float64]"
+    blend: "csr_array[Any]"
+    average: "csr_array[Any]"
     nearer: Floats
     steps: Ints
 

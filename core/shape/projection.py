@@ -1,6 +1,6 @@
 """New shapes beside a model: pairing their vertices with its own, and their scores in it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +10,6 @@ from anamode.core.arrays import Bools, Floats, Ints
 from anamode.core.checks import require_instance
 from anamode.core.errors import AnamodeError, listed, warn
 from anamode.core.io.meshes import MeshLike, as_mesh
-from anamode.core.io.scores import score_columns
 from anamode.core.mesh import Mesh, centroid
 from anamode.core.shape.alignment import Similarity, centroid_size, motion_onto
 from anamode.core.shape.landmarks import Landmarks, in_one_order
@@ -62,6 +61,10 @@ class Projections(list[Projection]):
         import pandas
 
         return pandas.DataFrame([result.row() for result in self])
+
+
+def score_columns(scores: Iterable[float]) -> dict[str, float]:
+    return {f"mode_{number}": score for number, score in enumerate(scores, 1)}
 
 
 def alone(shape: MeshLike | Floats, faces: Ints, space: str) -> Population:
@@ -128,7 +131,7 @@ def motion_into(shape: Floats, mean: Floats, align: str, size: float) -> Similar
 def project(model: Any, population: Population) -> Iterator[Projection]:
     """Moving to `model.project`."""
     require_instance("population", population, Population, "read_population or Population")
-    return iter(model.project(population))
+    return iter(Projections(model.project(population)))
 
 
 def project_one(model: Any, shape: Mesh | Floats) -> Projection:
