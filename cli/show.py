@@ -5,20 +5,21 @@ from pathlib import Path
 import click
 
 from anamode.cli import options, shape_options
-from anamode.cli.running import Command, hush_matplotlib
+from anamode.cli.running import Command
 from anamode.cli.summary import Summary
 from anamode.core.errors import AnamodeError
+from anamode.core.report import PICTURE_SUFFIXES
 from anamode.core.shape import settings
 
 
 @click.command(cls=Command)
 @options.inputs("files", "FILE...")
-@options.output("A picture for a paper, or a page to explore", ".png", ".html")
+@options.output("A picture for a paper, or a page to explore", *PICTURE_SUFFIXES, ".html")
 @click.option(
     "--modes",
     type=options.CommaList(options.COUNT),
     metavar="N[,N...]",
-    help="A model's modes; the scores are those of the first two.  [default: the first few]",
+    help="The numbers of the modes to draw.  [default: the first few, or all local ones]",
 )
 @click.option(
     "--sd",
@@ -26,12 +27,19 @@ from anamode.core.shape import settings
     default=settings.DEFAULT_SD,
     help="How far each mode goes either way, in standard deviations.",
 )
-@click.option("--table", type=options.InputFile(), help="CSV or .xlsx with a row for each subject.")
+@click.option(
+    "--table", type=options.InputFile(), help="Read this CSV or .xlsx, with a row for each subject."
+)
 @click.option(
     "--by", metavar="COLUMN", help="The table's column that colours scores and landmarks."
 )
 @shape_options.id_column
 @click.option("--array", help="The point data to colour meshes by, such as sd or p.")
+@click.option(
+    "--units",
+    help="The unit of the shapes' coordinates, to print beside lengths.  [default: mm, if the "
+    "files state their space]",
+)
 def show(
     files: list[Path],
     output: Path,
@@ -41,6 +49,7 @@ def show(
     by: str | None,
     id_column: str | None,
     array: str | None,
+    units: str | None,
 ) -> Summary:
     """Draw models, fields, clusters, meshes, landmarks or labels.
 
@@ -49,16 +58,14 @@ def show(
 
     \b
     Examples:
-      anamode show pca.npz --table femurs/subjects.csv --by group -o modes.png
+      anamode show pca.npz --table femurs/subjects.csv --by group -o modes.pdf
       anamode show pca.npz -o modes.html
       anamode show corresponded/*.vtk -o sheet.png
     """
     if (table is None) != (by is None):
         raise click.UsageError("--table and --by go together.")
-    hush_matplotlib()
 
     from anamode.core.io.anything import read_anything
-    from anamode.core.io.outputs import write_bytes
     from anamode.core.io.subjects import read_subjects
     from anamode.core.report import figures
 
@@ -68,9 +75,7 @@ def show(
             raise AnamodeError("--by colours scores and landmarks, and these files have neither.")
         column = read_subjects(table, [f"{name}.vtk" for name in subjects], by, id_column=id_column)
         values = dict(zip(subjects, column[by], strict=True))
-    kind = output.suffix.lower()[1:]
-    write_bytes(
-        output,
-        figures.show(items, kind, modes=modes, sd=sd, array=array, by=by or "", values=values),
+    figures.write_picture(
+        output, items, modes=modes, sd=sd, array=array, by=by or "", values=values, units=units
     )
     return {"shown": len(items), "output": output}

@@ -1,11 +1,11 @@
 """Reading files of any kind that anamode writes, each as the object that it holds."""
 
-import csv
 import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,11 +17,34 @@ from anamode.core.io.landmarks import is_landmark_file, read_specimens
 from anamode.core.io.meshes import read_meshes
 from anamode.core.io.models import model_from
 from anamode.core.io.reading import reading
+from anamode.core.io.sheets import number, read_records
 from anamode.core.mesh import Mesh
 from anamode.core.shape.landmarks import Landmarks
 from anamode.core.shape.model import ShapeModel
 
-Content = ShapeModel | Mesh | Landmarks | Volume | dict[str, list[float]]
+
+@dataclass(frozen=True)
+class Annotated:
+    """A result on one `mesh`, with its words, its landmarks' `labels` and anatomical `space`."""
+
+    mesh: Mesh
+    title: str = ""
+    note: str = ""
+    labels: tuple[str, ...] = ()
+    space: str = ""
+
+    @classmethod
+    def of_effect(cls, mesh: Mesh, facts: Mapping[str, Any]) -> "Annotated":
+        """From the arrays of an effect's NPZ; an older one has no words."""
+        title = ": ".join(str(facts[name]) for name in ("term", "contrast") if name in facts)
+        note = (
+            f"Over the whole shape, p = {facts['overall_p']:.2g}." if "overall_p" in facts else ""
+        )
+        labels = tuple(map(str, facts.get("labels", ())))
+        return cls(mesh, title, note, labels, str(facts.get("anatomical_space", "")))
+
+
+Content = ShapeModel | Mesh | Annotated | Landmarks | Volume | dict[str, list[float]]
 
 
 def read_anything(files: Sequence[names.PathLike]) -> dict[str, Content]:
@@ -39,7 +62,7 @@ def read_anything(files: Sequence[names.PathLike]) -> dict[str, Content]:
             mesh = next(meshes)
             if faces is None or not np.array_equal(faces, mesh.faces):
                 faces = mesh.faces
-            contents = [replace(mesh, faces=faces)]  # a cohort's faces are held once
+            contents = [_beside(path, replace(mesh, faces=faces))]  # a cohort's faces are held once
         if len(contents) == 1:
             found.append((name, contents[0]))
         else:
@@ -84,24 +107,31 @@ def _archived(path: Path) -> Content:
     }
     at_points = {name: array for name, array in own.items() if array.shape[:1] == points.shape[:1]}
     at_faces = {"labels": arrays["labels"]} if arrays["kind"] == "clusters" else {}
-    return Mesh(points, faces, str(arrays.get("space", "")), False, at_points, at_faces)
+    mesh = Mesh(points, faces, str(arrays.get("space", "")), False, at_points, at_faces)
+    return Annotated.of_effect(mesh, arrays) if "p_corrected" in arrays else mesh
+
+
+def _beside(path: Path, mesh: Mesh) -> Mesh | Annotated:
+    """A mesh file has no room for what an effect is, but the NPZ that was written with it has."""
+    if "p_corrected" in mesh.point_data and (archive := path.with_suffix(".npz")).is_file():
+        arrays = read_archive(archive)
+        same = arrays.get("vectors", np.zeros(0)).shape == mesh.points.shape
+        if same and np.allclose(arrays["vectors"], mesh.point_data.get("vectors", np.nan)):
+            return Annotated.of_effect(mesh, arrays)
+    return mesh
 
 
 def _scores(path: Path) -> dict[str, list[float]]:
     """From a table as `project` writes it; empty for any other. Failed subjects have none."""
-    with (
-        reading(path, "a table of scores"),
-        path.open(encoding="utf-8-sig", errors="surrogateescape", newline="") as file,
-    ):
-        table = csv.DictReader(file)
-        modes = [title for title in table.fieldnames or () if re.fullmatch(r"mode_\d+", title)]
-        if not modes or "subject" not in (table.fieldnames or ()):
+    with reading(path, "a table of scores"):
+        if not (rows := read_records(path, "subject", "mode_1")):
             return {}
+        modes = [title for title in rows[0] if re.fullmatch(r"mode_\d+", title)]
         scores = {
-            row["subject"].removeprefix("'"): [float(row[n]) for n in modes]
-            for row in table
-            if row[modes[0]]
+            row["subject"]: [number(row.get(mode, "")) for mode in modes]
+            for row in rows
+            if row.get("mode_1")
         }
-        if not scores or not np.isfinite(list(scores.values())).all():
-            raise AnamodeError("it has no scores, or some that are not finite.")
-        return scores
+        if not scores or not np.isfinite(table := np.array([*scores.values()], float)).all():
+            raise AnamodeError("it has no scores, or some that are not finite numbers.")
+        return dict(zip(scores, table.tolist(), strict=True))

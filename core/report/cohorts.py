@@ -7,12 +7,10 @@ import numpy as np
 
 from anamode.core.arrays import Bools, Floats
 from anamode.core.errors import AnamodeError
+from anamode.core.io.mesh_formats.polygons import NO_FACES
 from anamode.core.mesh import Mesh, centroid, lengths, vertex_normals
 from anamode.core.report import colours
-from anamode.core.report.canvas import Canvas, number_text
-from anamode.core.report.rendering import View, cameras
-from anamode.core.report.scenes import Scene, mesh_scene
-from anamode.core.report.tiles import fitted, tile
+from anamode.core.report.scenes import Scene, number_text
 from anamode.core.shape.alignment import principal_axes, superimpose
 from anamode.core.shape.landmarks import Landmarks
 
@@ -22,7 +20,6 @@ UNUSUAL_SLIP = 2.0
 _SCALE_END = 4.0  # times the median slip
 _BANDS = 6
 _ROUNDS = 2
-_NO_FACES = np.empty((0, 3), np.int64)
 
 
 @dataclass(frozen=True)
@@ -53,7 +50,9 @@ def superimposed(shapes: Floats, observed: Bools) -> Floats:
     return np.asarray(mean)
 
 
-def landmark_scene(specimens: Mapping[str, Landmarks], colouring: colours.Colouring) -> Scene:
+def landmark_scene(
+    specimens: Mapping[str, Landmarks], colouring: colours.Colouring, units: str
+) -> Scene:
     """One specimen as it lies, or several at one pose and size round their mean."""
     (name, first), *others = specimens.items()
     if not others:
@@ -62,7 +61,9 @@ def landmark_scene(specimens: Mapping[str, Landmarks], colouring: colours.Colour
         note = f"{known.sum()} landmarks." + f" {(~known).sum()} more are missing." * (
             not known.all()
         )
-        return Scene(first.points[known], _NO_FACES, name, note, labels=tuple(labels.tolist()))
+        return Scene(
+            first.points[known], NO_FACES, name, note, units, labels=tuple(labels.tolist())
+        )
     for other, marks in others:
         if len(marks.points) != len(first.points):
             raise AnamodeError(
@@ -74,11 +75,15 @@ def landmark_scene(specimens: Mapping[str, Landmarks], colouring: colours.Colour
     mean, known = superimposed(shapes, observed), observed.any(axis=0)
     distances = np.nanmean(lengths(shapes - mean) ** 2, axis=1)
     farthest = ", ".join(list(specimens)[n] for n in np.argsort(-distances, kind="stable")[:3])
-    note = f"At one pose and size, round their mean in black. Farthest from it: {farthest}."
+    note = (
+        "Each small dot is a specimen's landmark, after all are brought to one pose and size. The "
+        f"black dots are their mean. Farthest from it: {farthest}."
+    )
     labels = np.array(first.labels or [str(n) for n in range(1, len(known) + 1)])[known]
-    scene = Scene(mean[known], _NO_FACES, f"{len(shapes)} specimens", note, scale=colouring.scale)
+    scene = Scene(mean[known], NO_FACES, f"{len(shapes)} specimens", note)
     return replace(
         scene,
+        scale=colouring.scale,
         labels=tuple(labels.tolist()),
         cloud=shapes[:, known],
         specimens=tuple(specimens),
@@ -86,20 +91,12 @@ def landmark_scene(specimens: Mapping[str, Landmarks], colouring: colours.Colour
     )
 
 
-def contact_sheet(meshes: Mapping[str, Mesh], array: str | None = None) -> Sheet:
-    """Meshes in correspondence get one pattern and a map of their slip; others are only drawn."""
-    if not meshes:
-        raise AnamodeError("there are no meshes to draw.")
-    first = next(iter(meshes.values()))
-    alike = (
-        m.faces is first.faces or np.array_equal(m.faces, first.faces) for m in meshes.values()
+def in_correspondence(meshes: Sequence[Mesh]) -> bool:
+    """Whether there are several, with one count of vertices and the same faces."""
+    return len(meshes) > 1 and all(
+        len(mesh.points) == len(meshes[0].points) and np.array_equal(mesh.faces, meshes[0].faces)
+        for mesh in meshes
     )
-    one_count = len({len(mesh.points) for mesh in meshes.values()}) == 1
-    carries_results = array is not None or "sd" in first.point_data
-    if one_count and all(alike) and not carries_results:
-        return _corresponded(meshes)
-    scenes = [mesh_scene(meshes[name], name, array) for name in list(meshes)[:MOST_SUBJECTS]]
-    return plain_sheet(scenes, len(meshes))
 
 
 def plain_sheet(scenes: Sequence[Scene], count: int) -> Sheet:
@@ -132,7 +129,8 @@ def _posed_like(scene: Scene, first: Scene) -> Scene | None:
     return replace(scene, points=move(scene.points), marks=replace(own, points=move(own.points)))
 
 
-def _corresponded(meshes: Mapping[str, Mesh]) -> Sheet:
+def contact_sheet(meshes: Mapping[str, Mesh]) -> Sheet:
+    """Meshes in correspondence, each with one pattern and a map of its slip."""
     names, faces = list(meshes), next(iter(meshes.values())).faces
     shapes = np.array([m.points * (-1 if m.mirrored else 1, 1, 1) for m in meshes.values()])
     everywhere = np.ones(shapes.shape[1])
@@ -163,10 +161,10 @@ def _corresponded(meshes: Mapping[str, Mesh]) -> Sheet:
             [replace(scene, colours=pattern), replace(scene, values=slip(index), scale=scale)]
         )
     note = (
-        "Each subject is at one pose and size. One pattern is fixed to the vertices, so it should "
-        "lie on the same anatomy in all. Slip is how far the vertices lie from the mean's along "
-        f"the surface; its RMS follows each name, in red if over {UNUSUAL_SLIP:g} times the median "
-        f"of {number_text(usual)}%."
+        "Each subject is at one pose and size. The chequered pattern is fixed to the vertices, so "
+        "it should lie on the same anatomy in all. Slip is how far the vertices lie from the "
+        "mean's along the surface. Its RMS follows each name, in red if it is over "
+        f"{UNUSUAL_SLIP:g} times the median of {number_text(usual)}%."
     )
     note += " Slate blue was not observed." * (not observed.all()) + _first_only(
         len(names), "worst"
@@ -186,23 +184,3 @@ def _pattern(along: Floats) -> Floats:
     squares = np.sin(2 * np.pi * _BANDS * (x - x.min()) / (np.ptp(x) or 1)) * np.sin(3 * angles)
     darkness = 0.85 + 0.15 * np.clip(5 * squares, -1, 1)
     return np.asarray(colours.wheel(angles / (2 * np.pi)) * darkness[:, None])
-
-
-def draw_sheet(canvas: Canvas, sheet: Sheet) -> None:
-    firsts = [scenes[0] for scenes in sheet.subjects]
-    canvas.heading(sheet.title, sheet.note, sheet.subjects[0][-1].scale)
-    count = 2 // len(sheet.subjects[0])  # a subject has two tiles: two scenes, or two views
-    if sheet.aligned:
-        reach = [part for scene in firsts for part in (scene.points, *scene.reach)]
-        views = [cameras(firsts[-1].points, *reach)[:count]] * len(firsts)
-    else:
-        views = [cameras(scene.points, *scene.reach)[:count] for scene in firsts]
-    wide, tall = views[0][0].extent
-    across = min(2 if wide > 2.6 * tall or firsts[0].marks else 3, len(firsts))
-    for start in range(0, len(firsts), across):
-        tiles, part = [], slice(start, start + across)
-        for scenes, own in zip(sheet.subjects[part], views[part], strict=True):
-            for camera in fitted(own * len(scenes) * across, 2 * across, canvas, 2)[: len(own)]:
-                view = View.of(scenes[0].points, scenes[0].faces, camera)
-                tiles += [tile(scene, camera, canvas.point, view) for scene in scenes]
-        canvas.row(tiles, [scene.title for scene in firsts[part]], sheet.unusual[part])

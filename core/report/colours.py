@@ -12,13 +12,13 @@ from anamode.core.errors import AnamodeError
 
 # Okabe and Ito's, for categories.
 CATEGORIES = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-# From ColorBrewer's RdBu and YlOrRd.
-SIGNED = ("#2166ac", "#67a9cf", "#d1e5f0", "#f7f7f7", "#fddbc7", "#ef8a62", "#b2182b")
+# From ColorBrewer's RdYlBu and YlOrRd. Zero is yellow, to stand out from the page and from grey.
+SIGNED = ("#313695", "#4575b4", "#91bfdb", "#ffffbf", "#fdae61", "#d73027", "#a50026")
 RISING = ("#ffffcc", "#fed976", "#feb24c", "#fd8d3c", "#f03b20", "#bd0026")
 _VIRIDIS = ("#440154", "#3b528b", "#21918c", "#5ec962", "#fde725")
 ALERT = "#b2182b"
-BONE, INK = "#efe6d2", "#191919"
-UNASSIGNED, GREYED, UNOBSERVED = "#d9d9d9", "#9c9c9c", "#5d6680"
+BONE, INK, FAINT = "#f6efdf", "#191919", "#808080"
+UNASSIGNED, GREYED, UNOBSERVED = "#d9d9d9", "#c8c8c8", "#5d6680"
 MOST_CATEGORIES = 30
 _FEW_NUMBERS = 4
 
@@ -51,6 +51,11 @@ class Scale:
         table = np.stack([np.interp(range(256), stops, part) for part in anchors.T], axis=1)
         steps = np.nan_to_num((values - self.low) * (255 / (self.high - self.low))).clip(0, 255)
         return np.asarray(table.astype(np.float32).take(steps.astype(np.uint8), axis=0))
+
+
+def categories(count: int) -> tuple[str, ...]:
+    """As many colours that can be told apart."""
+    return CATEGORIES[:count] if count < len(CATEGORIES) else codes(cluster_colours(count)[1:])
 
 
 def cluster_colours(count: int) -> Floats:
@@ -94,11 +99,7 @@ class Colouring:
             raise AnamodeError(
                 f"'{title}' has {len(levels)} categories; the limit is {MOST_CATEGORIES}."
             )
-        palette = (
-            CATEGORIES
-            if len(levels) <= len(CATEGORIES)
-            else codes(cluster_colours(len(levels))[1:])
-        )
+        palette = categories(len(levels))
         groups = {
             level if isinstance(level, str) else f"{level:g}": [
                 n for n, v in enumerate(values) if v == level

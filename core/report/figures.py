@@ -1,40 +1,44 @@
 """Pictures and pages of whatever anamode makes: which figure suits each thing."""
 
-import io
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from PIL import Image
 
+from anamode.core.arrays import Floats
 from anamode.core.checks import require_choice, require_count, require_number
 from anamode.core.errors import AnamodeError, about
 from anamode.core.image.volume import Volume
+from anamode.core.io.anything import Annotated, read_anything
+from anamode.core.io.meshes import as_mesh, is_mesh
 from anamode.core.io.names import PathLike
 from anamode.core.io.outputs import write_bytes
 from anamode.core.mesh import Mesh
-from anamode.core.report import cohorts
-from anamode.core.report.canvas import PRINT_DPI, Canvas
-from anamode.core.report.cohorts import Sheet
+from anamode.core.report import PICTURE_SUFFIXES, cohorts
 from anamode.core.report.colours import Colouring
-from anamode.core.report.modes import Modes, Scores, covered_part, draw_modes, draw_scores
+from anamode.core.report.modes import Curves, Modes, Scores
 from anamode.core.report.scenes import Scene, mesh_scene
-from anamode.core.report.tiles import draw_scene
+from anamode.core.report.slices import tissue_slices, volume_slices
 from anamode.core.shape import settings
+from anamode.core.shape.clustering import Clusters, Hierarchy
+from anamode.core.shape.clustering.field import Field
 from anamode.core.shape.landmarks import Landmarks
 from anamode.core.shape.model import ShapeModel
+from anamode.core.shape.population import Aligned, Population
+from anamode.core.shape.projection import Projection
 
-# Scores are a mapping from each subject to its row.
-Item = ShapeModel | Mesh | Landmarks | Volume | Mapping[str, Sequence[float]]
-Figure = Modes | Scores | Scene | Sheet | Image.Image
+if TYPE_CHECKING:
+    from anamode.core.report.drawing import Figure
 
+KINDS = (*(suffix[1:] for suffix in PICTURE_SUFFIXES), "html")
 PICTURED_MODES, PAGE_MODES = 3, 30
 
 
 def show(
-    items: Mapping[str, Item],
+    items: object,
     kind: str = "png",
     *,
     modes: Sequence[int] | None = None,
@@ -42,163 +46,197 @@ def show(
     array: str | None = None,
     by: str = "",
     values: Mapping[str, object] | None = None,
+    units: str | None = None,
 ) -> bytes:
-    """Things by their names, as one "png" picture or one "html" page.
+    """Draw results, and return the bytes of one "png", "pdf" or "svg" figure, or "html" page.
 
     Args:
-        items: Models, meshes, landmarks, volumes, or scores by subject.
-        modes: A model's modes to show, from 1; by default, the first few.
+        items: One thing, a list, or a dictionary from titles to things. Each is a result of
+            anamode's, a path, a nibabel image, a pyvista mesh, or scores by subject.
+        modes: A model's modes to show, from 1; by default, the first few, or all local ones.
         sd: How many standard deviations they go either way.
         array: The point data to colour meshes by.
         by: What `values` are, for the legend.
-        values: A number or a category for each of `subjects_of(items)`, to colour them by.
+        values: A number or a category for each subject, to colour its scores or landmarks by.
+        units: Of the shapes' coordinates; by default mm if they state their space.
     """
-    require_choice("kind", kind, ("png", "html"))
+    require_choice("kind", kind, KINDS)
     require_number("sd", sd, settings.MIN_SD, settings.MAX_SD)
-    if not isinstance(items, Mapping) or not items:
-        raise AnamodeError("items must map a name to each thing to show.")
+    things = _things(items)
 
     def colouring(subjects: Sequence[str]) -> Colouring:
         if values is None:
             return Colouring.of("", [""] * len(subjects))
         if missing := [name for name in subjects if name not in values]:
-            raise AnamodeError(f"values has nothing for {missing[0]}.")
+            raise AnamodeError(f"`values` has nothing for {missing[0]}.")
         return Colouring.of(by or "Value", np.array([values[name] for name in subjects]).tolist())
 
-    def numbers(count: int) -> Sequence[int]:
+    def scores(name: str, subjects: Sequence[str], rows: Any) -> Scores:
+        count, most = len(rows[0]), PAGE_MODES if kind == "html" else PICTURED_MODES
         for number in modes or ():
             require_count("a mode", number, 1, count)
-        return modes or range(1, min(count, PICTURED_MODES if kind == "png" else PAGE_MODES) + 1)
+        numbers = modes or range(1, min(count, most) + 1)
+        return Scores(name, subjects, np.array(rows, float), numbers, colouring(subjects))
+
+    def units_of(thing: object) -> str:
+        return units or ("mm" if getattr(thing, "space", "") else "file units")
+
+    def scene(name: str, shape: Annotated) -> Scene:
+        mesh = shape.mesh
+        bare = Scene(mesh.points, mesh.faces, shape.title or name, shape.note, units_of(mesh))
+        with about(name):
+            return mesh_scene(replace(bare, space=shape.space, labels=shape.labels), mesh, array)
 
     figures: list[Figure] = []
-    for name, item in items.items():
+    for name, thing in things.items():
         with about(name):
-            if isinstance(item, ShapeModel):
-                shown = numbers(len(item.modes))
-                scores = Scores.of(
-                    name, item.subjects, item.scores, shown, colouring(item.subjects)
-                )
-                figures.append(Modes(name, covered_part(item), shown, sd, scores))
-            elif isinstance(item, Mapping):
-                rows = np.array(list(item.values()), float)
-                figures.append(
-                    Scores.of(name, [*item], rows, numbers(rows.shape[1]), colouring([*item]))
-                )
-            elif not isinstance(item, Mesh | Landmarks | Volume):
-                raise AnamodeError(f"a {type(item).__name__} can't be shown.")
-    meshes, specimens = _meshes_and_specimens(items)
-    results = {name: mesh for name, mesh in meshes.items() if "vectors" in mesh.point_data}
-    surfaces = {name: mesh for name, mesh in meshes.items() if name not in results}
-    if surfaces and specimens:
-        figures += _marked(surfaces, specimens, array)
-    elif len(surfaces) > 1:
-        figures.append(cohorts.contact_sheet(surfaces, array))
-    elif specimens:
-        figures.append(cohorts.landmark_scene(specimens, colouring([*specimens])))
-    else:
-        results = meshes
-    figures += [_scene(name, mesh, array) for name, mesh in results.items()]
-    if volumes := {name: item for name, item in items.items() if isinstance(item, Volume)}:
-        from anamode.core.report.volumes import volume_pictures
+            if isinstance(thing, ShapeModel):
+                own = scores(name, thing.subjects, thing.scores)
+                figures.append(Modes(name, thing, bool(modes), sd, units_of(thing), own))
+            elif isinstance(thing, Mapping):
+                figures.append(scores(name, [*thing], [*thing.values()]))
+            elif hasattr(thing, "compactness"):
+                figures.append(Curves.of(name, thing, units_of(thing)))
+            elif hasattr(thing, "voxel_classes"):
+                figures += tissue_slices(name, thing)
+            elif not isinstance(thing, Mesh | Annotated | Landmarks | Volume):
+                raise AnamodeError(f"a {type(thing).__name__} can't be shown.")
 
-        figures += [Image.open(io.BytesIO(png)) for png in volume_pictures(volumes)]
+    meshes, specimens = _of_type(things, Mesh), _of_type(things, Landmarks)
+    carry_results = array is not None or any("sd" in mesh.point_data for mesh in meshes.values())
+    if not meshes and specimens:
+        first = units_of(next(iter(specimens.values())))
+        figures.append(cohorts.landmark_scene(specimens, colouring([*specimens]), first))
+    elif not (specimens or carry_results) and cohorts.in_correspondence([*meshes.values()]):
+        figures.append(cohorts.contact_sheet(meshes))
+    elif meshes:
+        marks = _marks_on(meshes, specimens)
+        scenes = [
+            replace(scene(name, Annotated(mesh, space=mesh.space)), marks=marks.get(name))
+            for name, mesh in list(meshes.items())[: cohorts.MOST_SUBJECTS]
+        ]
+        figures.append(cohorts.plain_sheet(scenes, len(meshes)) if scenes[1:] else scenes[0])
+    figures += [scene(name, shape) for name, shape in _of_type(things, Annotated).items()]
+    figures += volume_slices(_of_type(things, Volume))
     if kind == "html":
         from anamode.core.report.viewer import page
 
         return page(figures)
-    return _picture(figures)
+    from anamode.core.report.drawing import picture
+
+    return picture(figures, kind)
 
 
-def write_picture(path: PathLike, items: Mapping[str, Any]) -> None:
-    """Draw results by their titles into a file, whose suffix picks the format."""
-    from anamode.core.report import charts, pictures
-    from anamode.core.report.evaluation_chart import quality_plot
-    from anamode.core.report.tissue_picture import tissue_picture
-
-    kind, (title, last) = Path(path).suffix.lower()[1:], [*items.items()][-1]
-    if hasattr(last, "compactness"):
-        return write_bytes(Path(path), quality_plot(last, kind))
-    if hasattr(last, "corrected_p"):
-        content = pictures.effect_picture(last.field, last.corrected_p, title, last.tested)
-    elif hasattr(last, "voxel_counts"):
-        scans = (each for each in (*items.values(), *last.images) if isinstance(each, Volume))
-        content = tissue_picture(last, next(scans))
-    else:
-        content = show(items)
-    if kind != "png":
-        from matplotlib.figure import Figure as Chart
-
-        with charts.style():
-            chart = Chart()
-            chart.figimage(np.asarray(Image.open(io.BytesIO(content))), resize=True)
-            content = charts.encoded(chart, kind)
-    write_bytes(Path(path), content)
+def write_picture(path: PathLike, items: object, **options: Any) -> None:
+    """`show` into a file, whose suffix picks the format: .png, .pdf, .svg or .html."""
+    require_choice("the suffix of `path`", kind := Path(path).suffix.lower()[1:], KINDS)
+    write_bytes(path, show(items, kind, **options))
 
 
-def subjects_of(items: Mapping[str, Item]) -> list[str]:
+def subjects_of(items: object) -> list[str]:
     """Those that `show` can colour by a value: of models and scores, and landmarks' specimens."""
-    names = list(_meshes_and_specimens(items)[1])
-    for item in items.values():
-        names += (
-            item.subjects
-            if isinstance(item, ShapeModel)
-            else item
-            if isinstance(item, Mapping)
-            else ()
-        )
-    return list(dict.fromkeys(names))
+    things = _things(items)
+    names = [name for model in _of_type(things, ShapeModel).values() for name in model.subjects]
+    names += [name for scores in _of_type(things, Mapping).values() for name in scores]
+    return list(dict.fromkeys([*_of_type(things, Landmarks), *names]))
 
 
-def _meshes_and_specimens(
-    items: Mapping[str, Item],
-) -> tuple[dict[str, Mesh], dict[str, Landmarks]]:
-    """A bare list of points counts as landmarks."""
-    meshes, specimens = {}, {}
-    for name, item in items.items():
-        if isinstance(item, Landmarks):
-            specimens[name] = item
-        elif isinstance(item, Mesh) and (len(item.faces) or "vectors" in item.point_data):
-            meshes[name] = item
-        elif isinstance(item, Mesh):
-            specimens[name] = Landmarks(item.points, space=item.space)
-    return meshes, specimens
+def _of_type(things: Mapping[str, Any], kind: Any) -> dict[str, Any]:
+    return {name: thing for name, thing in things.items() if isinstance(thing, kind)}
 
 
-def _scene(name: str, mesh: Mesh, array: str | None) -> Scene:
-    with about(name):
-        return mesh_scene(mesh, name, array)
+def _things(items: Any) -> dict[str, Any]:
+    """Whatever was given, as the few types that are drawn, each under a name of its own."""
+    if isinstance(items, Mapping):
+        named = [(str(name), item) for name, item in items.items()]
+    elif not isinstance(items, list | tuple):
+        named = [("", items)]
+    elif items and all(isinstance(item, str | os.PathLike) for item in items):
+        named = [*read_anything(items).items()]
+    elif items and all(isinstance(item, Projection) for item in items):
+        named = [("Scores", {str(n): item.scores for n, item in enumerate(items, 1)})]
+    else:
+        named = [(getattr(item, "name", "") or str(n), item) for n, item in enumerate(items, 1)]
+    things: dict[str, Any] = {}
+    for name, thing in (pair for entry in named for pair in _unpacked(*entry)):
+        things[f"{name} ({len(things) + 1})" if name in things else name] = thing
+    if not things:
+        raise AnamodeError("`items` has nothing to show.")
+    return things
 
 
-def _marked(
-    meshes: Mapping[str, Mesh], specimens: Mapping[str, Landmarks], array: str | None
-) -> list[Figure]:
-    """Each mesh under its landmarks: those of its name, with or without .mrk.json."""
+def _unpacked(name: str, item: Any) -> Iterator[tuple[str, Any]]:
+    """Results from modules that are slow to load are known by an attribute, and not by type."""
+    if isinstance(item, str | os.PathLike):
+        found = _things([item])
+        yield from ((name or own if len(found) == 1 else own, found[own]) for own in found)
+    elif isinstance(item, Population | Aligned):
+        for subject, mesh in zip(item.subjects, _meshes(item), strict=True):
+            yield subject, _landmarks(mesh, item.labels) if not len(mesh.faces) else mesh
+    elif hasattr(item, "terms"):
+        for term, effect in item.terms.items():
+            yield from _unpacked(term, effect)
+    elif hasattr(item, "failure"):
+        if item.failure:
+            raise AnamodeError(f"{name or 'The fit'} failed, so it can't be shown: {item.failure}")
+        yield from _unpacked(name, item.mesh or item.landmarks)
+    elif hasattr(item, "dataobj"):
+        from anamode.core.io.volumes import as_volume
+
+        yield name or Path(item.get_filename() or "").name, as_volume(item, "items")
+    elif is_mesh(item):
+        mesh = item if isinstance(item, Mesh) else as_mesh(item)
+        is_field = "vectors" in mesh.point_data
+        yield name, Annotated(mesh) if is_field else mesh if len(mesh.faces) else _landmarks(mesh)
+    else:
+        yield name, _annotated(name, item) or item
+
+
+def _annotated(name: str, item: Any) -> Annotated | None:
+    """A result that lies on one shape, as its file would be read."""
+    if isinstance(item, Hierarchy):
+        item = item.at_count(item.nearest_count(settings.DEFAULT_CLUSTERS))
+    if isinstance(item, Projection):
+        data = {"residual": item.residuals, "observed": item.observed}
+        return Annotated(replace(item.fitted, point_data=data))
+    if not isinstance(field := getattr(item, "field", item), Field):
+        return None
+    mesh = Mesh(field.points, field.faces, field.space, point_data={"vectors": field.vectors})
+    if isinstance(item, Clusters):
+        return Annotated(replace(mesh, cell_data={"labels": item.labels}))
+    if not hasattr(item, "corrected_p"):
+        return Annotated(mesh)
+    data = {"vectors": field.vectors, "p_corrected": item.corrected_p, "observed": item.tested}
+    facts = {"term": name, **vars(item), "overall_p": item.p}
+    return Annotated.of_effect(replace(mesh, point_data=data), facts)
+
+
+def _meshes(population: Population | Aligned) -> Iterator[Mesh]:
+    shapes: Floats
+    if isinstance(population, Aligned):
+        shapes = population.mean + population.deviations.reshape(-1, *population.mean.shape)
+    else:
+        shapes = population.shapes
+    for index, shape in enumerate(shapes):
+        data = {} if population.observed is None else {"observed": population.observed[index]}
+        mirrored = index in getattr(population, "mirrored", ())
+        yield Mesh(shape, population.faces, population.space, mirrored, data)
+
+
+def _landmarks(mesh: Mesh, labels: tuple[str, ...] = ()) -> Landmarks:
+    known = np.reshape(mesh.point_data.get("observed", 1), (-1, 1))
+    return Landmarks(np.where(known, mesh.points, np.nan), labels, mesh.space)
+
+
+def _marks_on(
+    meshes: Mapping[str, Mesh], specimens: Mapping[str, Landmarks]
+) -> dict[str, Landmarks]:
+    """Each mesh's landmarks, if there are any: those of its name, with or without .mrk.json."""
     by_name = {name.removesuffix(".mrk.json"): marks for name, marks in specimens.items()}
     if len(meshes) == len(specimens) == 1:
         by_name = dict(zip(meshes, specimens.values(), strict=True))
-    if strays := sorted(by_name.keys() ^ meshes.keys()):
+    if specimens and (strays := sorted(by_name.keys() ^ meshes.keys())):
         raise AnamodeError(
             f"{strays[0]} has a mesh or landmarks, not both. They are paired by name."
         )
-    scenes = [
-        replace(_scene(name, mesh, array), marks=by_name[name].placed_in(mesh.space))
-        for name, mesh in list(meshes.items())[: cohorts.MOST_SUBJECTS]
-    ]
-    return [scenes[0] if len(scenes) == 1 else cohorts.plain_sheet(scenes, len(meshes))]
-
-
-def _picture(figures: Sequence[Figure]) -> bytes:
-    canvas = Canvas(PRINT_DPI)
-    for figure in figures:
-        if isinstance(figure, Modes):
-            draw_modes(canvas, figure)
-        elif isinstance(figure, Scores):
-            draw_scores(canvas, figure)
-        elif isinstance(figure, Sheet):
-            cohorts.draw_sheet(canvas, figure)
-        elif isinstance(figure, Scene):
-            draw_scene(canvas, figure)
-        else:
-            height = round(figure.height * canvas.width / figure.width)
-            canvas.row([figure.resize((canvas.width, height), Image.Resampling.BICUBIC)])
-    return canvas.png()
+    return {name: marks.placed_in(meshes[name].space) for name, marks in by_name.items()}

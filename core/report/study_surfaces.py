@@ -2,78 +2,75 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-
-from PIL import Image
+from typing import Any
 
 from anamode.core.mesh import lengths
-from anamode.core.report.canvas import Canvas
+from anamode.core.report import charts
 from anamode.core.report.colours import RISING, Scale
-from anamode.core.report.rendering import View, cameras
-from anamode.core.report.scenes import Scene
-from anamode.core.report.tiles import fitted, tile
+from anamode.core.report.plate import GAP, TEXT, Plate
+from anamode.core.report.rendering import View
+from anamode.core.report.scenes import Scene, number_text
+from anamode.core.report.tiles import draw_row, fitted, views_of
 from anamode.core.shape.alignment import superimpose
 from anamode.core.shape.clustering.study import ModelStudy, ModeStudy
 
-_LENGTH = Scale("Length, over the longest", 0, 1, RISING)
+_LENGTH = Scale("Distance moved, over the greatest", 0, 1, RISING)
 _INCHES_PER_MODEL = 3.5
+_TALLEST = 144  # points
 
 
-def magnitude_picture(studies: Mapping[str, ModelStudy]) -> bytes:
+def magnitude_picture(studies: Mapping[str, ModelStudy], kind: str = "png") -> bytes:
     """The paper's figure 1: colour for the vectors' length, arrows for their direction."""
 
     def dressed(mode: ModeStudy, scene: Scene) -> Scene:
         length = lengths(mode.field.vectors)
         vectors = mode.field.vectors @ superimpose(mode.field.points, scene.points).rotation
         scene = replace(scene, values=length / length.max(), scale=_LENGTH, vectors=vectors)
-        return scene.noted(f"longest vector {length.max():.3g}")
+        return scene.noted(f"up to {number_text(length.max())} {scene.units}")
 
-    return _grid(studies, dressed, "Deformation fields", _LENGTH)
+    note = "How far each part of the mean moves from −3 to +3 SD. Arrows show which way."
+    return _grid(studies, dressed, kind, "Deformation fields", note, _LENGTH)
 
 
-def cluster_picture(studies: Mapping[str, ModelStudy]) -> bytes:
+def cluster_picture(studies: Mapping[str, ModelStudy], kind: str = "png") -> bytes:
     """The paper's figure 3: a colour for each cluster, and grey where there is none."""
 
     def dressed(mode: ModeStudy, scene: Scene) -> Scene:
         note = f"{len(mode.shown.areas)} clusters, spread {mode.shown.mean_spread:.2f} rad"
         return replace(scene, clusters=mode.shown.labels, note=note)
 
-    return _grid(studies, dressed, "Clusters")
+    note = "Each colour is a connected region that moves along one axis. Light grey hardly moves."
+    return _grid(studies, dressed, kind, "Clusters", note)
 
 
 def _grid(
     studies: Mapping[str, ModelStudy],
     dressed: Callable[[ModeStudy, Scene], Scene],
-    title: str,
-    scale: Scale | None = None,
+    kind: str,
+    *heading: Any,
 ) -> bytes:
     """Rows for each mode and a column for each model, all on the first model's mean."""
-    surface = next(iter(studies.values())).model.mean
-    canvas = Canvas(inches=_INCHES_PER_MODEL * max(len(studies), 2))
-    sides = cameras(surface)
+    first = next(iter(studies.values())).model
+    mean = Scene(first.mean, first.faces, units="mm" if first.space else "file units")
+    cameras = mean.cameras()
     # A long bone from the front and the back; anything else from every side.
-    sides, across = (sides[::2], 1) if len(sides) == 4 else (sides, min(len(sides), 3))
-    sides = fitted(
-        [s for n in range(0, len(sides), across) for s in sides[n : n + across] * len(studies)],
-        across * len(studies),
-        canvas,
-        2,
-    )
-    canvas.heading(title, scale=scale)
-    views: dict[tuple[int, int], View] = {}
-    for number, modes in enumerate(
-        zip(*(found.modes for found in studies.values()), strict=True), 1
-    ):
-        scenes = [dressed(mode, Scene(surface, mode.field.faces)) for mode in modes]
-        captions = [
-            f"{name}, mode {number}: {s.note}" for name, s in zip(studies, scenes, strict=True)
-        ]
-        row: list[Image.Image] = []
-        for place, camera in enumerate(sides):
-            scene = scenes[place // across % len(scenes)]
-            if (key := (place, hash(scene.faces.tobytes()))) not in views:
-                views[key] = View.of(surface, scene.faces, camera)
-            row.append(tile(scene, camera, canvas.point, views[key]))
-            if len(row) == across * len(scenes):
-                canvas.row(row, captions if place == len(sides) - 1 else ())
-                row = []
-    return canvas.png()
+    cameras, across = (cameras[::2], 1) if len(cameras) == 4 else (cameras, 3)
+    with charts.style(TEXT):
+        plate = Plate(_INCHES_PER_MODEL * max(len(studies), 2))
+        plate.heading(*heading)
+        cameras = fitted(cameras, across, plate.width / len(studies) - GAP, _TALLEST)
+        views: dict[bytes, list[View]] = {}
+        rows = zip(*(found.modes for found in studies.values()), strict=True)
+        for number, modes in enumerate(rows, 1):
+            scenes = [dressed(mode, replace(mean, faces=mode.field.faces)) for mode in modes]
+            for scene in scenes:
+                if (key := scene.faces.tobytes()) not in views:
+                    views[key] = views_of(scene, cameras)
+            captions = [
+                f"{n}, mode {number}: {s.note}" for n, s in zip(studies, scenes, strict=True)
+            ]
+            for start in range(0, len(cameras), across):
+                part = slice(start, start + across)
+                tiles = [(s, view) for s in scenes for view in views[s.faces.tobytes()][part]]
+                draw_row(plate, tiles, captions if part.stop >= len(cameras) else ())
+        return plate.encoded(kind)

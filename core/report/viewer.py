@@ -3,217 +3,214 @@
 The page's own script, `viewer.html`, only chooses among what is prepared here.
 """
 
-import io
-import json
-import pkgutil
 from base64 import b64encode
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import orjson
+from isal import igzip
 from plotly.offline import get_plotlyjs
 
-from anamode.core.arrays import Array, Floats, Ints
-from anamode.core.mesh import (
-    enclosed_volume,
-    lengths,
-    triangle_areas,
-    unit,
-    vertex_normals,
-)
+from anamode.core.arrays import Array, Bools, Floats, Ints
+from anamode.core.mesh import lengths, outward_normals, triangle_areas, unit
 from anamode.core.mesh.decimation import decimated
 from anamode.core.report import colours
-from anamode.core.report.canvas import printable
 from anamode.core.report.cohorts import Sheet
 from anamode.core.report.modes import Modes, Scores
-from anamode.core.report.rendering import cameras
-from anamode.core.report.scenes import Scene
+from anamode.core.report.pages import filled
+from anamode.core.report.rendering import Camera
+from anamode.core.report.scenes import Scene, clusters_note, printable
 from anamode.core.shape.clustering import hierarchy
 from anamode.core.shape.settings import DEFAULT_CLUSTERS, MIN_MAGNITUDE
 
 if TYPE_CHECKING:
-    from anamode.core.report.figures import Figure
+    from anamode.core.report.drawing import Figure
 
 Json = dict[str, Any]
 
-# Triangles: at rest, while the slider moves, and over all the page's scenes, which sets its size.
-_AT_REST, _MOVING, _IN_ALL = 60_000, 3000, 1_000_000
+# Triangles: the most and the fewest of a surface, and those of all the page's scenes together.
+_MOST, _FEWEST, _IN_ALL = 60_000, 3000, 1_200_000
 _ARROWS_ACROSS = 22  # over the square root of the surface's area
+_UNITS = 20_000  # coordinates are whole numbers, with this many along a shape
+CLUSTERED_MODES = 3  # clustering is most of the time that a page takes
 
 
 def page(figures: Sequence["Figure"]) -> bytes:
-    scenes = sum(
-        len(f.numbers)
-        if isinstance(f, Modes)
-        else sum(map(len, f.subjects))
-        if isinstance(f, Sheet)
-        else 1
-        for f in figures
-    )
-    packer = _Packer(max(min(_AT_REST, _IN_ALL // scenes), _MOVING))
+    scenes = sum(len(f.numbers) for f in figures if isinstance(f, Modes)) + len(figures)
+    scenes += sum(len(own) for f in figures if isinstance(f, Sheet) for own in f.subjects)
+    packer = _Packer(max(min(_MOST, _IN_ALL // scenes), _FEWEST))
     content = {"figures": list(map(packer.figure, figures)), "arrays": packer.arrays}
-    # With no "<" in it, no name can end the script.
-    data = json.dumps(content, allow_nan=False).replace("<", "\\u003c")
-    template = (pkgutil.get_data(__name__, "viewer.html") or b"").decode()
-    before, between, after = template.split("/*INSERT*/")
-    return "".join([before, get_plotlyjs(), between, data, after]).encode()
+    parts = get_plotlyjs().encode(), orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY)
+    plotly, data = (igzip.compress(part, mtime=0) for part in parts)
+    return filled("viewer.html", title=printable(figures[0].title), plotly=plotly, data=data)
 
 
 class _Packer:
     """Makes JSON of figures. Each distinct array is kept once, and referred to by its number."""
 
     def __init__(self, triangles: int) -> None:
-        self.arrays: list[Json] = []
+        self.arrays: list[Array] = []
         self._triangles = triangles
-        self._numbers: dict[str, int] = {}
-        self._surfaces: dict[int, Json] = {}
-        self._picks: dict[int, tuple[Ints, Ints]] = {}
+        self._numbers: dict[tuple[bytes, tuple[int, ...]], int] = {}
+        self._surfaces: dict[bytes, tuple[Ints, Ints, Ints]] = {}
 
     def figure(self, figure: "Figure") -> Json:
-        if isinstance(figure, Modes):
-            scenes = [self._mode(figure, number) for number in figure.numbers]
-            charts = {
-                "scores": _scores(figure.scores),
-                "explained": figure.model.explained.tolist(),
-            }
-            return {
-                **_texts(figure.title, figure.note),
-                "scenes": scenes,
-                "sd": figure.sd,
-                **charts,
-            }
-        if isinstance(figure, Scores):
-            return {**_texts(figure.title), "scores": _scores(figure)}
-        if isinstance(figure, Sheet):
-            scenes = [
-                self._scene(replace(scene, title=scene.title + ", slip" * bool(place)))
-                for subject in figure.subjects
-                for place, scene in enumerate(subject)
-            ]
-            return {
-                **_texts(figure.title, figure.note),
-                "scenes": scenes,
-                "own_views": not figure.aligned,
-            }
-        if isinstance(figure, Scene):
-            return {**_texts(figure.title), "scenes": [self._scene(figure)]}
-        content = io.BytesIO()
-        figure.save(content, "PNG")
-        return {**_texts("Slices"), "image": b64encode(content.getvalue()).decode()}
+        texts = {"title": printable(figure.title), "note": printable(figure.note)}
+        match figure:
+            case Modes():
+                return texts | self._modes(figure)
+            case Scores():
+                return texts | {"scores": _scores(figure)}
+            case Sheet():
+                firsts, scenes = [own[0] for own in figure.subjects], []
+                shared = firsts[-1].cameras(*firsts)[0] if figure.aligned else None
+                for own in figure.subjects:
+                    titled = [own[0], *(replace(s, title=f"{s.title}, slip") for s in own[1:])]
+                    scenes += [self._scene(s, shared or s.cameras()[0]) for s in titled]
+                return texts | {"scenes": scenes}
+            case Scene():
+                return texts | {"note": "", "scenes": [self._scene(figure, figure.cameras()[0])]}
+        from anamode.core.report.drawing import picture
 
-    def _mode(self, figure: Modes, number: int) -> Json:
-        model, scene = figure.model, figure.mean(number)
-        scene = replace(scene, vectors=figure.sd * model.mode(number))
-        if len(scene.faces):
-            tree = hierarchy(model.field(number))
-            scene = replace(
-                scene, clusters=tree.at_count(tree.nearest_count(DEFAULT_CLUSTERS)).labels
-            )
-            scene = scene.coloured(
-                f"Move at {figure.sd:g} SD", figure.sd * lengths(model.mode(number))
-            )
-        return self._scene(scene, model.mode(number))
+        return texts | {"image": b64encode(picture([figure], "png")).decode()}
 
-    def _scene(self, scene: Scene, moves: Floats | None = None) -> Json:
-        views = cameras(scene.points)
-        packed: Json = {**_texts(scene.title, scene.note), "turn": views[0].turn.T.tolist()}
+    def _modes(self, figure: Modes) -> Json:
+        model, mean = figure.model, figure.mean
+        camera = mean.cameras(*(figure.moved(n, s) for n in figure.numbers for s in (-1, 1)))[0]
+        scenes = []
+        for place, number in enumerate(figure.numbers):
+            scene, moves = figure.mode(number), figure.sd * model.mode(number)
+            if not len(mean.faces):
+                scenes.append(self._scene(scene, camera) | {"mode": number})
+                continue
+            if not figure.descriptions and (figure.chosen or place < CLUSTERED_MODES):
+                tree = hierarchy(replace(model.field(number), faces=mean.faces))
+                found = tree.at_count(tree.nearest_count(DEFAULT_CLUSTERS))
+                scene = replace(scene, clusters=found.labels)
+            scene = replace(scene, vectors=moves)
+            scenes.append(self._scene(scene, camera, figure.normals, moves) | {"mode": number})
+        charts = {"scores": _scores(figure.scores), "explained": model.explained.tolist()}
+        return {"scenes": scenes, "sd": figure.sd, **charts}
+
+    def _scene(
+        self,
+        scene: Scene,
+        camera: Camera,
+        normals: Floats | None = None,
+        moves: Floats | None = None,
+    ) -> Json:
+        """In the camera's axes: right, up and towards the eye. `moves` (V, 3) follow the slider."""
+        turn = camera.turn * [1, -1, 1] * (_UNITS / camera.extent.max())
+        middle = camera.turn @ camera.middle
+
+        def steps(vectors: Floats) -> int:
+            return self._array(vectors @ turn)
+
+        def places(points: Floats) -> int:
+            return steps(points - middle)
+
+        packed: Json = {"title": printable(scene.title), "note": printable(scene.note)}
+        packed["box"] = (_UNITS * camera.extent / camera.extent.max()).tolist()
+        packed["scale"] = scene.scale and _scale(scene.scale)
         kept: Ints = np.arange(len(scene.points))
         if len(scene.faces):
-            packed["levels"], (kept, triangles) = self._surface(scene)
-            packed["colours"] = self._array(scene.vertex_colours()[kept].astype(np.uint8))
+            kept, faces, triangles = self._surface(scene)
+            packed["faces"] = self._array(faces)
+            if moves is None or scene.values is None or not scene.scale:
+                packed["colours"] = self._array(scene.vertex_colours()[kept])
+            else:
+                packed["percent"] = self._array(100 * scene.values[kept] / scene.scale.high)
+                packed["moves"] = steps(moves[kept])
             if scene.clusters is not None:
-                packed["clusters"] = self._array(scene.clusters[triangles])
-                packed["palette"] = (
-                    colours.cluster_colours(int(scene.clusters.max())).astype(int).tolist()
-                )
-            if scene.vectors is not None and scene.vectors.any():
-                packed["arrows"] = self._arrows(scene, scene.vectors, kept)
+                count = int(scene.clusters.max())
+                packed["clusters"] = {
+                    "labels": self._array(scene.clusters[triangles]),
+                    "palette": colours.codes(colours.cluster_colours(count)),
+                    "note": clusters_note(count),
+                }
+            if normals is None and (scene.vectors is not None or scene.significant is not None):
+                normals = outward_normals(scene.points, scene.faces)
+            if normals is not None and scene.significant is not None:
+                lifted = scene.points + normals * camera.extent.max() / 1500
+                packed["outline"] = places(_outline(lifted[kept], faces, scene.significant[kept]))
+            if normals is not None and scene.vectors is not None and scene.vectors.any():
+                spacing = np.sqrt(triangle_areas(scene.points, scene.faces).sum()) / _ARROWS_ACROSS
+                at, arrows = _arrows(scene.points[kept] / spacing, scene.vectors[kept])
+                lifts = steps(0.1 * spacing * normals[kept[at]])
+                group = {"at": at.tolist(), "steps": steps(spacing * arrows), "lifts": lifts}
+                packed["arrows"] = [group | {"colour": colours.INK}]
         else:
-            packed |= {"flat": len(views) == 1, "labels": _labels(scene.labels, len(kept))}
-            packed["fills"] = scene.landmark_colours()
+            packed |= {"flat": len(scene.cameras()) == 1, "fills": scene.landmark_colours()}
+            packed["labels"] = _labels(scene.labels, len(kept))
             if scene.vectors is not None:
-                packed["vectors"] = self._array(scene.vectors)
-        packed["points"] = self._array(scene.points[kept])
-        if moves is not None:
-            packed["moves"] = self._array(moves[kept])
-        if scene.scale:
-            packed["scale"] = asdict(replace(scene.scale, label=printable(scene.scale.label)))
-        if scene.marks:
-            known, names = (
-                scene.marks.observed,
-                _labels(scene.marks.labels, len(scene.marks.points)),
-            )
-            packed["marks"] = self._array(scene.marks.points[known])
-            packed["labels"] = np.array(names)[known].tolist()
+                inks = np.array(scene.arrow_colours())
+                groups = {ink: np.flatnonzero(inks == ink) for ink in inks.tolist()}
+                packed["arrows"] = [
+                    {"at": at.tolist(), "steps": steps(scene.vectors[at]), "colour": ink}
+                    for ink, at in groups.items()
+                ]
+            if scene.grid:
+                packed["grid"] = [places(scene.grid[0]), steps(scene.grid[1])]
+        packed["points"] = places(scene.points[kept])
+        if marks := scene.marks:
+            packed["marks"] = places(marks.points)
+            packed["labels"] = _labels(marks.labels, len(marks.points))
         if scene.cloud is not None and scene.colouring:
-            owners, places = np.nonzero(np.isfinite(scene.cloud[..., 0]))
-            packed["cloud"] = {
-                "points": self._array(scene.cloud[owners, places]),
-                "owners": self._array(owners),
-                **_colouring(scene.colouring, scene.specimens),
-            }
+            packed["cloud"] = _colouring(scene.colouring, scene.specimens)
+            packed["cloud"]["points"] = places(scene.cloud.reshape(-1, 3))
         return packed
 
-    def _surface(self, scene: Scene) -> tuple[Json, tuple[Ints, Ints]]:
-        """Its levels of detail, and the vertices and triangles that the finer one stands for."""
-        key = hash(scene.faces.tobytes())
-        if key not in self._surfaces:
-            kept, faces, triangles = decimated(scene.points, scene.faces, self._triangles)
-            coarse = decimated(scene.points[kept], faces, _MOVING)
-            names = ("vertices", "faces", "triangles")
-            self._surfaces[key] = {
-                "fine": {"faces": self._array(faces)},
-                "coarse": dict(zip(names, map(self._array, coarse), strict=True)),
-            }
-            self._picks[key] = kept, triangles
-        return self._surfaces[key], self._picks[key]
-
-    def _arrows(self, scene: Scene, vectors: Floats, kept: Ints) -> Json:
-        """One in each cell of a grid, standing outside the surface wherever it points."""
-        spacing = np.sqrt(triangle_areas(scene.points, scene.faces).sum()) / _ARROWS_ACROSS or 1.0
-        shares = lengths(vectors[kept]) / lengths(vectors).max()
-        shown = shares >= MIN_MAGNITUDE if scene.significant is None else scene.significant[kept]
-        cells = np.floor(scene.points[kept] / spacing).astype(np.int64)
-        picks = np.unique(cells, axis=0, return_index=True)[1]
-        picks = picks[shown[picks]]
-        steps = unit(vectors[kept][picks]) * spacing * np.sqrt(shares[picks])[:, None]
-        outward = np.sign(enclosed_volume(scene.points, scene.faces)) or 1
-        normals = outward * vertex_normals(scene.points, scene.faces)[kept][picks]
-        inward = (steps * normals).sum(axis=1, keepdims=True) < 0
-        tails = 0.1 * spacing * normals - inward * steps
-        return {"at": self._array(picks), "tails": self._array(tails), "steps": self._array(steps)}
+    def _surface(self, scene: Scene) -> tuple[Ints, Ints, Ints]:
+        """As `decimated`, once for all the scenes that have the same faces."""
+        if (key := scene.faces.tobytes()) not in self._surfaces:
+            self._surfaces[key] = decimated(scene.points, scene.faces, self._triangles)
+        return self._surfaces[key]
 
     def _array(self, values: Array) -> int:
-        """Coordinates are rounded to 16 bits of their range, which no screen can show."""
-        low, step = np.zeros(values.shape[1:] or 1), 1.0
-        if values.dtype.kind == "f" and values.size:
-            low = values.min(axis=0)
-            step = float((values - low).max()) / 0xFFFF or 1.0
-            values = np.rint((values - low) / step)
-        kind = np.min_scalar_type(int(values.max(initial=0))).newbyteorder("<")
-        text = b64encode(values.T.astype(kind).tobytes()).decode()
-        packed = {"text": text, "bytes": kind.itemsize, "low": low.tolist(), "step": step}
-        number = self._numbers.setdefault(json.dumps(packed), len(self.arrays))
-        self.arrays[number : number + 1] = [packed]
+        """Its columns are kept, as whole numbers. NaN becomes null."""
+        whole = np.rint(values.T).astype(np.float32 if np.isnan(values).any() else np.int32, "C")
+        number = self._numbers.setdefault((whole.tobytes(), whole.shape), len(self.arrays))
+        self.arrays[number : number + 1] = [whole]
         return number
 
 
-def _texts(title: str, note: str = "") -> Json:
-    return {"title": printable(title), "note": printable(note)}
+def _arrows(points: Floats, vectors: Floats) -> tuple[Ints, Floats]:
+    """A vertex in each unit cube, and its arrow. Lengths go by the square root, up to one."""
+    shares = lengths(vectors) / (lengths(vectors).max() or 1)
+    cells = (points - points.min(axis=0)).astype(np.int64)
+    at = np.unique(np.ravel_multi_index(cells.T, cells.max(axis=0) + 1), return_index=True)[1]
+    at = at[shares[at] >= MIN_MAGNITUDE]
+    return at, unit(vectors[at]) * np.sqrt(shares[at])[:, None]
+
+
+def _outline(points: Floats, faces: Ints, inside: Bools) -> Floats:
+    """(3n, 3): a line across each triangle that is partly `inside` (V,), and then NaN."""
+    ends = np.stack([faces, np.roll(faces, 1, axis=1)], axis=-1)
+    crossed = ends[inside[ends[..., 0]] != inside[ends[..., 1]]]
+    lines = points[crossed].mean(axis=1).reshape(-1, 2, 3)
+    return np.pad(lines, [(0, 0), (0, 1), (0, 0)], constant_values=np.nan).reshape(-1, 3)
 
 
 def _labels(labels: Sequence[str], count: int) -> list[str]:
     return [printable(label) for label in labels] or [str(n) for n in range(1, count + 1)]
 
 
+def _scale(scale: colours.Scale) -> Json:
+    return asdict(replace(scale, label=printable(scale.label)))
+
+
 def _colouring(colouring: colours.Colouring, subjects: Sequence[str]) -> Json:
-    groups = [[printable(name), members] for name, members in colouring.groups.items()]
-    scale = colouring.scale and asdict(colouring.scale)
-    named = {"subjects": list(map(printable, subjects)), "by": printable(colouring.title)}
-    return {**named, "colours": colouring.colours, "groups": groups, "scale": scale}
+    return {
+        "subjects": list(map(printable, subjects)),
+        "by": printable(colouring.title),
+        "colours": colouring.colours,
+        "groups": [[printable(name), members] for name, members in colouring.groups.items()],
+        "scale": colouring.scale and _scale(colouring.scale),
+    }
 
 
 def _scores(scores: Scores) -> Json:
-    packed = {"values": scores.values.T.tolist(), "axes": scores.axes}
-    return {**packed, **_colouring(scores.colouring, scores.subjects)}
+    packed = {"values": scores.values.T.round(3).tolist(), "pair": scores.pair, "note": scores.note}
+    return packed | _colouring(scores.colouring, scores.subjects)

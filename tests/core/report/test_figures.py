@@ -12,10 +12,8 @@ from anamode.core.phantom.femurs import femurs
 from anamode.core.report.cohorts import contact_sheet, landmark_scene
 from anamode.core.report.colours import UNOBSERVED, Colouring, rgb
 from anamode.core.report.figures import show
-from anamode.core.report.pictures import cohort_picture, effect_picture
-from anamode.core.report.scenes import mesh_scene
+from anamode.core.report.scenes import Scene, mesh_scene
 from anamode.core.shape.alignment import principal_axes
-from anamode.core.shape.clustering.field import Field
 from anamode.core.shape.landmarks import Landmarks
 
 
@@ -25,7 +23,11 @@ def bones():
 
 
 def pixels(png):
-    return np.asarray(Image.open(io.BytesIO(png))).astype(int)
+    return np.asarray(Image.open(io.BytesIO(png)).convert("RGB")).astype(int)
+
+
+def scene_of(mesh):
+    return mesh_scene(Scene(mesh.points, mesh.faces, units="mm"), mesh)
 
 
 def twisted(mesh):
@@ -43,31 +45,31 @@ def test_a_twisted_subject_comes_first_and_is_marked_but_pose_size_and_side_are_
     sheet = contact_sheet(meshes)
     assert sheet.subjects[0][0].title.startswith("s3:")
     assert sheet.unusual == [True] + [False] * 9
-    assert cohort_picture(meshes) == cohort_picture(dict(meshes))
 
 
 @pytest.mark.parametrize("winding", [1, -1])
 def test_a_swelling_is_outward_however_the_triangles_are_wound(bones, winding):
     points, faces = bones.truth.mean, bones.truth.faces
     data = {"vectors": vertex_normals(points, faces), "p_corrected": np.zeros(len(points))}
-    scene = mesh_scene(Mesh(points, faces[:, ::winding], point_data=data), "")
+    scene = scene_of(Mesh(points, faces[:, ::winding], point_data=data))
     np.testing.assert_allclose(scene.values, 1)
 
 
-def test_only_what_is_significant_has_its_full_colour(bones):
+def test_only_what_is_significant_is_coloured_however_little_it_moves(bones):
     points, faces = bones.truth.mean, bones.truth.faces
-    field, along = (
-        Field(points, faces, vertex_normals(points, faces)),
-        points @ principal_axes(points - centroid(points))[:, 0],
-    )
+    along = points @ principal_axes(points - centroid(points))[:, 0]
+    half = along > np.median(along)
 
-    def red(p):
-        picture = pixels(effect_picture(field, p, "a"))[120:]  # below the colour bar
-        return np.count_nonzero(picture[..., 0] > 2 * picture[..., 1])
+    def coloured(p, vectors):
+        mesh = Mesh(points, faces, point_data={"vectors": vectors, "p_corrected": p})
+        return np.count_nonzero(np.ptp(pixels(show(mesh))[300:], axis=2) > 25)  # below the key
 
-    half = np.where(along > np.median(along), 0.05, 0.051)
-    assert red(np.ones(len(points))) == 0
-    assert 0.3 < red(half) / red(np.zeros(len(points))) < 0.7
+    swelling = vertex_normals(points, faces)
+    whole = coloured(np.zeros(len(points)), swelling)
+    assert coloured(np.ones(len(points)), swelling) == 0
+    slight = swelling * np.where(half, 0.01, 1)[:, None]
+    assert 0.3 < coloured(np.where(half, 0.05, 0.051), slight) / whole < 0.7
+    assert coloured(np.zeros(len(points)), slight) > 0.8 * whole
 
 
 def test_landmarks_are_superimposed_by_those_that_each_has():
@@ -78,7 +80,7 @@ def test_landmarks_are_superimposed_by_those_that_each_has():
         points = (n + 1) * Rotation.random(random_state=n).apply(shape) + n
         points[n] = np.nan
         specimens[str(n)] = Landmarks(points)
-    scene = landmark_scene(specimens, Colouring.of("", [""] * 5))
+    scene = landmark_scene(specimens, Colouring.of("", [""] * 5), "mm")
     assert np.nanmax(np.abs(scene.cloud - scene.points)) < 1e-6 * np.ptp(scene.points)
 
 
@@ -105,7 +107,7 @@ def test_degenerate_things_are_drawn(thing, kind):
 
 
 @pytest.mark.parametrize(
-    "options", [{"kind": "pdf"}, {"modes": [99]}, {"modes": [0]}, {"sd": np.nan}, {"values": {}}]
+    "options", [{"kind": "jpg"}, {"modes": [99]}, {"modes": [0]}, {"sd": np.nan}, {"values": {}}]
 )
 def test_bad_choices_are_our_error(bones, options):
     with pytest.raises(AnamodeError):
