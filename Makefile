@@ -57,6 +57,7 @@ $(VENV)/ants/.installed: | $(VENV)/.installed
 
 reference: $(VENV)/.installed
 	"$(BIN)/python" docs/make_reference.py > docs/commands.md
+	"$(BIN)/python" docs/make_api_reference.py > docs/api-reference.md
 
 # SAMSEG needs an older NumPy. It is the source of the atlas, and a peer in the benchmarks.
 $(VENV)/samseg/.installed: | $(VENV)/.installed

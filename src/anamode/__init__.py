@@ -15,9 +15,11 @@ if TYPE_CHECKING:
     from anamode.core.errors import AnamodeWarning as AnamodeWarning
     from anamode.core.image.volume import Volume as Volume
     from anamode.core.io.atlas import read_atlas as read_atlas
+    from anamode.core.io.describe import describe as describe
     from anamode.core.io.landmarks import read_landmarks as read_landmarks
     from anamode.core.io.landmarks import read_specimens as read_specimens
     from anamode.core.io.landmarks import write_landmarks as write_landmarks
+    from anamode.core.io.meshes import as_mesh as as_mesh
     from anamode.core.io.meshes import read_mesh as read_mesh
     from anamode.core.io.meshes import read_meshes as read_meshes
     from anamode.core.io.meshes import write_mesh as write_mesh
@@ -29,12 +31,17 @@ if TYPE_CHECKING:
     from anamode.core.io.outputs import together as together
     from anamode.core.io.population import read_population as read_population
     from anamode.core.io.subjects import read_subjects as read_subjects
+    from anamode.core.io.volumes import as_volume as as_volume
     from anamode.core.io.volumes import read_volume as read_volume
+    from anamode.core.io.volumes import to_nibabel as to_nibabel
     from anamode.core.io.volumes import write_volume as write_volume
     from anamode.core.io.volumes import write_volumes as write_volumes
     from anamode.core.mesh import Mesh as Mesh
     from anamode.core.mesh.isosurface import surface as surface
+    from anamode.core.phantom.scans import phantom_brain as phantom_brain
+    from anamode.core.phantom.scans import phantom_head as phantom_head
     from anamode.core.report.figures import show as show
+    from anamode.core.report.figures import write_picture as write_picture
     from anamode.core.resources import set_thread_count as set_thread_count
     from anamode.core.shape.clustering import hierarchy as hierarchy
     from anamode.core.shape.clustering.field import Field as Field
@@ -55,22 +62,25 @@ if TYPE_CHECKING:
     from anamode.core.tissue.classification import classify_tissue as classify_tissue
     from anamode.core.tissue.overlap import tao as tao
     from anamode.core.tissue.settings import Settings as Settings
+    from anamode.core.tissue.tissue_map import TissueMap as TissueMap
     from anamode.core.workflows.heads import segment as segment
 
 _EXPORTS = {
     "errors": "AnamodeError AnamodeWarning",
     "image.volume": "Volume",
     "io.atlas": "read_atlas",
+    "io.describe": "describe",
     "io.landmarks": "read_landmarks read_specimens write_landmarks",
-    "io.meshes": "read_mesh read_meshes write_mesh write_meshes",
+    "io.meshes": "as_mesh read_mesh read_meshes write_mesh write_meshes",
     "io.models": "read_field read_model write_field write_model",
     "io.outputs": "together",
     "io.population": "read_population",
     "io.subjects": "read_subjects",
-    "io.volumes": "read_volume write_volume write_volumes",
+    "io.volumes": "as_volume read_volume to_nibabel write_volume write_volumes",
     "mesh": "Mesh",
     "mesh.isosurface": "surface",
-    "report.figures": "show",
+    "phantom.scans": "phantom_brain phantom_head",
+    "report.figures": "show write_picture",
     "resources": "set_thread_count",
     "shape.clustering": "hierarchy",
     "shape.clustering.field": "Field",
@@ -88,6 +98,7 @@ _EXPORTS = {
     "tissue.classification": "classify_tissue",
     "tissue.overlap": "tao",
     "tissue.settings": "Settings",
+    "tissue.tissue_map": "TissueMap",
     "workflows.heads": "segment",
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
