@@ -48,14 +48,16 @@ if TYPE_CHECKING:
     from anamode.core.shape.correspondence import correspond as correspond
     from anamode.core.shape.correspondence.reconstruction import reconstruct as reconstruct
     from anamode.core.shape.correspondence.transfer import transfer_landmarks as transfer_landmarks
+    from anamode.core.shape.description import describe_modes as describe_modes
+    from anamode.core.shape.fitting import fit_local as fit_local
     from anamode.core.shape.fitting import fit_pca as fit_pca
     from anamode.core.shape.fitting import fit_pfa as fit_pfa
     from anamode.core.shape.landmarks import Landmarks as Landmarks
     from anamode.core.shape.model import ShapeModel as ShapeModel
+    from anamode.core.shape.model import project as project
     from anamode.core.shape.population import Aligned as Aligned
     from anamode.core.shape.population import Population as Population
     from anamode.core.shape.population import aligned as aligned
-    from anamode.core.shape.projection import project as project
     from anamode.core.shape.statistics.evaluation import evaluate as evaluate
     from anamode.core.shape.statistics.groups import compare_groups as compare_groups
     from anamode.core.shape.statistics.regression import regress as regress
@@ -87,11 +89,11 @@ _EXPORTS = {
     "shape.correspondence": "correspond",
     "shape.correspondence.reconstruction": "reconstruct",
     "shape.correspondence.transfer": "transfer_landmarks",
-    "shape.fitting": "fit_pca fit_pfa",
+    "shape.description": "describe_modes",
+    "shape.fitting": "fit_local fit_pca fit_pfa",
     "shape.landmarks": "Landmarks",
-    "shape.model": "ShapeModel",
+    "shape.model": "ShapeModel project",
     "shape.population": "Aligned Population aligned",
-    "shape.projection": "project",
     "shape.statistics.evaluation": "evaluate",
     "shape.statistics.groups": "compare_groups",
     "shape.statistics.regression": "regress",
