@@ -1,8 +1,6 @@
 """`anamode regress`"""
 
-import re
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -10,12 +8,26 @@ from anamode.cli import options, shape_options
 from anamode.cli.running import Command, provenance
 from anamode.cli.summary import Answer, Summary, summary_text
 
-if TYPE_CHECKING:
-    from anamode.core.shape.statistics.regression import TermEffect
-
-TERM_FILES = (".npz", ".vtk", ".csv", ".png")
 # Each column of the printed table, and its format.
-PRINTED = {"df": "d", "ss": ".5g", "r_squared": ".4f", "f": ".2f", "p": ".4g", "p_type_2": ".4g"}
+PRINTED = {"term": "", "kind": "", "df": "d", "ss": ".5g", "r_squared": ".4f", "f": ".2f"}
+PRINTED |= {"z": ".2f", "p": ".4g", "p_type_2": ".4g", "error": "", "contrast": ""}
+
+individual = click.option(
+    "--individual",
+    metavar="COLUMN",
+    help="The column that says whose each shape is, where there are sides, visits or replicates.",
+)
+force = click.option(
+    "--force",
+    is_flag=True,
+    help="Go on though subjects look mirrored, misplaced or in other units, or though the table "
+    "seems to have individuals. The result is marked as one to check.",
+)
+pictures = click.option(
+    "--pictures/--no-pictures",
+    default=True,
+    help="Draw each effect as a PNG. In a small study that takes most of the time.",
+)
 
 
 @click.command(cls=Command)
@@ -24,27 +36,33 @@ PRINTED = {"df": "d", "ss": ".5g", "r_squared": ".4f", "f": ".2f", "p": ".4g", "
 @click.option(
     "--table",
     type=options.InputFile(),
-    help="CSV or .xlsx with a row for each subject. A formula of size alone needs none.",
+    help="The CSV or .xlsx to read, with a row for each shape. A formula of size alone needs none.",
 )
 @click.option(
     "--formula",
     required=True,
     help="Columns of the table, joined as in R. With no such column, size is centroid size.",
 )
+@individual
 @shape_options.id_column
 @shape_options.permutations
 @shape_options.align
 @shape_options.faces
+@force
+@pictures
 @options.seed
 def regress(
     meshes: list[Path],
     output: Path,
     table: Path | None,
     formula: str,
+    individual: str | None,
     id_column: str | None,
     permutations: int,
     align: str,
     faces: Path | None,
+    force: bool,
+    pictures: bool,
     seed: int,
 ) -> Summary | Answer:
     """Test how, and where, shape depends on the subjects' variables.
@@ -58,84 +76,39 @@ def regress(
       anamode regress jaws.tps --table jaws.csv --align similarity \\
         --formula "log(size) + species * site" -o anova
     """
-    from anamode.core.io import folders
+    from anamode.core.io import effects
     from anamode.core.io.outputs import check_outputs
     from anamode.core.io.subjects import read_subjects
-    from anamode.core.io.tables import write_table
     from anamode.core.shape.population import aligned
     from anamode.core.shape.statistics import regression
     from anamode.core.shape.statistics.formula import column_names
 
-    anova, overall = output / "anova.csv", output / "summary.csv"
-    check_outputs([anova, overall])
-    columns = column_names(formula)
+    check_outputs([output / effects.ANOVA, output / effects.SUMMARY])
+    columns = [*column_names(formula), *filter(None, [individual])]
     if columns and not table:
-        raise click.UsageError(f"The formula's {columns[0]} needs a --table.")
+        raise click.UsageError(f"The column {columns[0]} needs a --table.")
     population = shape_options.read_population(meshes, faces)
     subjects = table and read_subjects(table, population, *columns, id_column=id_column)
-    together = aligned(population, align, overwrite=True, shared=True)
-    found = regression.regress(together, subjects or {}, formula, permutations, seed)
-
-    earlier = folders.earlier_rows(anova, "term", "p_type_2", "field")
-    folders.remove_earlier(anova, (row["field"] for row in earlier), TERM_FILES)
-    stems = folders.file_names(map(_plain_name, found.terms), taken=(anova.stem, overall.stem))
-    rows = []
-    for stem, (term, effect) in zip(stems, found.terms.items(), strict=True):
-        _write_term(output, stem, term, effect)
-        rows.append(
-            {
-                "term": term,
-                **{column: getattr(effect, column) for column in PRINTED},
-                "least_corrected_p": effect.corrected_p.min(),
-                "significant_vertices": int(effect.significant.sum()),
-                "field": stem,
-                "contrast": effect.contrast,
-            }
-        )
-    summary = {
-        "subjects": len(together.subjects),
-        **({"id_column": subjects.id_column} if subjects else {}),
-        **shape_options.vertex_counts(together.used),
-        "align": align,
-        "formula": formula,
-        "permutations": permutations,
-        "r_squared": found.r_squared,
-        "residual_df": found.residual_df,
-        "residual_ss": found.residual_ss,
-        "total_ss": found.total_ss,
-    }
-    write_table(overall, [summary])
-    write_table(anova, rows)
-    summary["output"] = output
+    together = aligned(population, align, overwrite=True, shared=True, force=force)
+    found = regression.regress(
+        together, subjects or {}, formula, permutations, seed, individual=individual, force=force
+    )
+    if pictures:
+        from anamode.core.report.figures import write_picture
+    rows = effects.write_regression(
+        output, found, provenance(), write_picture if pictures else None
+    )
+    summary = {**found.summary, "output": output}
     if click.get_current_context().params["quiet"]:
         return {**summary, "terms": rows}
-    return {**summary, "terms": rows}, f"{_printed(found.terms)}\n\n{summary_text(summary)}"
+    return {**summary, "terms": rows}, f"{_printed(rows, individual)}\n\n{summary_text(summary)}"
 
 
-def _plain_name(term: str) -> str:
-    return re.sub(r"\W+", "_", term.replace(":", " by ")).strip("_")
-
-
-def _write_term(folder: Path, stem: str, term: str, effect: "TermEffect") -> None:
-    from anamode.core.io.effects import write_effect
-    from anamode.core.io.folders import file_names
-    from anamode.core.io.outputs import write_bytes
-    from anamode.core.report.pictures import effect_picture
-
-    arrays = {"pillai": effect.pillai}
-    if len(effect.slopes) > 1:
-        titles = file_names(_plain_name(title.replace("[T.", "[")) for title in effect.slopes)
-        arrays |= {f"slope_{t}": s for t, s in zip(titles, effect.slopes.values(), strict=True)}
-    archive, mesh, table, picture = (folder / f"{stem}{suffix}" for suffix in TERM_FILES)
-    write_effect(archive, mesh, table, effect, "effect", arrays, provenance())
-    title = f"{term}: {effect.contrast}"
-    write_bytes(picture, effect_picture(effect.field, effect.corrected_p, title, effect.tested))
-
-
-def _printed(terms: "dict[str, TermEffect]") -> str:
-    width = max(map(len, ["term", *terms]))
-    lines = ["term".ljust(width) + "".join(f"{column:>12}" for column in PRINTED)]
-    for term, effect in terms.items():
-        cells = (f"{getattr(effect, column):>12{form}}" for column, form in PRINTED.items())
-        lines.append(term.ljust(width) + "".join(cells))
-    return "\n".join(lines)
+def _printed(rows: list[dict[str, object]], individual: str | None) -> str:
+    columns = []
+    for title, form in PRINTED.items():
+        if individual or title != "error":
+            cells = [title, *(format(row[title], form) for row in rows)]
+            width = max(map(len, cells))
+            columns.append([cell.rjust(width) if form else cell.ljust(width) for cell in cells])
+    return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))

@@ -1,37 +1,75 @@
-"""An effect on shape, as a field for `cluster-modes`, a mesh for viewers and a table."""
+"""The folders of `regress` and `compare_groups`: tables, and each effect in three forms."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import numpy as np
-
-from anamode.core.arrays import Array
+from anamode.core.io import folders
 from anamode.core.io.archives import write_archive
 from anamode.core.io.models import Provenance, write_field_mesh
-from anamode.core.io.tables import write_columns
-from anamode.core.mesh import vertex_normals
-from anamode.core.shape.statistics.linear import Effect
+from anamode.core.io.names import PathLike
+from anamode.core.io.tables import write_columns, write_table
+from anamode.core.shape.statistics.effect import Effect
+from anamode.core.shape.statistics.groups import Difference
+from anamode.core.shape.statistics.regression import Regression
+
+ANOVA, SUMMARY = "anova.csv", "summary.csv"
+DIFFERENCE = ("difference.npz", "difference.vtk", "vertices.csv")
+_TERM_SUFFIXES = (".npz", ".vtk", ".csv")
 
 
-def write_effect(
-    archive: Path,
-    mesh: Path,
-    table: Path,
-    effect: Effect,
-    vector_title: str,
-    arrays: Mapping[str, Array],
+def write_regression(
+    folder: PathLike,
+    found: Regression,
     provenance: Provenance = None,
-) -> None:
-    """Of the further `arrays` at the vertices, the mesh has all, and the others the scalars."""
-    field, at_vertices = effect.field, {}
-    if len(field.faces):
-        normals = vertex_normals(field.points, field.faces)
-        at_vertices["outward"] = (field.vectors * normals).sum(axis=1)
-    at_vertices |= {**arrays, "p": effect.vertex_p, "p_corrected": effect.corrected_p}
-    if not effect.tested.all():
-        at_vertices["observed"] = effect.tested.astype(np.uint8)
-    write_field_mesh(mesh, field, at_vertices)
-    moves = {f"{vector_title}_{axis}": field.vectors[:, n] for n, axis in enumerate("xyz")}
-    scalars = {name: array for name, array in at_vertices.items() if array.ndim == 1}
-    write_archive(archive, "field", vars(field) | scalars, provenance)
-    write_columns(table, {"vertex": range(len(field.points)), **moves, **scalars})
+    draw: Callable[[Path, Effect], None] | None = None,
+) -> list[dict[str, object]]:
+    """Write `anova.csv`, `summary.csv`, and an `.npz`, `.vtk` and `.csv` for each term.
+
+    `draw`, such as `write_picture`, adds a `.png`. The files of an earlier formula's terms are
+    deleted. Returns the rows of `anova.csv`, in which `field` is the name of the term's files.
+    """
+    anova = Path(folder, ANOVA)
+    earlier = folders.earlier_rows(anova, "term", "p_type_2", "field")
+    folders.remove_earlier(anova, (row["field"] for row in earlier), (*_TERM_SUFFIXES, ".png"))
+    stems = folders.file_names(map(_plain_name, found.terms), taken=("anova", "summary"))
+    rows = []
+    for stem, effect, row in zip(stems, found.terms.values(), found.rows(), strict=True):
+        _write_effect([Path(folder, stem + end) for end in _TERM_SUFFIXES], effect, provenance)
+        if draw:
+            draw(Path(folder, f"{stem}.png"), effect)
+        cells = list(row.items())
+        cells.insert(list(row).index("contrast"), ("field", stem))
+        rows.append(dict(cells))
+    write_table(Path(folder, SUMMARY), [found.summary])
+    write_table(anova, rows)
+    return rows
+
+
+def write_difference(folder: PathLike, found: Difference, provenance: Provenance = None) -> None:
+    """Write `difference.npz`, `difference.vtk`, `vertices.csv` and `summary.csv`."""
+    _write_effect([Path(folder, name) for name in DIFFERENCE], found, provenance)
+    write_table(Path(folder, SUMMARY), [found.summary])
+
+
+def _write_effect(paths: Sequence[Path], effect: Effect, provenance: Provenance) -> None:
+    """As a field for `cluster-modes` and `show`, a mesh for viewers, and a table."""
+    archive, mesh, table = paths
+    maps, slopes = effect.maps, {}
+    if len(effect.slopes) > 1:
+        titles = folders.file_names(_plain_name(t.replace("[T.", "[")) for t in effect.slopes)
+        slopes = {f"slope_{t}": s for t, s in zip(titles, effect.slopes.values(), strict=True)}
+    about = {
+        "term": effect.term,
+        "contrast": effect.contrast,
+        "overall_p": effect.p,
+        "anatomical_space": effect.anatomical_space,
+        **({"labels": effect.labels} if effect.labels else {}),
+    }
+    write_field_mesh(mesh, effect.field, maps | slopes)
+    write_archive(archive, "field", vars(effect.field) | maps | about, provenance)
+    write_columns(table, effect.columns())
+
+
+def _plain_name(term: str) -> str:
+    return re.sub(r"\W+", "_", term.replace(":", " by ")).strip("_")

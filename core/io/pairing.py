@@ -15,7 +15,9 @@ from anamode.core.io import names
 from anamode.core.io.sheets import Sheet, folded, require_utf8
 
 # What R, pandas and readr call the row numbers that they save.
-_INDEX_TITLE = re.compile(r"|x(\.\d+)?|v1|unnamed: ?\d+|\.\.\.\d+|index|level_0|row(\.?names?)?")
+_INDEX_TITLE = re.compile(
+    r"|x(\.\d+)?|v1|unnamed: ?\d+|\.\.\.\d+|index|level_0|obs|row(\.?names?)?"
+)
 _ID_TITLE = re.compile(r"(\b|_)id(\b|_)|id$|subj|participant|specimen|patient|individual|case")
 _WORD = re.compile(r"[^\W_]+")
 _MAX_WORDS = 12
@@ -43,7 +45,7 @@ def paired_rows(
     matches = [m for place in places for m in _matches(sheet, place, namings, bool(id_column))]
     most = [match for match in matches if 2 * match.paired > len(subjects)]
     # Names say more than numbers, and numbers more than the row numbers that a program added.
-    counters = [m for m in most if m.numeric and _is_index(sheet, m.place) and not id_column]
+    counters = [m for m in most if m.numeric and is_index(sheet, m.place) and not id_column]
     most = [m for m in most if not m.numeric] or [m for m in most if m not in counters]
     if not most and counters and _counts_rows(sheet, counters[0].place):
         raise AnamodeError(
@@ -58,14 +60,14 @@ def paired_rows(
                 raise AnamodeError(
                     f"{source} is on line {sheet.rows[own[0]][0]} by {_title(sheet, best.place)}, "
                     f"and on line {sheet.rows[rival[0]][0]} by {_title(sheet, other.place)}. Name "
-                    "the right one with --id-column, and let it hold the files' whole names."
+                    "the right one with `id_column`, and let it hold the files' whole names."
                 )
     if absent := [index for index, rows in enumerate(best.rows) if not rows]:
         require_utf8(row[best.place] for _, row in sheet.rows)
         raise AnamodeError(
             f"it has no row for {listed([sources[index] for index in absent])}. One column must "
             f"hold a different name for each, such as '{subjects[absent[0]]}'. If one holds only "
-            "their numbers, name it with --id-column."
+            "their numbers, name it with `id_column`."
         )
     owners: dict[int, str] = {}
     for source, (row, *repeats) in zip(sources, best.rows, strict=True):
@@ -79,11 +81,23 @@ def paired_rows(
     return best.place, list(owners)
 
 
+def names_any(sheet: Sheet, subjects: Sequence[str]) -> bool:
+    """Whether any cell has a subject's name."""
+    namings = _namings(subjects, subjects)
+    places = range(len(sheet.header))
+    return any(any(m.rows) for place in places for m in _matches(sheet, place, namings, False))
+
+
 def _title(sheet: Sheet, place: int) -> str:
     return f"column '{sheet.header[place]}'" if sheet.header[place] else f"column {place + 1}"
 
 
-def _is_index(sheet: Sheet, place: int) -> bool:
+def is_id_title(title: str) -> bool:
+    return bool(_ID_TITLE.search(folded(title)))
+
+
+def is_index(sheet: Sheet, place: int) -> bool:
+    """Whether the column holds the row numbers that a program saved."""
     plain = all(re.fullmatch(r"0|[1-9]\d*|", row[place]) for _, row in sheet.rows)
     return plain and bool(_INDEX_TITLE.fullmatch(folded(sheet.header[place])))
 
@@ -98,14 +112,17 @@ def _matches(
 ) -> Iterator[_Match]:
     """A number that is only part of a name counts only in a column that is known to hold ids."""
     title = folded(sheet.header[place])
-    holds_ids = chosen or bool(_ID_TITLE.search(title))
+    holds_ids = chosen or is_id_title(title)
     if title in ("scan", "image"):  # unless it counts them, or each subject's visits
-        holds_ids |= all(_key(row[place]) != "1" for _, row in sheet.rows)
+        holds_ids |= all(name_key(row[place]) != "1" for _, row in sheet.rows)
     rows_of: dict[str, list[int]] = {}
     for index, (_, row) in enumerate(sheet.rows):
         cell = row[place].removeprefix("'")
         digits = re.findall(r"\d+", cell)
-        for key in {*_endings(_parts(cell)), *map(_key, digits * (holds_ids and len(digits) == 1))}:
+        for key in {
+            *_endings(_parts(cell)),
+            *map(name_key, digits * (holds_ids and len(digits) == 1)),
+        }:
             rows_of.setdefault(key, []).append(index)
     for keys, whole in namings.items():
         numeric = all(map(str.isdecimal, keys))
@@ -117,18 +134,18 @@ def _namings(subjects: Sequence[str], sources: Sequence[str]) -> dict[tuple[str,
     """Each naming that tells all subjects apart, and whether it takes whole names."""
     paths = [_parts(str(Path(source).absolute())) for source in sources]
     bare = [[*parts[:-1], _stem(parts[-1])] for parts in paths]
-    found = {tuple(map(_key, subjects)): True}
+    found = {tuple(map(name_key, subjects)): True}
     for depth in range(1, min(map(len, paths)) + 1):
         for each in (bare, paths):
-            found[tuple(_key("_".join(parts[-depth:])) for parts in each)] = True
+            found[tuple(name_key("_".join(parts[-depth:])) for parts in each)] = True
         level = [parts[-depth] for parts in bare]
-        found[tuple(map(_key, level))] = True
+        found[tuple(map(name_key, level))] = True
         for keys in _words_of(level) if len(set(level)) > 1 else ():
             found.setdefault(keys, False)
     for keys in _words_of(subjects):
         found.setdefault(keys, False)
     distinct = {keys: whole for keys, whole in found.items() if len(set(keys)) == len(keys)}
-    return distinct or {tuple(map(_key, subjects)): True}
+    return distinct or {tuple(map(name_key, subjects)): True}
 
 
 def _words_of(texts: Sequence[str]) -> Iterator[tuple[str, ...]]:
@@ -138,7 +155,7 @@ def _words_of(texts: Sequence[str]) -> Iterator[tuple[str, ...]]:
     for first, last in product(range(-least, least), repeat=2):
         runs = [t[w[first].start() : w[last].end()] for t, w in zip(texts, words, strict=True)]
         if all(runs):
-            yield tuple(map(_key, runs))
+            yield tuple(map(name_key, runs))
 
 
 def _parts(path: str) -> list[str]:
@@ -154,11 +171,13 @@ def _endings(parts: list[str]) -> set[str]:
     """The ways to name a file, from its whole path down to its bare stem."""
     lasts = {parts[-1], _stem(parts[-1])} - {""}
     return {
-        _key("_".join([*parts[start:-1], last])) for start in range(len(parts)) for last in lasts
+        name_key("_".join([*parts[start:-1], last]))
+        for start in range(len(parts))
+        for last in lasts
     }
 
 
-def _key(name: str) -> str:
+def name_key(name: str) -> str:
     """A spreadsheet turns the subject 007 into 7, and pandas into 7.0."""
     number = re.fullmatch(r"0*(\d+?)(\.0)?", name)
     return number[1] if number else folded(name)

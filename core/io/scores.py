@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -15,10 +14,6 @@ from anamode.core.io.sheets import find_sheet, folded, number
 from anamode.core.shape.settings import MAX_SD, MAX_SHAPES
 
 _TITLE = re.compile(r"mode[ _.]?(\d{1,6})")
-
-
-def score_columns(scores: Iterable[float]) -> dict[str, float]:
-    return {f"mode_{number}": score for number, score in enumerate(scores, 1)}
 
 
 def read_scores(path: PathLike, modes: int) -> tuple[list[str], Floats]:

@@ -12,14 +12,20 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from anamode.core.errors import AnamodeError
+from anamode.core.errors import AnamodeError, listed
 
 # A spreadsheet runs a cell that starts with one of these as a formula.
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 NOT_UTF8 = "not UTF-8 text. Save it as CSV UTF-8, or as .xlsx."
 AMBIGUOUS = "Its mark may be a decimal one or separate thousands. Write plain numbers"
 _DELIMITERS = ",;\t|"
-_MISSING = re.compile(r"|n/?a|<na>|nan|null|missing|[-?.]|#(n/a|div/0!|value!|ref!|num!|name\?)")
+# What R, pandas, SPSS, Stata, Excel and people write where there is no value.
+_MISSING = re.compile(
+    r"[-?.*_/\u2013\u2014]*|\.[a-z]|n ?[./] ?[adk]\.?|#?na[nt]?\.?|null|missing|unk(nown)?\.?"
+    r"|un(determined|specified|recorded|available|identified|sexed)|indet(\.|erminate)?|no data"
+    r"|not[ _](known|available|applicable|recorded|reported|determined|specified|stated|given)"
+    r"|#(n/a|n/v|nv|null!|div/0!|value!|ref!|num!|name\?)"
+)
 _THOUSANDS = re.compile(r"[-+\u2212]?[1-9]\d{0,2}[,.]\d{3}")
 
 Row = tuple[int, list[str]]  # the line number and the cells
@@ -40,10 +46,9 @@ class Sheet:
     def place(self, title: str) -> int:
         places = self.places(title)
         if len(places) != 1:
-            raise AnamodeError(
-                f"it has {len(places) or 'no'} column(s) named '{title}'; its columns are "
-                f"{', '.join(filter(None, self.header))}."
-            )
+            found = f"{len(places)} columns" if places else "no column"
+            titles = listed([title for title in self.header if title], 40) or "none"
+            raise AnamodeError(f"it has {found} named '{title}'; its columns are {titles}.")
         return places[0]
 
     def require_no_overflow(self) -> None:
@@ -107,12 +112,23 @@ def _delimited(path: Path, delimiters: str) -> Iterator[list[Row]]:
     text = path.read_text(encoding="utf-8-sig", errors="surrogateescape")
     if "\0" in text:
         raise AnamodeError(NOT_UTF8)
-    for delimiter in [mark for mark in delimiters if mark in text] or delimiters[0]:
+    present = [mark for mark in delimiters if mark in text]
+    for delimiter in present or delimiters[0] + " " * (len(delimiters) > 1):
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
         try:
-            yield [(reader.line_num, row) for row in reader]
+            rows = [(reader.line_num, row) for row in reader]
         except csv.Error as error:
             raise AnamodeError(f"line {reader.line_num} is no row of a table ({error}).") from None
+        if delimiter != "," and _lacks_first_title([row for _, row in rows if row]):
+            rows[0][1].insert(0, "")
+        yield rows
+
+
+def _lacks_first_title(rows: list[list[str]]) -> bool:
+    """R's write.table gives the row names no title, not even an empty one."""
+    header, *body = rows or [[]]
+    titles = len(header) > 1 and all(math.isnan(number(cell)) for cell in header)
+    return titles and {len(r) - len(header) for r in body} == {1} and any(r[-1] for r in body)
 
 
 def _worksheets(path: Path) -> Iterator[list[Row]]:
@@ -139,7 +155,7 @@ def require_utf8(cells: Iterable[str]) -> None:
 
 
 def is_missing(cell: str) -> bool:
-    return bool(_MISSING.fullmatch(folded(cell)))
+    return bool(_MISSING.fullmatch(folded(cell).strip("<>()[]")))
 
 
 def number(cell: str) -> float:

@@ -2,13 +2,18 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import compress
 from pathlib import Path
 
-from anamode.core.errors import AnamodeError, about, listed
+import numpy as np
+
+from anamode.core.arrays import Ints
+from anamode.core.errors import AnamodeError, about, listed, warn
 from anamode.core.io.names import PathLike, subject_names
-from anamode.core.io.pairing import paired_rows
+from anamode.core.io.pairing import is_index, name_key, paired_rows
 from anamode.core.io.reading import reading
 from anamode.core.io.sheets import (
     AMBIGUOUS,
@@ -21,9 +26,9 @@ from anamode.core.io.sheets import (
     require_utf8,
     splittings,
 )
-from anamode.core.shape.population import Population
+from anamode.core.shape.population import Aligned, Population
 
-_CODES = (-1, -9, -99, -999, -9999, 99, 999, 9999, 99999)
+_CODES = (-1, -9, -99, -999, -9999, 9, 99, 999, 9999, 99999)
 # Cells such as "3T" or "20-29" are categories if they are few, and otherwise numbers with units.
 _MAX_NUMERAL_LEVELS, _SUBJECTS_PER_LEVEL = 12, 3
 
@@ -33,34 +38,69 @@ class SubjectsTable:
     """A table whose `sheet` has the rows of the `subjects`, in their order.
 
     `table["age"]` is a column as numbers or as categories; titles match in any case.
-    `id_column` is the title of the column that named the subjects.
+    `id_column` is the title of the column that named the subjects, and `source` names the table in
+    messages. `factors` has the columns that a data frame declared to be categories, by their
+    place, with the order of their levels if it gave one.
     """
 
-    path: Path
+    source: str
     sheet: Sheet
     subjects: tuple[str, ...]
     id_column: str
-    categories: tuple[str, ...] = ()
+    factors: Mapping[int, list[str] | None] = field(default_factory=dict)
 
     def __contains__(self, name: str) -> bool:
         return bool(self.sheet.places(name))
 
     def __getitem__(self, name: str) -> list[float] | list[str]:
-        return self.words(name) if name in self.categories else self.values(name)
+        return self.words(name) if self._place(name) in self.factors else self.values(name)
 
-    def with_categories(self, *names: str) -> "SubjectsTable":
-        """The same table, in which these columns are categories whatever they hold."""
-        return replace(self, categories=names)
+    @property
+    def titles(self) -> list[str]:
+        """Of the columns that neither name the subjects nor number the rows."""
+        places = (n for n in range(len(self.sheet.header)) if not is_index(self.sheet, n))
+        return [t for n in places if (t := self.sheet.header[n]) not in ("", self.id_column)]
+
+    def order(self, name: str) -> list[str] | None:
+        """A column's levels, if a data frame gave their order."""
+        return self.factors.get(self._place(name))
+
+    def categories(self, name: str) -> list[float] | list[str]:
+        """A column that is to be a factor, in which numbers may stand among words."""
+        words = self.words(name)
+        return words if any(math.isnan(number(word)) for word in words) else self[name]
+
+    def identities(self, name: str) -> list[str]:
+        """A column of names, in which 7, 007 and 7.0 are the same."""
+        return list(map(name_key, self.words(name)))
+
+    def groupings(self) -> Iterator[tuple[str, Ints]]:
+        """Each column of words or whole numbers in which some repeat, as codes (N,) in its order.
+
+        An empty cell is like no other.
+        """
+        for place, title in enumerate(self.sheet.header):
+            cells = [row[place] for _, row in self.sheet.rows]
+            if len(set(cells)) < len(cells) and not any(number(cell) % 1 > 0 for cell in cells):
+                keys = [f"\n{n}" if is_missing(c) else name_key(c) for n, c in enumerate(cells)]
+                width = max(map(len, keys))
+                yield title, np.unique([key.rjust(width) for key in keys], return_inverse=True)[1]
 
     def words(self, name: str) -> list[str]:
-        """A column's cells. Those that differ only in case get the first one's spelling."""
-        with about(self.path):
-            place = self.sheet.place(name)
-            cells = [row[place] for _, row in self.sheet.rows]
+        """A column's cells. Those that differ only in case get the commonest spelling."""
+        place = self._place(name)
+        cells = [row[place] for _, row in self.sheet.rows]
+        with about(self.source):
             require_utf8(cells)
-        self._refuse(name, cells, map(is_missing, cells), "Fill it in")
+        advice = "Fill it in, with another word if it is a category of its own"
+        self._refuse(name, cells, map(is_missing, cells), advice)
+        if self.factors.get(place):
+            return cells
         spellings: dict[str, str] = {}
-        return [spellings.setdefault(folded(cell), cell) for cell in cells]
+        for cell, _ in Counter(cells).most_common():
+            if (usual := spellings.setdefault(folded(cell), cell)) != cell:
+                warn(f"{self.source}: in '{name}', '{cell}' is taken to be '{usual}'.")
+        return [spellings[folded(cell)] for cell in cells]
 
     def values(self, name: str) -> list[float] | list[str]:
         """A column as numbers, or as categories if none of its cells is a number."""
@@ -74,19 +114,29 @@ class SubjectsTable:
             self._refuse(name, cells, map(_codes_among(values).__contains__, values), advice)
             return values
         numerals = [bool(re.match(r"\W*\d", cell)) for cell in cells]
-        levels = len({cell for cell, numeral in zip(cells, numerals, strict=True) if numeral})
-        if levels > max(min(len(cells) / _SUBJECTS_PER_LEVEL, _MAX_NUMERAL_LEVELS), 2):
+        if not are_few(set(compress(cells, numerals)), len(cells)):
             self._refuse(name, cells, numerals, "Write plain numbers, without units or separators")
         return cells
+
+    def _place(self, name: str) -> int:
+        with about(self.source):
+            return self.sheet.place(name)
 
     def _refuse(self, name: str, cells: list[str], bad: Iterable[bool], advice: str) -> None:
         if places := [place for place, is_bad in enumerate(bad) if is_bad]:
             cell, line = cells[places[0]], self.sheet.rows[places[0]][0]
             who = listed([self.subjects[place] for place in places], 20)
-            found = "no value" if is_missing(cell) else f"'{cell}'"
+            found = f"'{cell}'"
+            if is_missing(cell):
+                found = f"no value ({found})" if cell else "no value"
             raise AnamodeError(
-                f"{self.path}: line {line} has {found} for '{name}'. {advice}, or leave out {who}."
+                f"{self.source}: line {line} has {found} for '{name}'. {advice}, or leave out "
+                f"{who}."
             )
+
+
+def are_few(levels: Collection[str], subjects: int) -> bool:
+    return len(levels) <= max(min(subjects / _SUBJECTS_PER_LEVEL, _MAX_NUMERAL_LEVELS), 2)
 
 
 def _codes_among(values: list[float]) -> set[float]:
@@ -102,7 +152,7 @@ def _codes_among(values: list[float]) -> set[float]:
 
 def read_subjects(
     path: PathLike,
-    subjects: Population | Sequence[PathLike],
+    subjects: Population | Aligned | Sequence[PathLike],
     *columns: str,
     id_column: str | None = None,
 ) -> SubjectsTable:
@@ -113,6 +163,8 @@ def read_subjects(
     """
     if isinstance(subjects, Population):
         names, sources = subjects.subjects, subjects.names
+    elif isinstance(subjects, Aligned):
+        names = sources = subjects.subjects
     else:
         names, sources = tuple(subject_names(list(map(Path, subjects)))), tuple(map(str, subjects))
     path = Path(path)
@@ -121,7 +173,7 @@ def read_subjects(
         place, rows = paired_rows(sheet, names, sources, id_column)
         sheet = replace(sheet, rows=[sheet.rows[row] for row in rows])
         sheet.require_no_overflow()
-        return SubjectsTable(path, sheet, names, sheet.header[place])
+        return SubjectsTable(str(path), sheet, names, sheet.header[place])
 
 
 def _sheet(path: Path, columns: list[str]) -> Sheet:

@@ -53,7 +53,7 @@ def test_regress_writes_its_table_and_fields_that_cluster(run, summary, meshes, 
     table = rows(tmp_path / "out/anova.csv")
     assert list(table[0])[:6] == ["term", "df", "ss", "r_squared", "f", "p"]
     assert [row["field"] for row in table] == ["log_size", "group", "site", "group_by_site"]
-    assert [row["contrast"] for row in table[:2]] == ["per unit", "b minus a"]
+    assert [row["contrast"] for row in table[:2]] == ["per unit of log(size)", "b minus a"]
     assert "group_by_site.png" in listing(tmp_path / "out")
     for field in ("log_size.npz", "group_by_site.vtk", "site.vtk --array slope_site_q"):
         assert summary("cluster-modes", *f"out/{field}".split(), "-o", "c.npz")["clusters"] == 30

@@ -11,6 +11,7 @@ import numpy as np
 
 from anamode.core.errors import AnamodeError
 from anamode.core.io.landmark_formats.coordinates import MISSING, point, require_one_reading
+from anamode.core.io.pairing import is_index
 from anamode.core.io.sheets import (
     Row,
     Sheet,
@@ -25,7 +26,7 @@ from anamode.core.shape.landmarks import Landmarks
 
 # 3D Slicer's tables name their axes after their space.
 _AXES = {"": "xyz", "LPS": "lps", "RAS": "ras"}
-_SPECIMEN_TITLES = ("specimen", "specimen_id", "subject", "subject_id", "individual")
+_SPECIMEN_TITLES = ("specimen", "subject", "participant", "patient", "individual")
 # These may name a specimen or a point.
 _NAME_TITLES = ("id", "name", "sample", "file", "image")
 _LABEL_TITLES = ("landmark", "label", "lm", "point", "name", "id")
@@ -90,21 +91,31 @@ def _wide_columns(header: list[str]) -> dict[str, list[int]]:
 
 
 def _first_of(sheet: Sheet, titles: tuple[str, ...]) -> list[int]:
-    """The columns with these titles, in the titles' order."""
-    return [place for title in titles for place in sheet.places(title)]
+    """The columns with these titles, in the titles' order. Specimen.ID counts as specimen."""
+    bare = [re.sub(r"(?<=\w)[\W_]*(id|name|no|number)\W*$", "", folded(t)) for t in sheet.header]
+    return [place for title in titles for place, own in enumerate(bare) if own == title]
 
 
 def _wide(sheet: Sheet, columns: dict[str, list[int]]) -> list[Landmarks]:
-    first = [0] * all(0 not in places for places in columns.values())
-    naming = (_first_of(sheet, _SPECIMEN_TITLES + _NAME_TITLES) + first)[:1]
+    rows = [(line, row) for line, row in sheet.rows if any(row)]
+    titled = _first_of(sheet, _SPECIMEN_TITLES + _NAME_TITLES)
+    others = sorted(set(range(len(sheet.header))).difference(*columns.values()))
+
+    def could_name(place: int) -> bool:
+        cells = {row[place] for _, row in rows}
+        return len(cells) == len(rows) and not any(number(cell) % 1 > 0 for cell in cells)
+
+    # Row numbers name the specimens only if nothing else can.
+    counters = [place for place in others if is_index(sheet, place)]
+    untitled = (place for place in others if place not in counters and not titled)
+    naming = [*filter(could_name, [*titled, *untitled]), *titled, *counters][:1]
     return [
         Landmarks(
             np.array([point([row[p] for p in places], line) for places in columns.values()]),
             tuple(columns),
             name="".join(row[place].removeprefix("'") for place in naming),
         )
-        for line, row in sheet.rows
-        if any(row)
+        for line, row in rows
     ]
 
 

@@ -1,12 +1,10 @@
 """How well shape tells two groups apart: cross-validated linear discriminant analysis."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from anamode.core.arrays import Bools, Floats, Ints
-from anamode.core.shape.pca import Components
 
 FOLDS = 5
 # Small studies repeat the split, until about this many predictions have been made.
@@ -16,8 +14,6 @@ MIN_GROUP = 3
 # The leading components hold this share of the variance, with at most one for each few subjects.
 _LEADING_VARIANCE = 0.999
 _SUBJECTS_PER_COMPONENT = 3
-# LDA drops a direction with no scatter within the groups, though it parts them best of all.
-_JITTER = 1e-6
 
 
 @dataclass(frozen=True)
@@ -38,41 +34,39 @@ def leading_components(variances: Floats, subjects: int) -> int:
 
 
 def lda_accuracy(
-    components: Components, subjects: Sequence[str], second: Bools, nuisance: Floats, seed: int = 0
+    coordinates: Floats, second: Bools, nuisance: Floats, whose: Ints, seed: int = 0
 ) -> Accuracy | None:
-    """None if a group is too small. Covariates and components are fitted inside each fold."""
-    from sklearn.model_selection import RepeatedStratifiedKFold
+    """Of shapes (N, R) of which some are in the `second` group; None if a group is too small.
 
-    smaller = int(np.bincount(second).min())
+    Each fold holds out whole individuals, which `whose` (N,) numbers from 0, and has its share of
+    both groups. The `nuisance` (N, C) and the components are fitted inside each fold.
+    """
+    smaller = min(len(np.unique(whose[members])) for members in (second, ~second))
     if smaller < MIN_GROUP:
         return None
-    by_name = np.argsort(subjects)
-    coordinates, second, nuisance = (
-        components.coordinates[by_name],
-        second[by_name],
-        nuisance[by_name],
-    )
-    coordinates += np.random.default_rng(0).normal(
-        0, _JITTER * coordinates.std(), coordinates.shape
-    )
-    repeats, correct = max(PREDICTIONS // len(second), 1), np.zeros(len(second))
-    folds = RepeatedStratifiedKFold(
-        n_splits=min(FOLDS, smaller), n_repeats=repeats, random_state=seed % 2**32
-    )
-    for train, test in folds.split(coordinates, second):
-        correct[test] += (_predict(coordinates, nuisance, second, train) == second)[test]
+    shares, count = np.bincount(whose, second) / np.bincount(whose), min(FOLDS, smaller)
+    random, correct = np.random.default_rng(seed), np.zeros(len(second))
+    repeats = max(PREDICTIONS // len(second), 1)
+    for _ in range(repeats):
+        folds = (np.argsort(np.lexsort([random.random(len(shares)), shares])) % count)[whose]
+        for test in folds == np.arange(count)[:, None]:
+            correct[test] += (predicted(coordinates, second, nuisance, ~test) == second)[test]
     correct /= repeats
     balanced = (correct[second].mean() + correct[~second].mean()) / 2
     return Accuracy(float(correct.mean()), float(balanced))
 
 
-def _predict(coordinates: Floats, nuisance: Floats, second: Bools, train: Ints) -> Bools:
-    """Every subject's group, with equal priors, fitted on `train`."""
-    from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+def predicted(coordinates: Floats, second: Bools, nuisance: Floats, train: Bools) -> Bools:
+    """Every shape's group by Fisher's rule with equal priors, fitted on `train`.
 
+    The components are uncorrelated, so the rule's direction is the difference between the groups'
+    means over each one's variance.
+    """
     adjusted = coordinates - nuisance @ np.linalg.lstsq(nuisance[train], coordinates[train])[0]
-    adjusted -= adjusted[train].mean(axis=0)
-    variances, axes = np.linalg.eigh(adjusted[train].T @ adjusted[train])
-    features = adjusted @ axes[:, ::-1][:, : leading_components(variances[::-1], len(train))]
-    lda = LinearDiscriminantAnalysis(priors=[0.5, 0.5], tol=_JITTER / 1000)
-    return np.asarray(lda.fit(features[train], second[train]).predict(features))
+    variances, axes = (a[..., ::-1] for a in np.linalg.eigh(adjusted[train].T @ adjusted[train]))
+    leading = leading_components(variances, int(train.sum()))
+    features = adjusted @ axes[:, :leading]
+    first, other = (features[train & members].mean(axis=0) for members in (~second, second))
+    return np.asarray(
+        (features - (first + other) / 2) @ ((other - first) / variances[:leading]) > 0
+    )

@@ -1,158 +1,259 @@
-"""From a formula, as R writes it, to each term's columns."""
+"""From a formula, as R writes it, to each term's columns and the words for them."""
 
-import ast
 import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from anamode.core.arrays import Array, Floats
+from anamode.core.arrays import Floats
 from anamode.core.errors import AnamodeError, listed
+from anamode.core.io.sheets import folded
+from anamode.core.io.subjects import SubjectsTable
+from anamode.core.resources import require_memory
 from anamode.core.shape.population import Aligned
 from anamode.core.shape.statistics import variables
+from anamode.core.shape.statistics.syntax import Node, parse
+from anamode.core.shape.statistics.variables import Factor
 
 _EXAMPLE = 'A formula reads like "log(size) + species * site".'
-_ELEMENTWISE = ("log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "sin", "cos")
-_FUNCTIONS = {name: getattr(np, name) for name in _ELEMENTWISE}
-_CALLS = (*_ELEMENTWISE, "I", "C", "poly", "bs", "center", "scale")
-_DOTTED = (*(f"np.{name}" for name in _ELEMENTWISE), "contr.treatment", "contr.sum")
-_SYNTAX = (ast.Name, ast.Constant, ast.List, ast.keyword, ast.UnaryOp, ast.Compare)
-_OPERATORS = (ast.Load, ast.operator, ast.unaryop, ast.cmpop)
-_MAX_DEGREE = 100
-# Skips text in quotes, constants, functions and their options, and captures the other names.
-_WORDS = re.compile(
-    r"""`(.*?)`|'.*?'|".*?"|\b(?:True|False|contr\.\w+)\b"""
-    r"|(?<![\w.])([^\W\d][\w.]*+)(?!\s*(?:\(|=[^=]))"
+_RESPONSES = ("", "shape", "shapes", "coords", "y")
+_JOINING = ("-", "*", "/", ":", "%in%", "**")
+_MAX_TERMS = 256
+_UNIT = re.compile(
+    r"(.+?)(?:[ _.]+in)?[ _.(\[]+(?:([Yy]ear|[Mm]onth|[Ww]eek|[Dd]ay)s?|(kg|mg|mm|cm))[)\].]?"
 )
 
 
 @dataclass(frozen=True)
-class Term:
-    """The product of some `factors`, as `columns` (N, k) with their `titles`.
+class Variable:
+    """A column of the table or a function of some, which are its `sources`.
 
-    `levels` (N,) has each subject's level, if the term is a single categorical column.
+    Its `value` is a factor, or columns (N, k). `ranks` (N,) order the subjects: they are a
+    factor's codes, or the numbers that a curve is a function of.
     """
 
     name: str
-    factors: frozenset[str]
+    value: Factor | Floats
+    ranks: Floats
+    sources: frozenset[str]
+
+    @property
+    def kind(self) -> str:
+        if isinstance(self.value, Factor):
+            return "factor"
+        return "slope" if self.value.shape[1] == 1 else "curve"
+
+    def at(self, subject: int) -> str:
+        if isinstance(self.value, Factor):
+            return self.value.levels[int(self.ranks[subject])]
+        return f"{self.ranks[subject]:.4g}"
+
+
+# A term before it has columns: its variables, by their text in folded case.
+Product = dict[str, Variable]
+
+
+@dataclass(frozen=True)
+class Term:
+    """The product of some `variables`, as `columns` (N, k).
+
+    Each column has a short title, and words that say what its coefficient is.
+    """
+
+    variables: tuple[Variable, ...]
     columns: Floats
     titles: tuple[str, ...]
-    levels: Array | None
+    words: tuple[str, ...]
+
+    @property
+    def name(self) -> str:
+        return ":".join(variable.name for variable in self.variables)
+
+    @property
+    def kind(self) -> str:
+        return " by ".join(variable.kind for variable in self.variables)
+
+    @property
+    def sources(self) -> set[str]:
+        return {source for variable in self.variables for source in variable.sources}
+
+    def is_part_of(self, other: "Term") -> bool:
+        return {v.name for v in self.variables} <= {v.name for v in other.variables}
 
 
-def terms(formula: str, table: variables.Table, population: Aligned) -> list[Term]:
-    """The terms but the intercept: main effects as written, then interactions by their order."""
-    from formulaic import Formula
-    from pandas import Categorical, DataFrame
+def terms(formula: str, table: SubjectsTable, population: Aligned, *unused: str) -> list[Term]:
+    """The terms but the intercept: main effects as written, then interactions by their order.
 
-    text = _right_side(formula)
-    try:
-        parsed = Formula(text)
-        written = list(map(str, parsed))
-        for factor in (factor for term in parsed for factor in term.factors):
-            if factor.eval_method.value == "python":
-                _require_arithmetic(factor.expr)
-    except Exception as error:
-        raise _unreadable(formula, error) from error
-    if "1" not in written or len(written) < 2:
-        raise AnamodeError(f"The formula needs a term, and must keep its intercept. {_EXAMPLE}")
-    values = {name: variables.variable(table, name, population) for name in _variables(text)}
-    frame = DataFrame(
-        {
-            name: Categorical(cells, variables.levels(cells)) if cells.dtype.kind == "U" else cells
-            for name, cells in values.items()
-        }
-    )
-    try:
-        with np.errstate(all="ignore"):
-            matrix = parsed.get_model_matrix(frame, context=_FUNCTIONS, na_action="ignore")
-        columns, titles = matrix.to_numpy(float), list(map(str, matrix.columns))
-    except Exception as error:
-        raise _unreadable(formula, error) from error
-    found = [
-        Term(
-            str(term),
-            frozenset(map(str, term.factors)),
-            columns[:, part],
-            tuple(titles[part]),
-            _levels(str(term), values),
-        )
-        for term, part in matrix.model_spec.term_slices.items()
-        if str(term) != "1"
-    ]
-    for term in found:
-        if len(bad := np.flatnonzero(~(np.abs(term.columns) < 1e150).all(axis=1))):
-            lacking = listed([population.subjects[index] for index in bad])
-            raise AnamodeError(f"The term {term.name} has no finite value for {lacking}.")
+    A full stop stands for every column but those that name the subjects, and the `unused`.
+    """
+    known: dict[str, Variable] = {}
+
+    def variable(node: Node) -> list[Product]:
+        if node.text == ".":
+            titles = (t for t in table.titles if folded(t) not in map(folded, unused))
+            return [product for t in titles for product in variable(Node("name", t, f"`{t}`"))]
+        key = folded(node.text).replace("`", "")
+        if key not in known:
+            known[key] = _variable(node, table, population)
+        return [{key: known[key]}]
+
+    products = sorted(filter(None, _expanded(_parsed(formula), variable)), key=len)
+    if not products:
+        raise AnamodeError(f"The formula needs a term. {_EXAMPLE}")
+    found = []
+    for place, product in enumerate(products):
+        # R's rule: a factor loses its first level if an earlier term stands in for that level.
+        earlier = [{}, *products[:place]]
+        against = [any(product.keys() - {key} <= e.keys() for e in earlier) for key in product]
+        found.append(term(list(product.values()), against))
     return found
-
-
-def _require_arithmetic(expression: str) -> None:
-    """formulaic evaluates what is in brackets as Python, so nothing but sums may reach it."""
-    from formulaic.utils.code import sanitize_variable_names
-
-    tree = ast.parse(sanitize_variable_names(expression, {}, {}).strip(), mode="eval")
-    for node in ast.walk(tree.body):
-        if not _is_allowed(node):
-            raise ValueError(
-                f"{ast.unparse(node)} is not allowed. It may hold columns, numbers, arithmetic, "
-                f"and the functions {', '.join(_CALLS)}"
-            )
-
-
-def _is_allowed(node: ast.AST) -> bool:
-    if isinstance(node, ast.Attribute):
-        return ast.unparse(node) in _DOTTED
-    if isinstance(node, ast.Call):
-        name, arguments = ast.unparse(node.func), [*node.args, *(k.value for k in node.keywords)]
-        whole = [a.value for a in arguments if isinstance(a, ast.Constant) and type(a.value) is int]
-        huge = name in ("poly", "bs") and max(whole, default=0) > _MAX_DEGREE
-        return name in _CALLS + _DOTTED and not huge
-    if isinstance(node, ast.BinOp):  # on numbers alone, a power could run for ever
-        named = any(isinstance(part, ast.Name) for part in ast.walk(node))
-        return named or isinstance(node.op, ast.Div | ast.Add | ast.Sub)
-    return isinstance(node, _SYNTAX + _OPERATORS)
-
-
-def _levels(term: str, values: dict[str, Array]) -> Array | None:
-    if term in values:
-        return values[term] if values[term].dtype.kind == "U" else None
-    factor = re.fullmatch(r"C\(`?([^,()`]+)`?(,[^:]*)?\)", term)
-    return values.get(factor[1]) if factor else None
 
 
 def column_names(formula: str) -> list[str]:
     """The columns that a table must have."""
-    return [name for name in _variables(_right_side(formula)) if name.lower() != "size"]
+    names = dict.fromkeys(_parsed(formula).names())
+    return [name for name in names if name.lower() not in (*variables.CENTROID_SIZE, ".")]
 
 
-def _variables(text: str) -> list[str]:
-    """formulaic's own list would miss a column with a function's name, such as `center`."""
-    return list(dict.fromkeys(filter(None, map("".join, _WORDS.findall(text)))))
+def main_effect(name: str, table: SubjectsTable, population: Aligned, factor: bool = False) -> Term:
+    """The term of one column, whatever its title holds; a `factor` even if it has numbers."""
+    node = Node("name", name, name)
+    return term(
+        [_variable(Node("call", "C", name, (node,)) if factor else node, table, population)]
+    )
 
 
-def _right_side(formula: str) -> str:
+def _parsed(formula: str) -> Node:
     if not isinstance(formula, str):
-        raise AnamodeError(f"formula must be text. {_EXAMPLE}")
+        raise AnamodeError(f"`formula` must be text. {_EXAMPLE}")
     left, _, right = formula.rpartition("~")
-    if left.strip().lower() not in ("", "shape", "shapes", "coords", "y"):
+    if left.strip().lower().rpartition("$")[2] not in _RESPONSES:
         raise AnamodeError(f"The response is always shape, not {left.strip()}. {_EXAMPLE}")
-    outside, groups = re.sub("`.*?`", "x", right), 1
-    while groups:
-        outside, groups = re.subn(r"\([^()]*\)", "#", outside)
-    if power := re.search(r"(\w+)\s*(?:\^|\*\*)\s*(\d+)", outside):
-        raise AnamodeError(
-            f"In a formula, {power[0]} is only {power[1]}. For its power, write "
-            f"I({power[1]}**{power[2]})."
-        )
-    if "|" in re.sub("`.*?`", "", right):
-        raise AnamodeError(f"Random effects (|) are not supported. {_EXAMPLE}")
-    # R's spellings.
-    right = _WORDS.sub(lambda word: f"`{word[2]}`" if "." in (word[2] or "") else word[0], right)
-    right = re.sub(r"\b(?:as\.)?factor\(", "C(", right)
-    return re.sub(r"\^(?=[^()]*\))", "**", right)
+    try:
+        return parse(right.strip() or "1")
+    except AnamodeError as error:
+        raise AnamodeError(f"The formula {formula!r} can't be read: {error}. {_EXAMPLE}") from None
 
 
-def _unreadable(formula: str, error: Exception) -> AnamodeError:
-    cause = str(error).partition("\n")[0].rstrip(".")
-    return AnamodeError(f"The formula {formula!r} can't be used: {cause}. {_EXAMPLE}")
+def _expanded(node: Node, variable: Callable[[Node], list[Product]]) -> list[Product]:
+    """R's algebra of terms. What reads as arithmetic is refused, though R would take some of it."""
+    mark, last = node.word, node.parts[-1].text if node.parts else ""
+    mistaken = AnamodeError(f"In a formula, {node.text} is not arithmetic. Write I({node.text}).")
+    if node.kind == "name" or (node.kind == "call" and mark != "Error"):
+        return variable(node)
+    if node.text == "1":
+        return [{}]
+    if mark in ("|", "Error"):
+        raise AnamodeError(f"A formula can't hold {node.text}. Name that column in `individual`.")
+    if node.text == "0" or (mark, last) == ("-", "1"):
+        raise AnamodeError(f"The formula must keep its intercept. {_EXAMPLE}")
+    numbers = {part.text for part in node.parts if part.kind == "number"}
+    if mark in ("(", "+"):
+        if numbers - {"0", "1"}:
+            raise mistaken
+        return _distinct([product for part in node.parts for product in _expanded(part, variable)])
+    if len(node.parts) < 2 or mark not in _JOINING or (numbers and mark != "**"):
+        raise mistaken
+    first = _expanded(node.parts[0], variable)
+    if mark == "**":
+        if len(first) < 2 or not all(first) or not last.isdecimal() or not int(last):
+            raise mistaken
+        found = first
+        for _ in range(min(int(last), len(first)) - 1):
+            found = _distinct(found + _crossed(found, first))
+        return found
+    second = _expanded(node.parts[1], variable)
+    if mark == "-":
+        kept = [product for product in first if all(product.keys() != p.keys() for p in second)]
+        if len(kept) == len(first):
+            raise mistaken
+        return kept
+    both = _merged(first + second).values()
+    if len(both) == 1 or (mark == "/" and all(each.kind == "slope" for each in both)):
+        raise mistaken
+    if mark == "/":
+        return _distinct(first + _crossed([_merged(first)], second))
+    if mark == "%in%":
+        return _crossed(first, [_merged(second)])
+    return _distinct((first + second) * (mark == "*") + _crossed(first, second))
+
+
+def _merged(products: list[Product]) -> Product:
+    return {key: each for product in products for key, each in product.items()}
+
+
+def _crossed(first: list[Product], second: list[Product]) -> list[Product]:
+    return _distinct([one | other for one in first for other in second])
+
+
+def _distinct(products: list[Product]) -> list[Product]:
+    found: dict[frozenset[str], Product] = {}
+    for product in products:
+        found.setdefault(frozenset(product), product)
+    if len(found) > _MAX_TERMS:
+        raise AnamodeError(f"The formula has more than {_MAX_TERMS} terms.")
+    return list(found.values())
+
+
+def _variable(node: Node, table: SubjectsTable, population: Aligned) -> Variable:
+    value, count = variables.evaluate(node, table, population), len(population.subjects)
+    name = node.word if node.kind == "name" else node.text
+    if not isinstance(value, Factor):
+        if value.shape[:1] != (count,) or value.dtype.kind not in "bf" or not node.names():
+            raise AnamodeError(f"The term {name} is constant. Leave it out.")
+        columns = value.reshape(count, -1)
+        if len(bad := np.flatnonzero(~(np.abs(columns) < 1e100).all(axis=1))):
+            lacking = listed([population.subjects[index] for index in bad])
+            raise AnamodeError(f"The term {name} has no finite value for {lacking}.")
+        value = Factor.of(value) if value.dtype.kind == "b" else columns
+    if isinstance(value, Factor):
+        ranks: Floats = value.codes.astype(float)
+    elif value.shape[1] == 1:
+        ranks = value[:, 0]
+    else:
+        ranks = _variable(node.parts[0], table, population).ranks
+    return Variable(name, value, ranks, frozenset(map(folded, node.names())))
+
+
+def term(parts: Sequence[Variable], against_first: Sequence[bool] = (True,)) -> Term:
+    """Columns that are zero throughout, for levels that never meet, are left out."""
+    (columns, labels), *others = map(_coded, parts, against_first)
+    chosen = [[label] for label in labels]
+    for own, labels in others:
+        right, left = np.nonzero(np.abs(own).T @ np.abs(columns))
+        require_memory(48 * len(own) * len(left), f"An interaction with {parts[0].name}")
+        columns = columns[:, left] * own[:, right]
+        chosen = [[*chosen[a], labels[b]] for a, b in zip(left, right, strict=True)]
+    # What changes comes first, and then where: "per unit of age, in treated minus control".
+    order = sorted(
+        range(len(parts)), key=lambda n: (parts[n].kind == "factor", not against_first[n])
+    )
+    joints = [", in " if parts[n].kind == "factor" else ", " for n in order]
+    return Term(
+        tuple(parts),
+        columns,
+        tuple(":".join(title for title, _ in each) for each in chosen),
+        tuple(
+            "".join(joint + each[n][1] for joint, n in zip(["", *joints[1:]], order, strict=True))
+            for each in chosen
+        ),
+    )
+
+
+def _coded(variable: Variable, against_first: bool) -> tuple[Floats, list[tuple[str, str]]]:
+    """The columns (N, k), each with its title and its words."""
+    name, value = variable.name, variable.value
+    if isinstance(value, Factor):
+        first, *others = levels = value.levels
+        require_memory(48 * len(value.codes) * len(levels), f"The factor {name}")
+        columns = 1.0 * (value.codes[:, None] == np.arange(len(levels)))
+        if against_first:
+            return columns[:, 1:], [(f"{name}[T.{n}]", f"{n} minus {first}") for n in others]
+        return columns, [(f"{name}[{level}]", level) for level in levels]
+    if variable.kind == "curve":
+        titles = [f"{name}[{number}]" for number in range(1, value.shape[1] + 1)]
+        return value, [(title, f"per unit of {title}") for title in titles]
+    unit = folded(name) in variable.sources and _UNIT.fullmatch(name)
+    words = f"per {(unit[2] or unit[3]).lower()} of {unit[1]}" if unit else f"per unit of {name}"
+    return value, [(name, words)]

@@ -1,134 +1,137 @@
-"""The difference in shape between two groups: a linear model of the group and the covariates."""
+"""The difference in shape between two groups: `regress` of the covariates and the group."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from anamode.core.arrays import Bools, Floats
-from anamode.core.errors import AnamodeError
+from anamode.core.arrays import Floats
+from anamode.core.errors import AnamodeError, listed
+from anamode.core.io.frames import TableLike, as_table
+from anamode.core.mesh import lengths
 from anamode.core.shape import settings
-from anamode.core.shape.pca import Components, principal_components
 from anamode.core.shape.population import Aligned, require_aligned
-from anamode.core.shape.statistics import linear, variables
+from anamode.core.shape.statistics import linear
 from anamode.core.shape.statistics.discriminant import Accuracy, lda_accuracy, leading_components
+from anamode.core.shape.statistics.effect import Effect
+from anamode.core.shape.statistics.formula import main_effect
+from anamode.core.shape.statistics.strata import basis
+from anamode.core.shape.statistics.study import Study
+from anamode.core.shape.statistics.variables import Factor
 
 MIN_GROUP = 2
 
 
 @dataclass(frozen=True)
-class Design:
-    """`second` (N,) marks the second of the two `groups`, which the `hypothesis` tests."""
+class Difference(Effect):
+    """The `Effect` of the second of two `groups`: its adjusted mean minus the first's.
 
-    groups: tuple[str, str]
-    second: Bools
-    hypothesis: linear.Hypothesis
-
-
-@dataclass(frozen=True)
-class Difference(linear.Effect):
-    """The adjusted mean of the `design`'s second group minus the first.
-
-    `explained` is the group's share of the variance that the covariates leave, and `p` the
-    overall p-value. The population's `components` are kept for `accuracy`.
+    `p` is that of an overall test which is sensitive to small or local differences too, and
+    `p_type_2` that of F alone. `explained` is the group's share of the variance that the covariates
+    leave. `lda` is how well shape tells the groups apart, or None if one is too small to say.
+    `summary` has these figures by name.
     """
 
+    groups: tuple[str, str]
     explained: float
-    p: float
-    design: Design
-    components: Components
-    subjects: tuple[str, ...]
+    lda: Accuracy | None
+    summary: dict[str, object]
 
     @property
     def t_squared(self) -> Floats:
         """(V,): Hotelling's statistic, which orders permutations as Pillai's trace does."""
-        return self.design.hypothesis.error_df * self.pillai / np.maximum(1 - self.pillai, 1e-7)
+        return self.error_df * self.pillai / np.maximum(1 - self.pillai, 1e-7)
 
-    def accuracy(self, seed: int = 0) -> Accuracy | None:
-        """How well shape tells the groups apart; None if one is too small to say."""
-        nuisance = self.design.hypothesis.nuisance
-        return lda_accuracy(self.components, self.subjects, self.design.second, nuisance, seed)
+    _VECTORS = "difference"
+
+    def _statistic(self) -> dict[str, Floats]:
+        return {"t_squared": self.t_squared}
 
 
 def compare_groups(
     population: Aligned,
-    table: variables.Table,
+    table: TableLike,
     by: str,
     covariates: Sequence[str] = (),
     permutations: int = settings.DEFAULT_PERMUTATIONS,
     seed: int = 0,
+    *,
+    individual: str | None = None,
+    force: bool = False,
 ) -> Difference:
-    """Test the two groups of the column `by`, on the part of the shape that all subjects have."""
+    """Test the two groups of the column `by`, adjusted for the columns `covariates`.
+
+    Groups are ordered by number, by alphabet, or as a pandas Categorical orders them. `table`,
+    `individual` and `force` are as in `regress`.
+    """
     require_aligned(population)
     population = population.shared()
-    groups = variables.variable(table, by, population).tolist()
-    named = [covariates] if isinstance(covariates, str) else covariates
-    values = {name: variables.variable(table, name, population) for name in named}
-    words = [group if isinstance(group, str) else f"{group:g}" for group in groups]
-    return difference(population, design(words, values), permutations, seed)
-
-
-def design(groups: Sequence[str], covariates: Mapping[str, Any] | None = None) -> Design:
-    """Groups are ordered alphabetically. A covariate of words is categorical."""
-    levels = variables.levels(np.array(groups))
-    counts = [list(groups).count(level) for level in levels]
-    if len(levels) != 2 or min(counts) < MIN_GROUP:
-        found = ", ".join(f"'{level}' ({n})" for level, n in zip(levels[:8], counts, strict=False))
+    table = as_table(table, population, by)
+    named = [covariates] if isinstance(covariates, str) else list(covariates)
+    model = [main_effect(name, table, population) for name in named]
+    model.append(main_effect(by, table, population, factor=True))
+    group = Factor.of(table.categories(by), table.order(by))
+    counts = np.bincount(group.codes).tolist()
+    if len(counts) != 2 or min(counts) < MIN_GROUP:
+        found = listed([f"'{n}' ({c})" for n, c in zip(group.levels, counts, strict=True)], 8)
         raise AnamodeError(
             f"two groups of at least {MIN_GROUP} subjects are needed, and these subjects fall into "
-            f"{len(levels)}: {found}." + " `regress` takes more groups." * (len(levels) > 2)
+            f"{len(counts)}: {found}." + " `regress` takes more groups." * (len(counts) > 2)
         )
-    second = np.array(groups) == levels[1]
-    columns: list[Floats] = []
-    hypothesis = linear.Hypothesis.of(1.0 * second[:, None], columns)
-    for name, cells in (covariates or {}).items():
-        values = np.array(cells)[:, None]
-        columns.append(1.0 * (values == np.unique(values) if values.dtype.kind == "U" else values))
-        hypothesis = linear.Hypothesis.of(1.0 * second[:, None], columns)
-        if not hypothesis.df:
-            raise AnamodeError(
-                f"with '{name}', the covariates determine the group, which leaves nothing to test."
-            )
-    hypothesis.require_degrees()
-    return Design((levels[0], levels[1]), second, hypothesis)
+    study = Study(population, table, model, permutations, seed, individual, force)
 
+    def variance(hypothesis: linear.Hypothesis) -> float:
+        """Of the difference. It chooses the test if only some individuals are in both groups."""
+        error = linear.without(hypothesis.whole, hypothesis.stratum(study.coordinates))
+        contrast = hypothesis.adjusted(model[-1].columns)
+        return float(np.sum(error**2) / hypothesis.error_df / np.sum(contrast**2))
 
-def difference(
-    population: Aligned,
-    design: Design,
-    permutations: int = settings.DEFAULT_PERMUTATIONS,
-    seed: int = 0,
-) -> Difference:
-    population, hypothesis = population.shared(), design.hypothesis
-    orders = linear.permuted_orders(population.subjects, permutations, seed)
-    contrasts, components = hypothesis.contrasts(orders), principal_components(population)
-    components.require_no_copies(population.subjects)
-    (vectors,) = linear.slopes(population, 1.0 * design.second[:, None], hypothesis)
-    effect, greatest = linear.vertex_effect(population, vectors, hypothesis, contrasts)
-    coordinates = hypothesis.adjusted(components.coordinates)
-    explained, p = _test_overall(coordinates, contrasts[:, 0], greatest)
+    hypothesis = min(study.hypotheses(len(named)), key=variance)
+    effect, greatest = study.effect(len(named), hypothesis)
+    p = _overall_p(hypothesis.adjusted(study.coordinates), hypothesis.contrasts()[:, 0], greatest)
+    nuisance = basis(linear.design([term.columns for term in model[:-1]], len(group.codes)))
+    explained = effect.ss / float(np.sum(linear.without(nuisance, study.coordinates) ** 2))
+    by_name = np.unique(population.subjects, return_inverse=True)[1]
+    whose = study.individuals.codes if study.individuals else by_name
+    lda = lda_accuracy(study.coordinates, group.codes == 1, nuisance, whose, seed)
+    summary = {
+        "first_group": group.levels[0],
+        "first_subjects": counts[0],
+        "second_group": group.levels[1],
+        "second_subjects": counts[1],
+        "covariates": ",".join(named) or "none",
+        "permutations": permutations,
+        "variance_explained": explained,
+        "p_value": p,
+        "least_corrected_p": float(effect.corrected_p.min()),
+        "significant_vertices": int(effect.significant.sum()),
+        "significant_area_fraction": effect.significant_share,
+        "largest_difference": float(lengths(effect.field.vectors).max()),
+        "lda_accuracy": lda and lda.overall,
+        "lda_balanced_accuracy": lda and lda.balanced,
+        **study.summary(table),
+        "contrast": effect.contrast,
+        "f": effect.f,
+        "z": effect.z,
+        "p_of_f": effect.p,
+        "error": effect.error,
+    }
+    groups = group.levels[0], group.levels[1]
     return Difference(
-        **vars(effect),
-        explained=explained,
-        p=p,
-        design=design,
-        components=components,
-        subjects=population.subjects,
+        **vars(replace(effect, p=p)), groups=groups, explained=explained, lda=lda, summary=summary
     )
 
 
-def _test_overall(coordinates: Floats, contrasts: Floats, greatest: Floats) -> tuple[float, float]:
-    """The share of variance that the first contrast explains, and the overall p-value.
+def _overall_p(coordinates: Floats, contrasts: Floats, greatest: Floats) -> float:
+    """One p-value from three statistics of each of the `contrasts` (P + 1, M).
 
-    That share (Goodall's F) finds large differences. Hotelling's T² on the leading components
-    finds small but consistent ones, which a large unrelated mode would drown. The `greatest`
-    statistic at any vertex finds local ones. The least of the three p-values is itself tested
-    against the permutations, so taking all three costs no validity.
+    The share of variance (Goodall's F) finds large differences. Hotelling's T² on the leading
+    components finds small but consistent ones, which a large unrelated mode would drown. The
+    `greatest` statistic at any vertex finds local ones. The least of the three p-values is itself
+    tested against the permutations, so taking all three costs no validity.
     """
-    basis, singular, _ = np.linalg.svd(coordinates, full_matrices=False)
-    variances, squares = singular**2, (contrasts @ basis) ** 2
-    explained = squares @ variances / variances.sum()
-    trace = squares[:, : leading_components(variances, len(basis))].sum(axis=1)
-    least = np.min([linear.tail(null, null) for null in (explained, trace, greatest)], axis=0)
-    return float(explained[0]), float(np.mean(least <= least[0]))
+    components, singular, _ = np.linalg.svd(coordinates, full_matrices=False)
+    variances, squares = singular**2, (contrasts @ components) ** 2
+    trace = squares[:, : leading_components(variances, len(components))].sum(axis=1)
+    least = np.min([linear.tail(n, n) for n in (squares @ variances, trace, greatest)], axis=0)
+    return float(np.mean(least <= least[0]))

@@ -1,23 +1,13 @@
-"""Permutation tests of a linear model at every vertex, which regression and groups share.
-
-Under the null hypothesis the part of the tested columns that the others don't explain is
-exchangeable, so that is what is permuted (Smith's scheme; Winkler et al. 2014). Every permutation
-is then one matrix product.
-"""
+"""Permutation tests of a linear model: over the whole shape, and at every vertex."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from anamode.core.arrays import Bools, Floats, Ints
-from anamode.core.checks import require_count
-from anamode.core.errors import AnamodeError
-from anamode.core.mesh import vertex_areas
+from anamode.core.arrays import Floats
 from anamode.core.resources import blocks, require_memory, thread_map
-from anamode.core.shape import settings
-from anamode.core.shape.clustering.field import Field
-from anamode.core.shape.population import Aligned
+from anamode.core.shape.statistics.strata import Stratum, basis
 
 # A vertex has three coordinates; with no more error degrees of freedom, its test is empty.
 MIN_DEGREES = 3
@@ -26,21 +16,27 @@ _TIE = 1e-5
 _COLLINEAR = 1e-9
 # A block of statistics stays in the processor's cache.
 _BLOCK_VERTICES, _BLOCK_PERMUTATIONS = 256, 512
+_BLOCK_VALUES = 4_000_000  # bounds the memory
 
 
 @dataclass(frozen=True)
 class Hypothesis:
-    """Orthonormal bases of the `nuisance` (N, C), and of what the `tested` (N, df) columns add."""
+    """Orthonormal bases in the M rows of a `stratum`.
 
+    They span the `nuisance` (M, C), what the `tested` columns add to it (M, df), and the `whole`
+    model, which leaves the error.
+    """
+
+    stratum: Stratum
     nuisance: Floats
     tested: Floats
+    whole: Floats
 
     @classmethod
-    def of(cls, tested: Floats, others: Sequence[Floats]) -> "Hypothesis":
-        """From (N, ...) columns in any units. The intercept is always among the others."""
-        nuisance = basis(np.hstack([np.ones((len(tested), 1)), *map(standardised, others)]))
-        tested = standardised(tested)
-        return cls(nuisance, basis(tested - nuisance @ (nuisance.T @ tested)))
+    def of(cls, stratum: Stratum, tested: Floats, given: Floats, whole: Floats) -> "Hypothesis":
+        """From columns (N, ...) of unit length."""
+        nuisance, tested = basis(stratum(given)), stratum(tested)
+        return cls(stratum, nuisance, basis(without(nuisance, tested)), basis(stratum(whole)))
 
     @property
     def df(self) -> int:
@@ -48,53 +44,60 @@ class Hypothesis:
 
     @property
     def error_df(self) -> int:
-        return int(len(self.tested) - self.nuisance.shape[1] - self.df)
+        return int(len(self.whole) - self.whole.shape[1])
 
     def adjusted(self, values: Floats) -> Floats:
-        """What the nuisance leaves of `values` (N, ...)."""
-        return np.asarray(values - self.nuisance @ (self.nuisance.T @ values))
+        """(M, D): what the nuisance leaves of `values` (N, D)."""
+        return without(self.nuisance, self.stratum(values))
 
-    def require_degrees(self) -> None:
-        if self.error_df < MIN_DEGREES:
-            count = len(self.tested)
-            raise AnamodeError(
-                f"{count} subjects are too few: this test needs "
-                f"{count - self.error_df + MIN_DEGREES}. Add subjects, or drop covariates."
-            )
+    def anova(self, coordinates: Floats, draws: int | None = None) -> tuple[Floats, Floats]:
+        """The sum of squares, and F against the whole model's error, for each of the `draws`.
 
-    def contrasts(self, orders: Ints) -> Floats:
-        """(P, df, N): `tested` in each order, adjusted and made orthonormal again."""
-        require_memory(24 * orders.size * self.df, f"Making {len(orders) - 1:,} permutations")
-        contrasts = self.tested[orders].mT
+        The reduced model's residuals are shuffled (Freedman and Lane 1983; geomorph's RRPP). Its
+        fitted values add to neither sum, so this is the same as shuffling the bases.
+        """
+        residuals, count = self.adjusted(coordinates), draws or len(self.stratum.draws)
+        bases, total = np.hstack([self.tested, self.whole]), np.sum(residuals**2)
+        squares = np.empty((count, bases.shape[1]))
+        for part in blocks(count, _BLOCK_VALUES // bases.size + 1):
+            projected = self.stratum.shuffled(bases, part).mT.reshape(-1, len(bases)) @ residuals
+            squares[part] = np.sum(projected**2, axis=1).reshape(-1, bases.shape[1])
+        ss = squares[:, : self.df].sum(axis=1)
+        error = np.maximum(total - squares[:, self.df :].sum(axis=1), 1e-14 * total + 1e-300)
+        return ss, (ss / self.df) / (error / self.error_df)
+
+    def contrasts(self) -> Floats:
+        """(P + 1, df, M): `tested` in each draw, adjusted and made orthonormal again.
+
+        This is Smith's scheme (Winkler et al. 2014), in which a draw is one matrix product.
+        """
+        draws = self.stratum.draws
+        require_memory(24 * draws.size * self.df, f"Making {len(draws) - 1:,} permutations")
+        contrasts = self.stratum.shuffled(self.tested).mT
         contrasts = contrasts - (contrasts @ self.nuisance) @ self.nuisance.T
         return np.asarray(_whitening(contrasts @ contrasts.mT, _COLLINEAR).mT @ contrasts)
 
+    def vertex_tests(self, deviations: Floats) -> tuple[Floats, Floats, Floats]:
+        """Pillai's trace at each vertex (V,), its p-value, and each draw's greatest (P + 1,)."""
+        rows = self.stratum(deviations)
+        rows = rows.reshape(len(rows), -1, 3)
+        floor = _COLLINEAR * np.vdot(deviations, deviations) / rows.shape[1]
+        single = np.ascontiguousarray(self.contrasts().swapaxes(0, 1), np.float32)
+        parts = thread_map(
+            lambda part: _test_vertices(rows[:, part], self.nuisance, single, floor),
+            blocks(rows.shape[1], _BLOCK_VERTICES),
+        )
+        observed, beaten = (np.concatenate([part[index] for part in parts]) for index in (0, 1))
+        return observed, beaten / single.shape[1], np.max([part[2] for part in parts], axis=0)
 
-@dataclass(frozen=True)
-class Effect:
-    """A change of shape as a `field` on the mean, and its test at each vertex (V,).
 
-    `pillai` is Pillai's trace, `vertex_p` its p-value, and `corrected_p` that of the greatest
-    trace over all vertices (family-wise). Where a vertex was not `tested`, its vector is zero and
-    its p-values are one.
-    """
+def without(orthonormal: Floats, values: Floats) -> Floats:
+    return np.asarray(values - orthonormal @ (orthonormal.T @ values))
 
-    field: Field
-    pillai: Floats
-    vertex_p: Floats
-    corrected_p: Floats
-    tested: Bools
 
-    @property
-    def significant(self) -> Bools:
-        return self.corrected_p <= settings.SIGNIFICANCE
-
-    @property
-    def significant_share(self) -> float:
-        """Of the tested area, or of the tested points if there is no surface."""
-        points, faces = self.field.points, self.field.faces
-        weights = vertex_areas(points, faces) if len(faces) else np.ones(len(points))
-        return float(np.average(self.significant, weights=weights * self.tested))
+def design(terms: Sequence[Floats], count: int) -> Floats:
+    """(N, k): the intercept and the columns of some `terms`, each of unit length."""
+    return np.hstack([np.full((count, 1), count**-0.5), *map(standardised, terms)])
 
 
 def standardised(columns: Floats) -> Floats:
@@ -104,52 +107,26 @@ def standardised(columns: Floats) -> Floats:
     return np.asarray(centred / np.where(varies, np.linalg.norm(centred, axis=0), np.inf))
 
 
-def basis(columns: Floats) -> Floats:
-    """Orthonormal, for columns that were of about unit length."""
-    left, values, _ = np.linalg.svd(columns, full_matrices=False)
-    return np.asarray(left[:, values > 1e-7])
+def effect_size(f: Floats) -> float:
+    """geomorph's Z: the first of `f` (P + 1,) as a standard deviate of them all.
 
-
-def permuted_orders(subjects: Sequence[str], permutations: int, seed: int) -> Ints:
-    """(P + 1, N): the subjects' own order, then random ones.
-
-    They are drawn in the order of the names, so that the order of the inputs changes nothing.
+    They are first made nearly normal by the Box-Cox power from -2 to 2 that is likeliest for the
+    others, as in `effect.size` of the R package RRPP.
     """
-    require_count(
-        "permutations", permutations, settings.MIN_PERMUTATIONS, settings.MAX_PERMUTATIONS
-    )
-    require_count("seed", seed, 0)
-    require_memory(40 * len(subjects) * permutations, f"Making {permutations:,} permutations")
-    by_name, orders = np.argsort(subjects), np.tile(np.arange(len(subjects)), (permutations + 1, 1))
-    orders[1:, by_name] = np.random.default_rng(seed).permuted(orders[1:, by_name], axis=1)
-    return orders
+    if np.ptp(f[1:]) <= _TIE * f.max():
+        return np.nan
+    logs = np.log(np.maximum(f, _TIE * np.median(f)))
+    logs -= logs[1:].mean()
 
+    def transformed(power: float) -> Floats:
+        return np.expm1(power * logs) / power if power else logs
 
-def slopes(population: Aligned, columns: Floats, hypothesis: Hypothesis) -> Floats:
-    """(k, V, 3): the displacement for one unit of each of the tested `columns` (N, k)."""
-    along = np.linalg.pinv(hypothesis.tested.T @ columns) @ hypothesis.tested.T
-    moves = (along @ population.deviations).reshape(len(along), -1, 3)
-    return np.asarray(moves @ population.placement.rotation)
-
-
-def vertex_effect(
-    population: Aligned, vectors: Floats, hypothesis: Hypothesis, contrasts: Floats
-) -> tuple[Effect, Floats]:
-    """The effect with these `vectors`, and each permutation's greatest trace (P + 1,)."""
-    shapes = population.deviations.reshape(len(population.subjects), -1, 3)
-    floor = _COLLINEAR * np.vdot(shapes, shapes) / population.used.sum()
-    single = np.ascontiguousarray(contrasts.swapaxes(0, 1), np.float32)
-    parts = thread_map(
-        lambda part: _test_vertices(shapes[:, part], hypothesis, single, floor),
-        blocks(shapes.shape[1], _BLOCK_VERTICES),
-    )
-    observed, beaten = (np.concatenate([part[index] for part in parts]) for index in (0, 1))
-    greatest = np.max([part[2] for part in parts], axis=0)
-    field = Field(
-        population.placement(population.mean), population.faces, vectors, population.space
-    )
-    p, corrected = beaten / len(contrasts), tail(greatest, observed)
-    return Effect(field, observed, p, corrected, population.used), greatest
+    power = 0.0
+    for step in (0.5, 0.1, 0.02, 0.004):
+        near = np.clip(power + step * np.arange(-4, 5), -2, 2)
+        power = min(near, key=lambda each: transformed(each)[1:].var())
+    normal = transformed(power)
+    return float((normal[0] - normal.mean()) / normal.std())
 
 
 def tail(null: Floats, values: Floats) -> Floats:
@@ -164,14 +141,14 @@ def _whitening(scatter: Floats, floor: float) -> Floats:
 
 
 def _test_vertices(
-    shapes: Floats, hypothesis: Hypothesis, contrasts: Floats, floor: float
+    shapes: Floats, nuisance: Floats, contrasts: Floats, floor: float
 ) -> tuple[Floats, Floats, Floats]:
     """Pillai's trace at each vertex, how often it is matched, and each permutation's greatest.
 
     Once each vertex is whitened, the trace is the summed square of the projections of the
     `contrasts` (df, P, N).
     """
-    residuals = hypothesis.adjusted(shapes.reshape(len(shapes), -1)).reshape(shapes.shape)
+    residuals = without(nuisance, shapes.reshape(len(shapes), -1)).reshape(shapes.shape)
     residuals = residuals.transpose(1, 0, 2)
     white = residuals @ _whitening(residuals.mT @ residuals, floor)
     axes = np.ascontiguousarray(white.transpose(2, 1, 0), np.float32)

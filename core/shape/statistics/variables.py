@@ -1,53 +1,255 @@
-"""The subjects' variables, as numbers or as categories."""
+"""A formula's variables: the table's columns, and R's functions of them."""
 
-from collections.abc import Sequence
-from numbers import Real
-from typing import Any, Protocol
+import inspect
+import operator
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from anamode.core.arrays import Array
+from anamode.core.arrays import Array, Floats, Ints
 from anamode.core.errors import AnamodeError, listed
+from anamode.core.io.sheets import folded, number
+from anamode.core.io.subjects import SubjectsTable
 from anamode.core.shape.outliers import require_one_unit
 from anamode.core.shape.population import Aligned
+from anamode.core.shape.statistics.syntax import Node
+
+CENTROID_SIZE = ("size", "csize")
+_MAX_CURVE = 100  # columns of a polynomial or a spline
 
 
-class Table(Protocol):
-    """Columns by name, in the subjects' order: a dict, a data frame or `read_subjects`' table."""
+@dataclass(frozen=True)
+class Factor:
+    """Each subject's place (N,) among the `levels`, of which the first is the reference."""
 
-    def __contains__(self, name: Any, /) -> bool: ...
-    def __getitem__(self, name: Any, /) -> Any: ...
+    codes: Ints
+    levels: tuple[str, ...]
+
+    @classmethod
+    def of(cls, cells: Iterable[Any], order: Iterable[Any] | None = None) -> "Factor":
+        """In the `order` given; or else numbers by size, and words alphabetically."""
+        words = list(map(_word, cells))
+        found = set(words)
+        if order is None:
+            order = sorted(sorted(found), key=str.casefold)
+            if not np.isnan(list(map(number, order))).any():
+                order.sort(key=number)
+        places = dict.fromkeys(word for word in map(_word, order) if word in found)
+        if left_out := sorted(found - places.keys()):
+            raise AnamodeError(f"its levels leave out {listed(left_out, 10)}, which subjects have")
+        codes = {word: code for code, word in enumerate(places)}
+        return cls(np.array([codes[word] for word in words]), tuple(places))
+
+    @property
+    def words(self) -> Array:
+        return np.array(self.levels)[self.codes]
 
 
-def variable(table: Table, name: str, population: Aligned) -> Array:
-    """(N,) numbers or words. With no such column, `size` is centroid size."""
-    if name not in table and name.lower() == "size":
+Value = Factor | Array
+
+
+def _word(cell: Any) -> str:
+    if isinstance(cell, bool | np.bool_):
+        return str(cell).upper()
+    return str(cell) if isinstance(cell, str) else np.format_float_positional(float(cell), trim="-")
+
+
+def column(table: SubjectsTable, name: str, population: Aligned) -> Value:
+    """With no such column, `size` is centroid size."""
+    if name not in table and name.lower() in CENTROID_SIZE:
         advice = "give the sizes as a column `size` of the table"
         require_one_unit(population.sizes, population.subjects, advice)
         return population.sizes
+    cells = table[name]
+    return Factor.of(cells, table.order(name)) if isinstance(cells[0], str) else np.array(cells)
+
+
+def evaluate(node: Node, table: SubjectsTable, population: Aligned) -> Value:
+    """A factor, or numbers: a constant, (N,), or (N, k) for a curve."""
+    if node.kind == "name":
+        return column(table, node.word, population)
+    if node.kind in ("number", "text"):
+        return np.array(float(node.word) if node.kind == "number" else node.word)
+    function = (_FUNCTIONS if node.kind == "call" else _OPERATORS).get(node.word)
+    if function is None:
+        known = ", ".join(name for name in _FUNCTIONS if "." not in name)
+        raise AnamodeError(f"{node.text} is not allowed. The functions are {known}.")
+
+    def argument(part: Node) -> Value:
+        if (
+            node.word == "C"
+            and part is node.parts[0]
+            and part.kind == "name"
+            and part.word in table
+        ):
+            return Factor.of(table.categories(part.word), table.order(part.word))
+        return evaluate(part, table, population)
+
+    places = [argument(part) for part in node.parts if not part.keyword]
+    keywords = {part.keyword: argument(part) for part in node.parts if part.keyword}
     try:
-        return checked(table[name], name, population.subjects)
-    except KeyError:
-        raise AnamodeError(f"the table has no column named '{name}'.") from None
+        with np.errstate(all="ignore"):
+            return function(*places, **keywords)
+    except AnamodeError as error:
+        raise AnamodeError(f"In {node.text}, {error}.") from None
+    except (TypeError, ValueError, np.linalg.LinAlgError):
+        takes = ", ".join(inspect.signature(function).parameters)
+        advice = f" {node.word} takes {takes}." * (node.kind == "call")
+        raise AnamodeError(f"{node.text} can't be worked out.{advice}") from None
 
 
-def checked(column: Any, name: str, subjects: Sequence[str]) -> Array:
-    cells = np.array(column, object)
-    if cells.shape != (len(subjects),):
-        raise AnamodeError(f"'{name}' must have one value for each of {len(subjects)} subjects.")
-    words = np.array([isinstance(cell, str) for cell in cells])
-    numbers = np.array([float(c) if isinstance(c, Real | np.bool_) else np.nan for c in cells])
-    if words.all():
-        return cells.astype(str)
-    known = words if words.mean() > 0.5 else np.isfinite(numbers)
-    if not known.all():
-        lacking = listed([subjects[index] for index in np.flatnonzero(~known).tolist()])
-        raise AnamodeError(
-            f"'{name}' has a value that is missing or of another kind for {lacking}."
-        )
-    return numbers
+def _numbers(value: Value) -> Floats:
+    """As in R, TRUE is one."""
+    if isinstance(value, Factor) and {*map(folded, value.levels)} <= {"false", "true"}:
+        return np.asarray(np.char.lower(value.words) == "true", float)
+    if isinstance(value, Factor) or value.dtype.kind == "U":
+        raise AnamodeError("a number is needed, and this is a category")
+    return value.astype(float)
 
 
-def levels(words: Array) -> list[str]:
-    """In alphabetical order."""
-    return sorted(sorted(set(words.tolist())), key=str.casefold)
+def _arithmetic(function: Callable[..., Any]) -> Callable[..., Value]:
+    return lambda *x: np.asarray(function(*map(_numbers, x)))
+
+
+def _elementwise(function: Callable[[Floats], Any]) -> Callable[[Value], Value]:
+    return lambda x: np.asarray(function(_numbers(x)))
+
+
+def _among(x: Value, choices: Any) -> Array:
+    """A word that no subject has is a slip, and would make a level of everyone else."""
+    if not isinstance(x, Factor):
+        return np.isin(_numbers(x), _numbers(choices))
+    return np.isin(x.codes, [x.levels.index(_level(x, choice)) for choice in np.ravel(choices)])
+
+
+def _equal(x: Value, y: Value) -> Array:
+    if isinstance(x, Factor) and isinstance(y, Factor):
+        return np.asarray(x.words == y.words)
+    x, y = (y, x) if isinstance(y, Factor) else (x, y)
+    return _among(x, y) if isinstance(x, Factor) else np.asarray(_numbers(x) == _numbers(y))
+
+
+def _level(x: Factor, name: Any) -> str:
+    spellings = {folded(level): level for level in x.levels} | {level: level for level in x.levels}
+    if (level := spellings.get(_word(name), spellings.get(folded(_word(name))))) is None:
+        raise AnamodeError(f"{_word(name)} is not among the levels {listed(x.levels, 10)}")
+    return level
+
+
+def _factor(x: Value, contrasts: Array | None = None, levels: Array | None = None) -> Factor:
+    """R's factor(x, levels) and C(x, contrasts). One name for `contrasts` is the reference."""
+    found = x if isinstance(x, Factor) else Factor.of(x)
+    if contrasts is not None and contrasts.size == 1:
+        return _relevel(found, contrasts)
+    levels = contrasts if contrasts is not None and contrasts.size else levels
+    if levels is None:
+        return found
+    spellings = {folded(level): level for level in found.levels}
+    named = list(map(_word, levels))
+    order = [w if w in found.levels else spellings.get(folded(w), w) for w in named]
+    return Factor.of(found.words, order)
+
+
+def _relevel(x: Value, ref: Array) -> Factor:
+    found = _factor(x)
+    return Factor.of(found.words, [_level(found, ref.item()), *found.levels])
+
+
+def _interaction(*factors: Value) -> Factor:
+    return Factor.of(map(".".join, zip(*(_factor(x).words for x in factors), strict=True)))
+
+
+def _count(value: Any, least: int, x: Floats) -> int:
+    most = min(len(np.unique(x)) - 1, _MAX_CURVE)
+    if not least <= float(value) <= most or float(value) % 1:
+        raise AnamodeError(f"the degrees of freedom must be a whole number from {least} to {most}")
+    return int(value)
+
+
+def _poly(x: Value, degree: Any = 1, *, raw: Any = False) -> Floats:
+    """Orthogonal polynomials by their three-term recurrence, or the `raw` powers."""
+    x = _numbers(x)
+    powers = np.arange(_count(degree, 1, x)) + 1
+    if raw:
+        return np.asarray(x[:, None] ** powers)
+    columns = [np.zeros(len(x)), np.full(len(x), len(x) ** -0.5)]
+    for _ in powers:
+        higher = (x - x.mean()) * columns[-1]
+        higher -= sum((higher @ lower) * lower for lower in columns[-2:])
+        columns.append(higher / np.linalg.norm(higher))
+    return np.column_stack(columns[2:])
+
+
+def _knots(x: Floats, inner: int, knots: Any) -> Floats:
+    """The ends, and between them the `knots` or evenly spaced quantiles."""
+    if knots is None:
+        return np.asarray(np.quantile(x, np.linspace(0, 1, inner + 2)))
+    return np.asarray(np.sort(np.r_[x.min(), _numbers(knots), x.max()]))
+
+
+def _bs(x: Value, df: Any = None, knots: Any = None, degree: Any = 3) -> Floats:
+    from scipy.interpolate import BSpline
+
+    x = _numbers(x)
+    degree = _count(degree, 1, x)
+    places = _knots(x, _count(degree if df is None else df, degree, x) - degree, knots)
+    padded = np.pad(places, degree, "edge")
+    return np.asarray(BSpline.design_matrix(x, padded, degree).toarray()[:, 1:])
+
+
+def _ns(x: Value, df: Any = 1, knots: Any = None) -> Floats:
+    from scipy.interpolate import CubicSpline
+
+    x = _numbers(x)
+    places = _knots(x, _count(df, 1, x) - 1, knots)
+    return np.asarray(CubicSpline(places, np.eye(len(places)), bc_type="natural")(x)[:, 1:])
+
+
+def _log(x: Value, base: Any = np.e) -> Floats:
+    return np.asarray(np.log(_numbers(x)) / np.log(float(base)))
+
+
+def _scale(x: Value, center: Any = True, scale: Any = True) -> Floats:
+    x = _numbers(x) - bool(center) * _numbers(x).mean()
+    return np.asarray(x / np.sqrt(x @ x / (len(x) - 1)) if scale else x)
+
+
+_OPERATORS: dict[str, Callable[..., Value]] = {
+    "(": lambda x: x,
+    "+": _arithmetic(lambda x, y=0: x + y),
+    "-": _arithmetic(lambda x, y=None: -x if y is None else x - y),
+    "*": _arithmetic(operator.mul),
+    "/": _arithmetic(operator.truediv),
+    "**": _arithmetic(operator.pow),
+    "<": _arithmetic(operator.lt),
+    ">": _arithmetic(operator.gt),
+    "<=": _arithmetic(operator.le),
+    ">=": _arithmetic(operator.ge),
+    "&": _arithmetic(np.logical_and),
+    "|": _arithmetic(np.logical_or),
+    "!": _arithmetic(np.logical_not),
+    "==": _equal,
+    "!=": lambda x, y: ~_equal(x, y),
+    "%in%": _among,
+}
+_ELEMENTWISE = ("log2", "log10", "log1p", "exp", "sqrt", "abs", "sin", "cos")
+_FUNCTIONS: dict[str, Callable[..., Value]] = {
+    "log": _log,
+    **{name: _elementwise(getattr(np, name)) for name in _ELEMENTWISE},
+    "I": lambda x: x,
+    "C": _factor,
+    "ordered": _factor,
+    "relevel": _relevel,
+    "interaction": _interaction,
+    "poly": _poly,
+    "bs": _bs,
+    "ns": _ns,
+    "scale": _scale,
+    "center": lambda x: _scale(x, scale=False),
+    "c": lambda *x: np.array(x),
+    # No test depends on how a factor is coded.
+    "contr.treatment": lambda base=(): np.array(base),
+    "contr.sum": lambda: np.array(()),
+}

@@ -52,9 +52,9 @@ def test_meshes_of_one_name_are_told_apart_by_folder(tmp_path):
         (CLEAN.replace("age", "years"), "named 'age'; its columns are subject, group, years"),
         (CLEAN.replace("\nc,", "\nd,"), "no row for out/c.vtk"),
         (CLEAN + "c,control,1\n", "lines 4 and 5 are both for out/c.vtk"),
-        (CLEAN.replace("38", "NA"), "line 3 has no value for 'age'"),
+        (CLEAN.replace("38", "NA"), "line 3 has no value .* for 'age'"),
         (CLEAN.replace("38", "38 y"), "line 3 has '38 y' for 'age'"),
-        (CLEAN.replace("38", "unknown"), "line 3 has 'unknown' for 'age'"),
+        (CLEAN.replace("38", "old"), "line 3 has 'old' for 'age'"),
         (CLEAN.replace("41.5", "41,5"), "line 2 has more cells than the header"),
         (CLEAN.replace("41.5", '"1,204"').replace("38", "987"), "line 2 has '1,204'"),
         ("", "empty"),
@@ -104,7 +104,7 @@ def test_row_numbers_do_not_stand_in_for_ids_that_fail(tmp_path):
 
 def test_two_columns_that_match_differently_need_a_choice(tmp_path):
     text = "visit,id,group\n1,1,a\n2,3,a\n3,2,b\n4,4,b\n"
-    with pytest.raises(AnamodeError, match=r"by column 'visit', .* by column 'id'.*--id-column"):
+    with pytest.raises(AnamodeError, match=r"by column 'visit', .* by column 'id'.*`id_column`"):
         grouped(tmp_path, text, NUMBERED)
     assert grouped(tmp_path, text, NUMBERED, id_column="ID") == "abab"
     assert grouped(tmp_path, text, NUMBERED, id_column="visit") == "aabb"
@@ -138,7 +138,7 @@ def column(tmp_path, cells):
     return read_subjects(tmp_path / "t.csv", [f"s{n}.vtk" for n in range(len(cells))])["v"]
 
 
-@pytest.mark.parametrize("levels", ["3T 1.5T", "20-29 30-39 40+", "f m unknown"])
+@pytest.mark.parametrize("levels", ["3T 1.5T", "20-29 30-39 40+", "low high none"])
 def test_a_few_levels_are_categories_even_if_they_start_with_digits(tmp_path, levels):
     assert column(tmp_path, 4 * levels.split()) == 4 * levels.split()
 
@@ -171,5 +171,5 @@ def test_a_column_of_scans_names_subjects_by_number_unless_it_counts_them(tmp_pa
     path.write_text("scan,age\n1002,30\n1000,20\n")
     assert read_subjects(path, ["1000_t1.vtk", "1002_t1.vtk"])["age"] == [20, 30]
     path.write_text("scan,age\n1,30\n2,20\n")
-    with pytest.raises(AnamodeError, match="--id-column"):
+    with pytest.raises(AnamodeError, match="`id_column`"):
         read_subjects(path, ["sub-01.vtk", "sub-02.vtk"])

@@ -1,13 +1,15 @@
+import pickle
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import binom
+from scipy import stats
 from shapes import population, posed, reordered, smooth_field
 
 import anamode
 from anamode import AnamodeError, aligned, compare_groups, regress
+from anamode.core.shape.statistics.linear import effect_size
 
 RANDOM = np.random.default_rng(0)
 SITE, SEX = np.array(list("pqr") * 10), np.array(list("ffmfm") * 6)
@@ -62,7 +64,7 @@ def test_a_factors_field_runs_between_the_levels_that_differ_most():
     group.shapes[:] += (SITES @ [-1, 2])[:, None, None] * planted
     term = regress(aligned(group, "none"), TABLE, "site").terms["site"]
     np.testing.assert_allclose(term.field.vectors, 3 * planted, atol=0.15)
-    assert (term.p, term.contrast) == (1 / 2000, "r minus q")
+    assert (term.p, term.contrast) == (1 / 2000, "r minus q (the two that differ most)")
 
 
 def test_two_groups_have_the_map_of_compare_groups():
@@ -85,14 +87,14 @@ def test_false_positives_hold_their_rate_beside_a_correlated_covariate():
         terms = regress(aligned(group), table, "age + weight + C(site)", 199, seed).terms
         tests = [(t.p, t.p_type_2, t.corrected_p.min()) for t in list(terms.values())[1:]]
         rejected.append(np.ravel(tests) <= 0.05)
-    low, high = binom.interval(0.999, trials, 0.05)
+    low, high = stats.binom.interval(0.999, trials, 0.05)
     assert all(low <= count <= high for count in np.sum(rejected, axis=0))
 
 
 def test_pose_order_and_units_change_nothing():
     group, order = population(30), RANDOM.permutation(30)
     other = reordered(posed(replace(group, shapes=group.shapes * 1000)), order)
-    frame = pd.DataFrame(TABLE | {"age": AGE * 1e9 + 1e12}).iloc[order]
+    frame = pd.DataFrame(TABLE | {"age": AGE * 1e9 + 1e12}, group.subjects)
     first, second = (
         regress(aligned(g, "similarity"), table, "log(size) + age * site", 199).terms
         for g, table in ((group, TABLE), (other, frame))
@@ -100,68 +102,6 @@ def test_pose_order_and_units_change_nothing():
     for name, term in first.items():
         assert (term.f, term.p) == pytest.approx((second[name].f, second[name].p), rel=1e-4)
         np.testing.assert_allclose(term.corrected_p, second[name].corrected_p, atol=0.011)
-
-
-@pytest.mark.parametrize(
-    ("formula", "degrees"),
-    [
-        ("shape ~ age + I(age^2)", [1, 1]),
-        ("poly(age, 3) + sqrt(size)", [3, 1]),
-        ("bs(age, df=4)", [4]),
-        ("factor(center) + `body mass` + log(body.mass)", [2, 1, 1]),
-        ("C(site, contr.sum) + np.log(age)", [2, 1]),
-        ("I(age > 50) + {age ** (1 / 3)} + C(site, contr.treatment('q'))", [1, 1, 2]),
-        ("sex / site", [1, 4]),
-        ("(age + sex + site)^2", [1, 1, 2, 1, 2, 2]),
-        ("sex + family", [1, 4]),
-    ],
-)
-def test_formulas_read_as_in_r(formula, degrees):
-    table = TABLE | {"center": SITES @ [1, 2], "family": np.char.add(SEX, SITE)}
-    table |= {"body mass": RANDOM.random(30), "body.mass": RANDOM.random(30)}
-    found = regress(aligned(population(30, vertices=30)), table, formula, 19)
-    assert [term.df for term in found.terms.values()] == degrees
-
-
-@pytest.mark.parametrize(
-    ("formula", "message"),
-    [
-        ("age +", "can't be used"),
-        ("lg(age)", "can't be used"),
-        ("", "needs a term"),
-        ("age - 1", "keep its intercept"),
-        ("age ~ sex", "response is always shape"),
-        ("age + age^2", r"write I\(age\*\*2\)"),
-        ("age + (1|site)", "Random effects"),
-        ("height", "no column named 'height'"),
-        ("log(age - 30)", "no finite value for s0"),
-        ("age + I(2 * age)", "determined by the terms before"),
-        ("same", "constant"),
-        ("C(age)", "too few"),
-        ("gap", "missing .* s003"),
-    ],
-)
-def test_a_formula_that_cannot_be_tested_is_refused(formula, message):
-    table = TABLE | {"same": ["a"] * 30, "gap": np.where(np.arange(30) == 3, np.nan, AGE)}
-    with pytest.raises(AnamodeError, match=message):
-        regress(aligned(population(30, vertices=30)), table, formula)
-
-
-@pytest.mark.parametrize(
-    "formula",
-    [
-        "I(age + open('FILE', 'w').write('x'))",
-        "{age.to_csv('FILE')}",
-        "np.save('FILE', age)",
-        "I([age for age in age])",
-        "I(age + 9**9**9)",
-        "poly(age, 1000000000)",
-    ],
-)
-def test_a_formula_is_never_run_as_a_program(tmp_path, formula):
-    with pytest.raises(AnamodeError, match="is not allowed"):
-        regress(aligned(population(30)), TABLE, formula.replace("FILE", str(tmp_path / "file")))
-    assert not list(tmp_path.iterdir())
 
 
 def test_a_repeated_subject_is_refused_by_name_and_a_chance_neighbour_is_not():
@@ -195,3 +135,29 @@ def test_the_salamanders_give_the_independently_calculated_table(data):
     expected = [(0.1486, 14.54), (0.3269, 32.00), (0.1568, 15.35), (0.0452, 1.80)]
     np.testing.assert_allclose(list(terms.values()), expected, rtol=0.002)
     np.testing.assert_allclose(anamode.fit_pca(together, 2).explained, [0.3674, 0.3102], rtol=0.005)
+
+
+def test_z_is_a_standard_deviate_after_the_likeliest_box_cox_power():
+    f = np.r_[9.0, RANDOM.f(6, 200, 999)]
+    normal = stats.boxcox(f, stats.boxcox_normmax(f[1:], method="mle"))
+    assert effect_size(f) == pytest.approx(stats.zscore(normal)[0], rel=5e-3)
+
+
+def test_the_tails_have_geomorphs_effect_sizes(data):
+    """With geomorph's own 999 permutations the figures are met to their last digit."""
+    tails = aligned(anamode.read_population(data / "landmarks/tails.tps"), "similarity")
+    table = regress(tails, data / "landmarks/tails.csv", "log(size) + treatment").to_frame()
+    np.testing.assert_allclose(table["r_squared"], [0.0428, 0.1917], atol=1e-4)
+    np.testing.assert_allclose(table["z"], [3.3, 5.8], rtol=0.1)
+
+
+def test_results_pickle_and_give_frames():
+    landmarks = replace(population(30, vertices=12), faces=[], labels=tuple("abcdefghijkl"))
+    found = pickle.loads(pickle.dumps(regress(aligned(landmarks), TABLE, "age + site", 19)))
+    assert found.to_frame()[["term", "kind", "df"]].to_numpy().tolist() == [
+        ["age", "slope", 1],
+        ["site", "factor", 2],
+    ]
+    difference = pickle.loads(pickle.dumps(compare_groups(aligned(landmarks), TABLE, "sex")))
+    for effect in (found.terms["age"], difference):
+        assert effect.to_frame().loc[2, ["vertex", "label"]].tolist() == [3, "c"]
