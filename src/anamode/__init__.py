@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from anamode.core.image.volume import Volume as Volume
     from anamode.core.io.atlas import read_atlas as read_atlas
     from anamode.core.io.describe import describe as describe
+    from anamode.core.io.effects import write_difference as write_difference
+    from anamode.core.io.effects import write_regression as write_regression
     from anamode.core.io.landmarks import read_landmarks as read_landmarks
     from anamode.core.io.landmarks import read_specimens as read_specimens
     from anamode.core.io.landmarks import write_landmarks as write_landmarks
@@ -58,8 +60,11 @@ if TYPE_CHECKING:
     from anamode.core.shape.population import Aligned as Aligned
     from anamode.core.shape.population import Population as Population
     from anamode.core.shape.population import aligned as aligned
+    from anamode.core.shape.statistics.effect import Effect as Effect
     from anamode.core.shape.statistics.evaluation import evaluate as evaluate
+    from anamode.core.shape.statistics.groups import Difference as Difference
     from anamode.core.shape.statistics.groups import compare_groups as compare_groups
+    from anamode.core.shape.statistics.regression import Regression as Regression
     from anamode.core.shape.statistics.regression import regress as regress
     from anamode.core.tissue.classification import classify_tissue as classify_tissue
     from anamode.core.tissue.overlap import tao as tao
@@ -72,6 +77,7 @@ _EXPORTS = {
     "image.volume": "Volume",
     "io.atlas": "read_atlas",
     "io.describe": "describe",
+    "io.effects": "write_difference write_regression",
     "io.landmarks": "read_landmarks read_specimens write_landmarks",
     "io.meshes": "as_mesh read_mesh read_meshes write_mesh write_meshes",
     "io.models": "read_field read_model write_field write_model",
@@ -94,9 +100,10 @@ _EXPORTS = {
     "shape.landmarks": "Landmarks",
     "shape.model": "ShapeModel project",
     "shape.population": "Aligned Population aligned",
+    "shape.statistics.effect": "Effect",
     "shape.statistics.evaluation": "evaluate",
-    "shape.statistics.groups": "compare_groups",
-    "shape.statistics.regression": "regress",
+    "shape.statistics.groups": "Difference compare_groups",
+    "shape.statistics.regression": "Regression regress",
     "tissue.classification": "classify_tissue",
     "tissue.overlap": "tao",
     "tissue.settings": "Settings",
