@@ -12,7 +12,7 @@ from typing import Protocol
 import numpy as np
 
 from anamode.core.errors import AnamodeError, about, warn
-from anamode.core.io import names
+from anamode.core.io import landmark_formats, names
 from anamode.core.io.isolation import read_isolated
 from anamode.core.io.mesh_formats import (
     abaqus,
@@ -202,12 +202,13 @@ def _read_format(path: Path) -> Mesh:
     with path.open("rb") as file:
         if file.read(3) in cortical.FREESURFER_MAGIC:
             return cortical.read_freesurfer(path)
-    known = ", ".join((*_GUARDED, *PARSERS, ".inp", ".gii"))
-    advice = " Turn a label volume into a mesh with `anamode surface`."
-    raise AnamodeError(
-        f"not a mesh format that anamode reads: {known} or a FreeSurfer surface."
-        + advice * (suffix in names.VOLUME_INPUTS)
-    )
+    known = f"{', '.join((*_GUARDED, *PARSERS, '.inp', '.gii'))} or a FreeSurfer surface"
+    if suffix in landmark_formats.SUFFIXES:
+        raise AnamodeError(f"it is taken for landmarks, and a mesh was expected: {known}.")
+    advice = f"Landmark files end in {', '.join(landmark_formats.SUFFIXES)}."
+    if suffix in names.VOLUME_INPUTS:
+        advice = "Turn a label volume into a mesh with `anamode surface`."
+    raise AnamodeError(f"not a mesh format that anamode reads: {known}. {advice}")
 
 
 def _without_bad_vertices(path: str, mesh: Mesh, raw: bool) -> Mesh:

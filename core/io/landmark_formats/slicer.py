@@ -1,15 +1,22 @@
 """3D Slicer's markups, as .mrk.json and .fcsv, and Scalismo's landmarks as .json."""
 
-import csv
 import json
 import re
+from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from anamode.core.errors import AnamodeError
-from anamode.core.io.landmark_formats.coordinates import MISSING, point, require_one_reading
+from anamode.core.errors import AnamodeError, warn
+from anamode.core.io.landmark_formats.coordinates import (
+    MISSING,
+    point,
+    require_one_reading,
+    text_of,
+)
+from anamode.core.io.sheets import number, splittings
 from anamode.core.shape.landmarks import Landmarks
 
 _SCHEMA = (
@@ -19,23 +26,26 @@ _SCHEMA = (
 _MILLIMETRES = {"mm": 1.0, "um": 1e-3, "µm": 1e-3, "μm": 1e-3, "nm": 1e-6, "cm": 10.0, "m": 1e3}
 _SPACES = {"RAS": "RAS", "0": "RAS", "LPS": "LPS", "1": "LPS"}
 _FCSV_COLUMNS = "id,x,y,z,ow,ox,oy,oz,vis,sel,lock,label,desc,associatedNodeID"
-# Slicer 5 adds each point's status after the named columns. 2 means that it was placed.
-_NOT_PLACED = (["0"], ["1"], ["3"])
+_NO_SPACE = "No space was stated."
 
 
 def read_json(path: Path) -> list[Landmarks]:
-    document = json.loads(path.read_text(encoding="utf-8-sig"))
+    """The point lists, joined. Curves serve only in a file that has no point list."""
+    document = json.loads(text_of(path))
     if isinstance(document, list):
         points = [_position(entry["coordinates"]) for entry in document]
-        return [Landmarks(np.array(points), tuple(str(entry["id"]) for entry in document))]
+        return [Landmarks(np.array(points, float), tuple(str(entry["id"]) for entry in document))]
     if "markups" not in document:
         raise AnamodeError("it has no `markups`, as 3D Slicer's landmark files do.")
-    lists = [_markup(markup) for markup in document["markups"] if markup.get("controlPoints")]
-    if not lists:
+    markups = [markup for markup in document["markups"] if markup.get("controlPoints")]
+    fiducials = [markup for markup in markups if markup.get("type", "Fiducial") == "Fiducial"]
+    curves = [markup for markup in markups if markup.get("type") in ("Curve", "ClosedCurve")]
+    if fiducials and curves:
+        warn(f"{path}: its curves are left out. To use their points, copy them to a point list.")
+    if not (lists := list(map(_markup, fiducials or curves))):
         return []
-    space = lists[0].space
-    joined = np.concatenate([each.placed_in(space).points for each in lists])
-    return [Landmarks(joined, tuple(label for each in lists for label in each.labels), space)]
+    joined = np.concatenate([each.placed_in(lists[0].space).points for each in lists])
+    return [replace(lists[0], points=joined, labels=sum((each.labels for each in lists), ()))]
 
 
 def _markup(markup: dict[str, Any]) -> Landmarks:
@@ -46,21 +56,24 @@ def _markup(markup: dict[str, Any]) -> Landmarks:
     entries = markup["controlPoints"]
     points = [
         _position(entry["position"])
-        if entry.get("positionStatus", "defined") == "defined"
+        if entry.get("positionStatus", "defined") == "defined" and entry.get("position")
         else MISSING
         for entry in entries
     ]
+    space, note = _space(str(markup.get("coordinateSystem", "LPS"))), str(markup.get("description"))
+    fit = re.search(r"CORRESPONDENCE=([\w-]+)", note)
     return Landmarks(
-        np.array(points) * _MILLIMETRES[units],
+        np.array(points, float) * _MILLIMETRES[units],
         tuple(str(entry.get("label", "")) for entry in entries),
-        _space(str(markup.get("coordinateSystem", "LPS"))),
+        "" if _NO_SPACE in note and space == "LPS" else space,
+        correspondence=fit[1] if fit else "",
     )
 
 
 def _position(values: Any) -> list[float]:
     if not isinstance(values, list) or len(values) not in (2, 3):
         raise AnamodeError(f"a point's position is {str(values)[:40]}; x, y and z were expected.")
-    return [*np.array(values, float), 0.0][:3]
+    return values if len(values) == 3 else [*values, 0.0]
 
 
 def _space(name: str) -> str:
@@ -70,43 +83,87 @@ def _space(name: str) -> str:
 
 
 def read_fcsv(path: Path) -> list[Landmarks]:
-    settings, rows, labels = {"coordinatesystem": "RAS", "columns": _FCSV_COLUMNS}, [], []
-    for line, text in enumerate(path.read_text(encoding="utf-8-sig").split("\n"), 1):
-        cells = [cell.strip() for cell in next(csv.reader([text], skipinitialspace=True))]
-        if not any(cells):
-            continue
-        if cells[0].startswith("#"):
-            if setting := re.match(r"#\s*(\w+)\s*=\s*(.*)", ",".join(cells).rstrip(",")):
-                settings[setting[1].lower()] = setting[2]
-            continue
-        columns = settings["columns"].lower().split(",")
-        named = dict(zip(columns, cells, strict=False))
-        if not {"x", "y", "z"} <= named.keys():
-            raise AnamodeError(f"line {line} lacks x, y and z between commas.")
-        placed = len(columns) < 14 or cells[14:15] not in _NOT_PLACED
-        rows.append((line, [named[axis] for axis in "xyz"] if placed else [""] * 3))
-        labels.append(named.get("label", ""))
-    require_one_reading(rows, between_commas=True)
+    """As in Slicer, a file that states no space is LPS, or RAS if it has no version either."""
+    # A spreadsheet may have saved it with semicolons, which then win a tie with decimal commas.
+    found = max(
+        splittings(path, ";\t,"),
+        key=lambda rows: min((len(row) for _, row in rows if _is_point(row)), default=0),
+    )
+    notes = "\n".join(",".join(row).rstrip(",") for _, row in found if row[0].startswith("#"))
+    settings = {key.lower(): value for key, value in re.findall(r"(\w+) *= *(.*)", notes)}
+    columns = settings.get("columns", _FCSV_COLUMNS).lower().replace(" ", "").split(",")
+    rows, labels = [], []
+    for line, cells in found:
+        if _is_point(cells):
+            rows.append((line, _coordinates(line, cells, columns)))
+            labels.append(dict(zip(columns, cells, strict=False)).get("label", ""))
+    require_one_reading(rows, between_commas=not re.search(rb"[;\t]", path.read_bytes()))
+    space = settings.get("coordinatesystem", "LPS" if "version" in settings else "RAS")
     points = [point(cells, line) for line, cells in rows]
-    return [Landmarks(np.array(points), tuple(labels), _space(settings["coordinatesystem"]))]
+    return [Landmarks(np.array(points), tuple(labels), _space(space))]
+
+
+def _is_point(cells: list[str]) -> bool:
+    return any(cells) and not cells[0].startswith("#")
+
+
+def _coordinates(line: int, cells: list[str], columns: list[str]) -> list[str]:
+    """The cells of x, y and z; empty ones if the point was not placed."""
+    named, extra = dict(zip(columns, cells, strict=False)), cells[len(columns) :]
+    if not {"x", "y", "z"} <= named.keys():
+        raise AnamodeError(f"line {line} lacks x, y and z between commas.")
+    # Slicer 5 adds two cells that it does not name. The first is 2 for a point that was placed.
+    if len(columns) == 14 and re.fullmatch("[0-3],[01],*", ",".join(extra)):
+        if extra[0] != "2":
+            return [""] * 3
+        extra = []
+    coordinates = [named[axis] for axis in "xyz"]
+    after = [named.get(column, "") for column in ("ow", "ox", "oy", "oz", "vis", "sel", "lock")]
+    shifted = extra or any(abs(number(cell)) > 1 for cell in after)
+    if shifted and any(cell.lstrip("+-").isdecimal() for cell in coordinates):
+        raise AnamodeError(
+            f"line {line} does not fit its columns, as happens when decimal commas split the "
+            "numbers. Save it with decimal points."
+        )
+    return coordinates
 
 
 def encode(landmarks: Landmarks, description: str) -> bytes:
-    labels = landmarks.labels or [str(n + 1) for n in range(len(landmarks.points))]
-    entries = [
-        {
-            "id": str(index + 1),
-            "label": labels[index],
-            "position": landmarks.points[index].tolist() if observed else [0.0, 0.0, 0.0],
-            "positionStatus": "defined" if observed else "missing",
-        }
-        for index, observed in enumerate(landmarks.observed)
-    ]
+    """Every point has the keys that Slicer gives it, since other programs count on them."""
+    from orjson import OPT_SERIALIZE_NUMPY, dumps  # ten times as quick as Python at floats
+
+    space, fit = landmarks.space or "LPS", landmarks.correspondence
+    notes = (
+        [description] + [_NO_SPACE] * (not landmarks.space) + [f"CORRESPONDENCE={fit}"] * bool(fit)
+    )
     markup = {
         "type": "Fiducial",
-        "description": description,
-        "coordinateSystem": landmarks.space or "LPS",
+        "description": " ".join(notes),
+        "coordinateSystem": space,
         "coordinateUnits": "mm",
-        "controlPoints": entries,
+        "controlPoints": [],
     }
-    return (json.dumps({"@schema": _SCHEMA, "markups": [markup]}, indent=2) + "\n").encode()
+    head, tail = json.dumps({"@schema": _SCHEMA, "markups": [markup]}, indent=2).rsplit("[]", 1)
+    points = np.ascontiguousarray(landmarks.points, float)
+    places = dumps(points, option=OPT_SERIALIZE_NUMPY)[2:-2].split(b"],[")
+    entries = [
+        start + b'"defined", "position": [' + place + b"]}"
+        if observed
+        else start + b'"undefined", "position": ""}'
+        for start, place, observed in zip(
+            _entry_starts(tuple(landmarks.labels) or ("",) * len(points), space),
+            places,
+            landmarks.observed.tolist(),
+            strict=True,
+        )
+    ]
+    return b"%b[%b\n      ]%b\n" % (head.encode(), b",".join(entries), tail.encode())
+
+
+@lru_cache(1)
+def _entry_starts(labels: tuple[str, ...], space: str) -> list[bytes]:
+    """Each point's line as far as its status, which a study's specimens share."""
+    sign = -1.0 if space == "LPS" else 1.0
+    rest = {"description": "", "orientation": np.diag([sign, sign, 1]).ravel().tolist()}
+    entries = ({"id": str(n), "label": label or str(n)} | rest for n, label in enumerate(labels, 1))
+    return [f'\n        {json.dumps(each)[:-1]}, "positionStatus": '.encode() for each in entries]

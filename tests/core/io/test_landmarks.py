@@ -1,7 +1,9 @@
 import json
+import re
 import warnings
 
 import numpy as np
+import pandas
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -13,7 +15,7 @@ from anamode.core.io.landmarks import (
     read_specimens,
     write_landmarks,
 )
-from anamode.core.shape.landmarks import Landmarks
+from anamode.core.shape.landmarks import Landmarks, in_one_order
 
 GAP = [np.nan] * 3
 POINTS = np.array([[1.5, 2, -3], GAP, [7, 8.25, 9], [4, 0, 6]])
@@ -37,7 +39,12 @@ SOLID = {
     "um.mrk.json": (markups(1000, coordinateSystem="RAS", coordinateUnits=["um", "UCUM"]), "RAS"),
     "a.fcsv": (fcsv("# CoordinateSystem = LPS"), "LPS"),
     "old.fcsv": (fcsv("# CoordinateSystem = 0"), "RAS"),
-    "older.fcsv": (fcsv(""), "RAS"),
+    "unstated.fcsv": (fcsv(""), "LPS"),
+    "unversioned.fcsv": (fcsv("").partition("\n")[2], "RAS"),
+    "excel.fcsv": (re.sub(r"(?<=\d)\.", ",", fcsv("").replace(",", ";")), "LPS"),
+    "a.nts": ("' a skull\n1 4L 3 1 -999 Dim=3\na b c d\n1.5 2 -3 -999 0 0\n7 8.25 9\n4 0 6\n", ""),
+    "a.dta": ("1 1L 12 1 9999 Dim=3\n\nskull\n\n1.5 2 -3\n9999 9999 9999\n7 8.25 9\n4 0 6\n", ""),
+    "tps.txt": ("LM3=4\nID=a\n1.5 2 -3\nNA NA NA\n7 8.25 9\n4 0 6\n", ""),
     "a.TPS": ("lm3=4\n3 4 -6\n-1 -1 -1\n14 16,5 18\n8\t0\t12\nID=0\nSCALE=0,5\n", ""),
     "a.pts": ("Version 1.0\n4\nS0 1.5 2 -3\nS1 9999 9999 9999\nS2 7 8.25 9\nS3 4 0 6\n", ""),
     "bare.csv": ("1.5,2,-3\nNA,NA,NA\n7,8.25,9\n4,0,6\n", ""),
@@ -53,6 +60,16 @@ SEVERAL = {
     "LM=4\n1.5 2\nNA NA\n7 8.25\n4 0\nCOMMENT=a=b\nID=q\nSCALE=2\n",
     "joined.tps": "LM=4\n1.5 2\n-1 -1\n7 8.25\n4 0\nIMAGE=C:\\a\\p.jpg\nID=0\n"
     "LM=4\n3 4\n-1 -1\n14 16.5\n8 0\nIMAGE=q.jpg\nID=0\n",
+    "a.nts": '"jaws\n1 2L 8L 1 -9 DIM=2\np q\na b c d e f g h\n1.5 2 -9 -9 7 8.25 4 0 3 4\n'
+    "NA NA 14 16.5 8 0\n",
+    "begun.nts": "1 2B 8 0\np 1.5 2 NA NA 7 8.25 4 0\nq 3 4 NA NA 14 16.5 8 0\n",
+    "morphologika.txt": "[Individuals]\n2\n[landmarks]\n4\n[Dimensions]\n2\n[names]\np\nq\n"
+    "[rawpoints]\n'#1\n1.5 2\nNA NA\n7 8.25\n4 0\n\n'#2\n3 4\n9999 9999\n14 16.5\n8 0\n"
+    "[wireframe]\n1 2\n",
+    "morphoj.txt": "Id\tCentroid Size\t" + "\t".join(f"RawCoord{n}" for n in range(1, 9)) + "\n"
+    "p\t9\t1.5\t2\t9999\t9999\t7\t8.25\t4\t0\nq\t18\t3\t4\t9999\t9999\t14\t16.5\t8\t0\n",
+    "untitled.csv": "p;1,5;2;;;7;8,25;4;0\nq;3;4;;;14;16,5;8;0\n",
+    "titled.txt": "ID,x1,y1,x2,y2,x3,y3,x4,y4\np,1.5,2,,,7,8.25,4,0\nq,3,4,,,14,16.5,8,0\n",
     "wide.csv": "sex,ID,x1,y1,x2,y2,x3,y3,x4,y4\nf,p,1.5,2,,,7,8.25,4,0\nm,q,3,4,,,14,16.5,8,0\n",
     "sorted.csv": "id,x1,x10,x2,x3,y1,y10,y2,y3\np,1.5,4,,7,2,0,,8.25\nq,3,8,,14,4,0,,16.5",
     "geomorph.csv": ",1.X,1.Y,2.X,2.Y,3.X,3.Y,4.X,4.Y\np,1.5,2,,,7,8.25,4,0\nq,3,4,,,14,16.5,8,0",
@@ -86,10 +103,97 @@ def test_a_file_of_several_flat_specimens_names_and_scales_each(tmp_path, name):
         read_landmarks(path)
 
 
-def test_curves_are_left_out_with_a_note(tmp_path):
-    path = saved(tmp_path, "a.tps", "LM=2\n1 2\n3 4\nCURVES=1\nPOINTS=2\n5 6\n7 8\nID=a")
-    with pytest.warns(AnamodeWarning, match="curves"):
-        assert read_landmarks(path).points.tolist() == [[1, 2, 0], [3, 4, 0]]
+def test_curves_follow_the_landmarks_or_are_left_out_with_a_note(tmp_path):
+    text = "LM=2\n1 2\n3 4\nCURVES=2\nPOINTS=2\n5 6\n7 8\nPOINTS=1\n9 9\nID=a\nSCALE=2"
+    path = saved(tmp_path, "a.tps", text)
+    with pytest.warns(AnamodeWarning, match="curves are left out.*anamode align"):
+        assert read_landmarks(path).points.tolist() == [[2, 4, 0], [6, 8, 0]]
+    (whole,) = read_specimens(path, curves=True)
+    assert (whole.points[:, 0].tolist(), whole.curves) == ([2, 6, 10, 14, 18], (2, 1))
+
+
+def test_an_outline_is_no_curve(tmp_path):
+    path = saved(tmp_path, "a.tps", "LM=1\n1 2\nOUTLINES=1\nPOINTS=2\n5 6\n7 8\nID=a")
+    with pytest.warns(AnamodeWarning, match="outlines are left out"):
+        assert read_specimens(path, curves=True)[0].points.tolist() == [[1, 2, 0]]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.tps", "LM3=1\n1 2 3\nIMAGE=C:\\crâne.jpg\nCOMMENT=25 µm"),
+        ("a.pts", "Version 1.0\n1\ncrâne 1 2 3"),
+        ("a.nts", "' crâne\n1 1L 3 0\ncrâne\n1 2 3"),
+        ("a.fcsv", "0,1,2,3,0,0,0,1,1,1,0,crâne,,"),
+    ],
+)
+def test_an_accent_that_is_not_utf8_spoils_no_number(tmp_path, name, text):
+    found = read_landmarks(saved(tmp_path, name, text.encode("cp1252")))
+    assert found.points.tolist() == [[1, 2, 3]]
+    assert set(found.labels) <= {"cr\ufffdne"}
+
+
+@pytest.mark.parametrize("kind", ["ROI", "Line", "Plane", "Angle"])
+def test_only_the_point_lists_of_a_markups_file_are_landmarks(tmp_path, kind):
+    document = json.loads(markups(type="Fiducial"))
+    other = {"type": kind, "coordinateSystem": "RAS", "controlPoints": [{"position": [1, 1, 1]}]}
+    document["markups"].insert(0, other)
+    found = read_landmarks(saved(tmp_path, "a.mrk.json", json.dumps(document)))
+    np.testing.assert_allclose(found.points, POINTS)
+
+
+@pytest.mark.parametrize("dimensions", [2, 3])
+@pytest.mark.parametrize("centred", [False, True])
+def test_untitled_columns_show_their_dimensions_by_the_poses(tmp_path, dimensions, centred):
+    random = np.random.default_rng(0)
+    shapes = random.normal(0, 1, (24 // dimensions, dimensions))
+    shapes = shapes + random.normal(0, 0.03, (9, *shapes.shape))
+    shapes += -shapes.mean(1, keepdims=True) if centred else random.normal(0, 1, (9, 1, dimensions))
+    pandas.DataFrame(shapes.reshape(9, -1)).to_csv(tmp_path / "a.txt", sep="\t", header=False)
+    with pytest.warns(AnamodeWarning, match=f"in {dimensions}-D"):
+        found = read_specimens(tmp_path / "a.txt")
+    np.testing.assert_allclose([each.points[:, :dimensions] for each in found], shapes)
+
+
+def labelled(*lists):
+    """Each point's x says which landmark it is."""
+    specimens = [
+        Landmarks(np.array([[x, 0, 0] for x in each.values()], float), tuple(each))
+        for each in lists
+    ]
+    ordered = in_one_order(specimens, [f"file{n}" for n in range(len(lists))])
+    return np.array([specimen.points[:, 0] for specimen in ordered])
+
+
+USUAL = {"nasion": 1, "left ear": 2, "right ear": 3}
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        {"RIGHT EAR": 3, "NASION": 1, "LEFT EAR": 2},
+        {"Left_Ear ": 2, "RightEar": 3, "nasion": 1},
+        {"skull7_left-ear": 2, "skull7_nasion": 1, "skull7_right-ear": 3},
+        {"F-1": 1, "F-2": 2, "F-7": 3},
+    ],
+)
+def test_labels_match_however_they_are_typed(other):
+    assert labelled(USUAL, other, USUAL).tolist() == [[1, 2, 3]] * 3
+
+
+@pytest.mark.parametrize(
+    ("usual", "other", "message"),
+    [
+        (USUAL, {"left ear": 2, "nasoin": 1, "right ear": 3}, "'nasoin' where file1 has 'nasion'"),
+        (USUAL, {"nasion": 1, "left ear": 3, "Left ear": 2}, "where file1 has 'right ear'"),
+        (USUAL, {"nasoin": 1, "right ear": 3}, "'nasoin'"),
+        ({"a-1": 1, "a-2": 2, "a-3": 3}, {"b-2": 2, "b-1": 1, "b-3": 3}, "another order"),
+        ({"lm1": 1, "lm2": 2, "lm3": 3}, {"LM2": 2, "LM1": 1, "LM3": 3}, "another order"),
+    ],
+)
+def test_labels_that_contradict_the_others_are_refused_by_name(usual, other, message):
+    with pytest.raises(AnamodeError, match=f"^file0: .*{message}"):
+        labelled(other, usual, usual)
 
 
 def test_a_bare_point_list_is_no_landmark_file_but_can_serve_as_one(tmp_path):
@@ -105,9 +209,46 @@ def test_what_is_written_reads_back(tmp_path):
     np.testing.assert_array_equal(given.placed_in("").points, POINTS * [-1, -1, 1])
 
 
+@pytest.mark.parametrize("space", ["LPS", "RAS", ""])
+def test_what_is_written_has_what_other_programs_read(tmp_path, space):
+    path = tmp_path / "a.mrk.json"
+    write_landmarks(path, Landmarks(POINTS, space=space))
+    assert read_landmarks(path).space == space
+    document = json.loads(path.read_text())
+    (markup,) = document["markups"]
+    # 3D Slicer wants its schema and a type. It turns LPS orientations, as it does positions.
+    assert re.fullmatch(r".*markups-schema-v1\.\d+\.\d+\.json#*", document["@schema"])
+    assert (markup["type"], markup["coordinateSystem"]) == ("Fiducial", space or "LPS")
+    to_ras = np.diag([1, 1, 1] if space == "RAS" else [-1, -1, 1])
+    # SlicerMorph's GPA, SlicerMorphR and Morpho take the points as a table, column by column.
+    table = pandas.DataFrame(pandas.read_json(path)["markups"][0]["controlPoints"])
+    assert table["label"].tolist() == table["id"].tolist() == ["1", "2", "3", "4"]
+    assert table["description"].tolist() == [""] * 4
+    assert table["positionStatus"].tolist() == ["defined", "undefined", "defined", "defined"]
+    assert table["position"].tolist() == [[1.5, 2, -3], "", [7, 8.25, 9], [4, 0, 6]]
+    for orientation in table["orientation"]:
+        assert np.array_equal(to_ras @ np.reshape(orientation, (3, 3)), np.eye(3))
+
+
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
+        ("a.fcsv", "1,-1,912,426,137,161,367,0,0,0,1,1,1,0,a,,", "decimal commas"),
+        ("a.fcsv", "1,12,426,1,161,0,0,0,1,1,1,0,a,,,2,0", "decimal commas"),
+        ("a.fcsv", "1,12,4,0,5,0,0,0,1,1,1,0,a,,", "decimal commas"),
+        ("a.fcsv", "a,-1,912,426,137,161,367,1,1", "decimal commas"),
+        ("a.mrk.json", markups(type="Line"), "no landmarks"),
+        ("a.tps", "LM=1\n1 2\nCURVES=1\nPOINTS=3\n1 2", "1 points on the curve at line 4"),
+        ("a.tps", "LM=1\n1 2\nCURVES=2\nPOINTS=1\n1 2", "1 curves, and its CURVES says 2"),
+        ("a.tps", "LM=0\nCURVES=1\nPOINTS=1\n1 2", "curves, and no landmarks.*anamode align"),
+        ("a.tps", "\njaws\nLM=1\n1 2", "line 2 comes before"),
+        ("a.tps", "LM=1\n1 2\nID=a\n\nLM=1\nID=b\n1 x", "line 7 has 'x'"),
+        ("a.nts", "1 2 8 0 DIM=2\n1 2 3 4 5 6 7 8 9", "9 labels and numbers.*calls for 16"),
+        ("a.nts", "3 4 4 0\n1 2", "not the heading"),
+        ("a.nts", "1 1 12 0\n" + "1 2 4 " * 4, "6 landmarks in 2-D, or 4 in 3-D"),
+        ("a.txt", "[individuals]\n2\n[landmarks]\n1\n[rawpoints]\n1 2", "has 1 points"),
+        ("a.txt", "p,1,2,3,4,5,6,7,8\nq,1,2,3,4,5,6\n", "line 2 does not have the same"),
+        ("a.xyz", "1 2 3", r"ends in .*\.tps"),
         ("a.tps", "LM=3\n1 2\n3 4\nID=a", "has 2 landmarks, and its LM says 3"),
         ("a.tps", "LM=2\n1 2\n3 4 5", "line 2 has 2 coordinates, and line 3 has 3"),
         ("a.tps", "LM=1\n1 2\nID=a\nSCALE=2\nLM=1\n1 2\nID=b", "specimen b .* no positive SCALE"),

@@ -1,0 +1,179 @@
+"""The text files of NTSYS, Morphologika, MorphoJ and Morpho: a heading, and then coordinates."""
+
+import math
+import re
+from pathlib import Path
+
+import numpy as np
+
+from anamode.core.arrays import Floats
+from anamode.core.errors import AnamodeError, warn
+from anamode.core.io.landmark_formats.coordinates import (
+    as_points,
+    numbers,
+    point,
+    points_in,
+    require_one_reading,
+    require_one_width,
+    text_of,
+)
+from anamode.core.io.sheets import Row, is_missing, number, splittings
+from anamode.core.shape.alignment import align_population
+from anamode.core.shape.landmarks import Landmarks
+
+# The Landmark editor's code for a missing point, which the programs that read its files share.
+_MISSING_CODE = 9999
+_NTS_HEADING = re.compile(
+    r"1 (\d+)([LBE]?) (\d+)([LBE]?) (?:0|1)(?: ([-+.\d]\S*))?(?: DIM ?= ?([23]))?(?: ([-+.\d]\S*))?"
+)
+
+
+def _words(path: Path) -> list[Row]:
+    lines = enumerate(text_of(path).split("\n"), 1)
+    return [(line, text.split()) for line, text in lines if text.strip()]
+
+
+def read_pts(path: Path) -> list[Landmarks]:
+    """Morpho's and the Landmark editor's: a version, a count, and a labelled point on each line."""
+    _, (_, (count, *_)), *rows = _words(path)
+    if count != str(len(rows)):
+        raise AnamodeError(f"it has {len(rows)} landmarks, and its header says {count[:40]}.")
+    coordinates = [(line, cells[1:]) for line, cells in rows]
+    points = [point(cells, line, _MISSING_CODE) for line, cells in coordinates]
+    require_one_width(coordinates)
+    require_one_reading(coordinates)
+    return [Landmarks(np.array(points), tuple(cells[0].strip('"') for _, cells in rows))]
+
+
+def read_nts(path: Path) -> list[Landmarks]:
+    """A matrix with a row for each specimen or, if it has two or three columns, for each point.
+
+    After its count, L says that the rows' or columns' labels come first; B or E that a label
+    begins or ends each row.
+    """
+    (line, words), *rows = [row for row in _words(path) if not row[1][0].startswith(("'", '"'))]
+    heading = _NTS_HEADING.fullmatch(" ".join(words).upper())
+    if not heading:
+        raise AnamodeError(
+            f"line {line} is not the heading of an NTS matrix, such as: 1 40L 24 0 DIM=2"
+        )
+    count, width, placing = int(heading[1]), int(heading[3]), heading[2]
+    cells = [(line, cell) for line, row in rows for cell in row]
+    start = count * (placing == "L") + width * bool(heading[4])
+    step = width + (placing in ("B", "E"))
+    if len(cells) != start + count * step:
+        raise AnamodeError(
+            f"it has {len(cells):,} labels and numbers, and its heading calls for "
+            f"{start + count * step:,}. A label may have no spaces."
+        )
+    labels = [cell for _, cell in cells[: count * (placing == "L")]]
+    matrix = [cells[at : at + step] for at in range(start, len(cells), step)]
+    if step > width:
+        labels = [row.pop(0 if placing == "B" else -1)[1] for row in matrix]
+    values = _matrix([(row[0][0], [cell for _, cell in row]) for row in matrix])
+    if words[3] == "1":
+        values[values == number(heading[5] or heading[7] or "")] = np.nan
+    if width in (2, 3):
+        return [Landmarks(as_points(values), tuple(labels))]
+    dimensions = int(heading[6] or _dimensions(path, values, "End its heading with DIM=2 or DIM=3"))
+    return _specimens(values, dimensions, labels or [""] * count)
+
+
+def read_morphologika(path: Path) -> list[Landmarks]:
+    """Sections such as [names] and [rawpoints]. An apostrophe starts a comment."""
+    before, *parts = re.split(r"(?m)^[ \t]*\[(\w+)\]", text_of(path))
+    sections, line = {}, before.count("\n") + 1
+    for title, lines in zip(parts[::2], parts[1::2], strict=True):
+        sections[title.lower()] = line, lines
+        line += lines.count("\n")
+
+    def uncommented(title: str) -> str:
+        if title not in sections:
+            raise AnamodeError(f"it has no [{title}], as a Morphologika file does.")
+        return re.sub(r"['\"].*", "", sections[title][1])
+
+    count, size = int(uncommented("individuals")), int(uncommented("landmarks"))
+    text = uncommented("rawpoints")
+    (points,) = points_in([(sections["rawpoints"][0], text)], _MISSING_CODE)
+    listed = map(str.strip, sections.get("names", (0, ""))[1].split("\n"))
+    names = [name for name in listed if name and not name.startswith("'")] or [""] * count
+    if len(points) != count * size or len(names) != count:
+        raise AnamodeError(
+            f"it has {len(points):,} points and {len(names):,} names, and its heading says "
+            f"{count:,} individuals of {size:,} landmarks."
+        )
+    return [
+        Landmarks(each, name=name)
+        for each, name in zip(points.reshape(count, size, 3), names, strict=True)
+    ]
+
+
+def read_morphoj(path: Path, any_titles: bool = False) -> list[Landmarks]:
+    """A row for each specimen: its name, and coordinates whose titles do not give their axes.
+
+    The titles are MorphoJ's own or absent, unless `any_titles`. There are no specimens if the
+    file is not of this kind.
+    """
+    rows = max(splittings(path, ";\t,"), key=lambda rows: len(rows[-1][1]) if rows else 0)
+    first = rows[0][1] if rows else []
+    # A spreadsheet may end each line with empty cells.
+    filled = (n for n in reversed(range(len(first))) if any(any(row[n:]) for _, row in rows))
+    places = range(1, next(filled, 0) + 1)
+    titled = not any(first[1:]) or any(
+        math.isnan(number(cell)) and not is_missing(cell) for cell in first[1:]
+    )
+    raw, fitted = (
+        [place for place, title in enumerate(first) if title.lower().startswith(start)]
+        for start in ("rawcoord", "proccoord")
+    )
+    with_axes = any(re.search(r"(?<![a-z])[xy](?![a-z])", title.lower()) for title in first[1:])
+    columns = raw or fitted or (places if not titled or (any_titles and not with_axes) else ())
+    if len(columns) < 6:
+        return []
+    rows = [(line, row) for line, row in rows[titled:] if any(row)]
+    for line, row in rows:
+        if len(row) <= columns[-1] or any(row[len(first) :]):
+            raise AnamodeError(f"line {line} does not have the same columns as the other lines.")
+    values = _matrix([(line, [row[place] for place in columns]) for line, row in rows])
+    values[np.abs(values) == _MISSING_CODE] = np.nan
+    dimensions = _dimensions(path, values, "Title its columns id, x1, y1 and so on")
+    return _specimens(values, dimensions, [row[0] for _, row in rows])
+
+
+def _matrix(rows: list[Row]) -> Floats:
+    require_one_reading(rows)
+    return np.array([numbers(cells, line) for line, cells in rows], ndmin=2)
+
+
+def _specimens(values: Floats, dimensions: int, names: list[str]) -> list[Landmarks]:
+    if values.shape[1] % dimensions:
+        raise AnamodeError(f"its {values.shape[1]} columns are no whole number of points.")
+    return [
+        Landmarks(as_points(row.reshape(-1, dimensions)), name=name)
+        for row, name in zip(values, names, strict=True)
+    ]
+
+
+def _dimensions(path: Path, values: Floats, advice: str) -> int:
+    """Two or three. If the count of (N, M) allows both, only the right one explains the poses.
+
+    Specimens that were aligned are all centred in it, and the others differ far less once they
+    are superimposed in it.
+    """
+    width, whole = values.shape[1], values[np.isfinite(values).all(axis=1)]
+    if width % 6 or width == 6:
+        return 3 if width % 2 else 2
+    left = {}
+    for dimensions in (2, 3) if len(whole) > 1 else ():
+        shapes = np.array([as_points(row.reshape(-1, dimensions)) for row in whole])
+        is_centred = np.abs(shapes.mean(axis=1)).max() < 1e-3 * shapes.std()
+        mean = align_population(shapes, scaling=True)
+        left[dimensions] = 0 if is_centred else np.sum((shapes - mean) ** 2)
+    for dimensions, other in ((2, 3), (3, 2)) if left else ():
+        if 4 * left[dimensions] < left[other]:
+            count = width // dimensions
+            warn(f"{path} is taken for {count} landmarks in {dimensions}-D. {advice} to say so.")
+            return dimensions
+    raise AnamodeError(
+        f"it may hold {width // 2} landmarks in 2-D, or {width // 3} in 3-D. {advice}."
+    )
