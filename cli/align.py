@@ -20,47 +20,46 @@ from anamode.core.shape import settings
     default=settings.DEFAULT_ALIGNMENT,
     help="Take out pose, or pose and size.",
 )
-def align(meshes: list[Path], output: Path, alignment: str) -> Summary:
+@shape_options.sliders
+@click.option("--mirror", is_flag=True, help="Reflect the specimens of the other side.")
+@shape_options.force
+def align(
+    meshes: list[Path],
+    output: Path,
+    alignment: str,
+    sliders: Path | None,
+    mirror: bool,
+    force: bool,
+) -> Summary:
     """Export Procrustes-aligned shapes and their sizes.
 
-    The inputs are meshes in correspondence, or landmark files. coordinates.csv has a row for
-    each subject, for R or Python.
+    The inputs are meshes in correspondence, or landmark files. Semilandmarks slide to the least
+    bending energy, as in geomorph. coordinates.csv has a row for each subject, for R, Python or
+    the other commands, and sizes.csv says which were mirrored.
 
     \b
-    Example:
+    Examples:
       anamode align jaws.tps --align similarity -o aligned
+      anamode align wings.tps --sliders sliders.csv --mirror -o aligned
     """
-    from anamode.core.io import folders, tables
     from anamode.core.io.outputs import check_outputs
-    from anamode.core.io.population import write_subject
-    from anamode.core.shape.population import aligned, superimposed
+    from anamode.core.io.population import write_aligned
+    from anamode.core.shape.population import aligned
 
-    coordinates, sizes = output / "coordinates.csv", output / "sizes.csv"
-    check_outputs([coordinates, sizes])
-    population = shape_options.read_population(meshes)
-    together = aligned(population, alignment)
-    moved, distances = superimposed(population, together)
-
-    earlier = folders.earlier_rows(sizes, "subject", "centroid_size", "distance")
-    folders.remove_earlier(sizes, (row["subject"] for row in earlier), (".vtk", ".mrk.json"))
-    stems = folders.file_names(population.subjects)
-    for index, stem in enumerate(progress(stems, len(stems), "writing")):
-        write_subject(output, stem, moved, index)
-    tables.write_coordinates(coordinates, moved.subjects, moved.shapes, moved.is_data)
-    tables.write_columns(
-        sizes,
-        {
-            "subject": population.subjects,
-            "centroid_size": together.sizes,
-            "distance": distances,
-            "observed": population.is_data.mean(axis=1),
-        },
+    check_outputs([output / "coordinates.csv", output / "sizes.csv"])
+    population = shape_options.read_population(meshes, curves=True, sliders=sliders)
+    together = aligned(population, alignment, force=force, mirror=mirror)
+    write_aligned(
+        output, population, together, lambda stems: progress(stems, len(stems), "writing")
     )
     return {
-        "subjects": len(stems),
+        "subjects": len(together.subjects),
         **shape_options.vertex_counts(together.used),
+        **({} if population.sliders is None else {"sliders": len(population.sliders)}),
+        **({"mirrored": len(together.mirrored)} if mirror or together.mirrored else {}),
         "align": alignment,
         "mean_size": together.sizes.mean(),
-        "most_unusual": population.subjects[distances.argmax()],
+        "most_unusual": together.subjects[together.columns()["distance"].argmax()],
+        **shape_options.status(together),
         "output": output,
     }

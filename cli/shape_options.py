@@ -31,6 +31,12 @@ force = click.option(
     help="Keep subjects that look mirrored, misplaced or in other units. The result is marked "
     "as one to check.",
 )
+sliders = click.option(
+    "--sliders",
+    type=options.InputFile(),
+    help="Semilandmarks to slide: geomorph's table of before, slide and after, numbered from 1.  "
+    "[default: those on a TPS file's curves]",
+)
 min_magnitude = click.option(
     "--min-magnitude",
     type=options.Number(0, 1),
@@ -50,12 +56,22 @@ permutations = click.option(
 )
 
 
-def read_population(paths: Sequence[Path], faces: Path | None = None) -> "Population":
+def read_population(
+    paths: Sequence[Path],
+    faces: Path | None = None,
+    curves: bool = False,
+    sliders: Path | None = None,
+) -> "Population":
+    """A command that slides asks for `curves`, and passes its option `sliders`."""
+    from dataclasses import replace
+
     from anamode.core.io import population
 
-    return population.read_population(
-        paths, faces, lambda meshes: progress(meshes, len(paths), "reading")
+    table = population.read_sliders(sliders) if sliders else None
+    found = population.read_population(
+        paths, faces, lambda meshes: progress(meshes, len(paths), "reading"), curves
     )
+    return found if table is None else replace(found, sliders=table)
 
 
 def read_aligned(

@@ -1,5 +1,6 @@
 """Populations in files: meshes in correspondence, point lists or landmarks."""
 
+import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -7,8 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
+from anamode.core.arrays import Ints
 from anamode.core.errors import AnamodeError
-from anamode.core.io.folders import file_names
+from anamode.core.io import outputs
+from anamode.core.io.folders import earlier_rows, file_names, remove_earlier
 from anamode.core.io.landmarks import (
     POINT_LISTS,
     SUFFIXES,
@@ -18,28 +21,36 @@ from anamode.core.io.landmarks import (
 )
 from anamode.core.io.mesh_formats.polygons import NO_FACES
 from anamode.core.io.meshes import MeshLike, as_mesh, several, write_mesh
-from anamode.core.io.names import subject_names, suffix
+from anamode.core.io.names import PathLike, subject_names, suffix
+from anamode.core.io.reading import reading
+from anamode.core.io.sheets import number, read_records, splittings
+from anamode.core.io.tables import write_columns, write_coordinates
 from anamode.core.mesh import Mesh
 from anamode.core.shape.landmarks import Landmarks, in_one_order
 from anamode.core.shape.population import (
+    Aligned,
     Population,
     odd_one,
     of_meshes,
     require_few_enough,
     require_one_count,
+    superimposed,
 )
 from anamode.core.shape.projection import Projection
+from anamode.core.shape.semilandmarks import COLUMNS, sliders_of_curves
 
 
 def read_population(
     paths: MeshLike | Iterable[MeshLike],
     faces_from: MeshLike | None = None,
     progress: Callable[[Iterator[Mesh]], Iterable[Mesh]] = iter,
+    curves: bool = False,
 ) -> Population:
     """Meshes with the same faces, or point lists or landmarks of one length, in the first's space.
 
     Meshes may be paths, `Mesh`es or pyvista meshes; those in memory are numbered from 1.
     `faces_from` lends its faces to points. `progress` is handed the meshes as they are read.
+    With `curves`, the points on a TPS file's curves are read too, and `aligned` slides them.
     """
     items = several(paths)
     files = [Path(item) for item in items if isinstance(item, str | os.PathLike)]
@@ -53,7 +64,7 @@ def read_population(
             f"{marked[0]} is taken for landmarks, and {[*surfaces, 'another input'][0]} for a "
             "mesh. Give one kind; a table of subjects is not one of the shapes."
         )
-    population = _read_landmarks(files) if marked else of_meshes(items, progress)
+    population = _read_landmarks(files, curves) if marked else of_meshes(items, progress)
     if faces_from is None:
         return population
     donor, count = as_mesh(faces_from), population.shapes.shape[1]
@@ -65,12 +76,12 @@ def read_population(
     return replace(population, faces=donor.faces)
 
 
-def _read_landmarks(paths: Sequence[Path]) -> Population:
+def _read_landmarks(paths: Sequence[Path], curves: bool) -> Population:
     """A file's only specimen is named after the file, and one of several by its own name."""
     specimens: list[Landmarks] = []
     sources, short, long = [], [], []
     for path, stem in zip(paths, subject_names(paths), strict=True):
-        found = read_specimens(path)
+        found = read_specimens(path, curves)
         alone = len(found) == 1
         # A table may know a specimen by its image, where that is not its name.
         pictured = all(s.image for s in found) and any(s.image != s.name for s in found)
@@ -80,6 +91,12 @@ def _read_landmarks(paths: Sequence[Path]) -> Population:
             short.append(stem if alone else specimen.name)
             long.append(stem if alone else f"{stem}_{specimen.name}")
         specimens += found
+    if odd := odd_one({n: specimen.curves for n, specimen in enumerate(specimens)}):
+        one, other = (f"{sources[n]} has {list(specimens[n].curves) or 'none'}" for n in odd)
+        raise AnamodeError(
+            f"The curves differ in their numbers of points: {one}, and {other}. Trace the same "
+            "curves on every specimen, and resample them in tpsDig."
+        )
     specimens = in_one_order(specimens, sources)
     advice = "Give each the same landmarks in the same order, and mark any that is missing."
     require_one_count([len(s.points) for s in specimens], sources, "landmarks", advice)
@@ -97,26 +114,60 @@ def _read_landmarks(paths: Sequence[Path]) -> Population:
         observed=None if observed.all() else observed,
         labels=first.labels or tuple(str(n + 1) for n in range(len(first.points))),
         source_spaces=tuple(specimen.space for specimen in specimens),
+        correspondences=tuple(specimen.correspondence for specimen in specimens),
+        sliders=sliders_of_curves(len(first.points), first.curves) if first.curves else None,
     )
 
 
-def write_subject(folder: Path, stem: str, population: Population, index: int) -> None:
-    """One subject: landmarks as .mrk.json, and any other shape as .vtk."""
-    points, observed = population.shapes[index], population.is_data[index]
-    if population.labels:
-        landmarks = Landmarks(np.where(observed[:, None], points, np.nan), population.labels)
-        write_landmarks(folder / f"{stem}.mrk.json", landmarks)
-    else:
-        marks = {} if population.observed is None else {"observed": observed.astype(np.uint8)}
-        name = population.correspondences[index] if population.correspondences else ""
-        mesh = Mesh(
-            points,
-            population.faces,
-            point_data=marks,
-            correspondence=name,
-            template=population.template,
+def read_sliders(path: PathLike) -> Ints:
+    """(S, 3): geomorph's table of before, slide and after, with the landmarks numbered from 1."""
+    with reading(Path(path), "a table of sliders"):
+        if records := read_records(Path(path), *COLUMNS):
+            rows = [[record[title] for title in COLUMNS] for record in records]
+        else:  # the last three columns, under any header or none, and perhaps between spaces
+            found = max(splittings(Path(path), ",;\t "), key=lambda rows: len(rows[-1][1]))
+            rows = [list(filter(None, cells))[-3:] for _, cells in found if any(cells)]
+            rows = rows[rows[0] == ["0", "1", "2"] or math.isnan(number(rows[0][-1])) :]
+        for row in rows or [[]]:
+            if len(row) != 3 or not all(number(cell).is_integer() for cell in row):
+                raise AnamodeError(
+                    f"it has the row {', '.join(row)[:60]!r}, where the numbers of three landmarks "
+                    "were expected: before, slide and after."
+                )
+        return np.array([list(map(number, row)) for row in rows], int)
+
+
+def write_aligned(
+    folder: PathLike,
+    population: Population,
+    together: Aligned,
+    progress: Callable[[Sequence[str]], Iterable[str]] = iter,
+) -> None:
+    """What `anamode align` writes, given `together`, the result of `aligned(population)`.
+
+    That is a .mrk.json or .vtk for each subject, coordinates.csv and sizes.csv. The files of an
+    earlier run in `folder` are removed. `progress` is handed the files' names.
+    """
+    folder, shapes, fit = Path(folder), superimposed(population, together), together.correspondence
+    with outputs.together():
+        earlier = earlier_rows(folder / "sizes.csv", "subject", "centroid_size", "distance")
+        remove_earlier(
+            folder / "sizes.csv", (row["subject"] for row in earlier), (".vtk", ".mrk.json")
         )
-        write_mesh(folder / f"{stem}.vtk", mesh)
+        stems = progress(file_names(together.subjects))
+        for stem, points, observed in zip(stems, shapes, together.observed, strict=True):
+            if together.labels:
+                points = np.where(observed[:, None], points, np.nan)
+                landmarks = Landmarks(points, together.labels, correspondence=fit)
+                write_landmarks(folder / f"{stem}.mrk.json", landmarks)
+            else:
+                marks = (
+                    {} if population.observed is None else {"observed": observed.astype(np.uint8)}
+                )
+                mesh = Mesh(points, together.faces, "", False, marks, {}, fit, together.template)
+                write_mesh(folder / f"{stem}.vtk", mesh)
+        write_coordinates(folder / "coordinates.csv", together.subjects, shapes, together.observed)
+        write_columns(folder / "sizes.csv", together.columns())
 
 
 def write_fitted(

@@ -6,10 +6,12 @@ import numpy as np
 
 from anamode.core.arrays import Floats
 from anamode.core.mesh import centroid
+from anamode.core.resources import blocks
 
+MIN_POINTS = 3
 REFLECTION = np.array([-1.0, 1.0, 1.0])
-# The mean has settled when it moves by less than this share of its size.
-TOLERANCE = 1e-13
+# The mean has settled when its size changes by less than this share.
+TOLERANCE = 1e-10
 MAX_ROUNDS = 200
 
 
@@ -51,8 +53,8 @@ def _about_z(angles: Floats) -> Floats:
 
 
 def centred(points: Floats) -> Floats:
-    """(V, 3) about their centroid. `mean` would add a second to a study of 1,000 bones."""
-    return points - np.ones(len(points)) @ points / len(points)
+    """(V, 3) about their centroid."""
+    return points - centroid(points)
 
 
 def centroid_size(points: Floats) -> float:
@@ -74,28 +76,32 @@ def motion_onto(source: Floats, target: Floats, align: str) -> Similarity:
     return IDENTITY if align == "none" else superimpose(source, target, align == "similarity")
 
 
-def align_population(shapes: Floats, scaling: bool = False) -> Floats:
-    """Generalised Procrustes analysis of (N, V, 3), in place; returns the mean (V, 3).
+def align_population(shapes: Floats, scaling: bool = False) -> tuple[Floats, Floats]:
+    """Generalised Procrustes analysis of (N, V, 3), in place; returns the mean and the sizes (N,).
 
     The shapes end up centred on the origin, in the principal axes of their mean. With
     `scaling`, each is brought to the population's mean centroid size.
     """
-    for shape in shapes:
-        shape[:] = centred(shape)
-    if scaling:
-        sizes = np.array([np.linalg.norm(shape) for shape in shapes])
-        shapes *= (sizes.mean() / sizes)[:, None, None]
-    mean = shapes[0].copy()
+    count, vertices, _ = shapes.shape
+    parts = blocks(count, 20_000 // vertices + 1)
+    # Held as rows of x, y and z in the same memory, all the shapes turn in one matrix product.
+    rows = shapes.reshape(count, 3, vertices, copy=False)
+    for part in parts:
+        np.subtract(shapes[part].mT.copy(), centroid(shapes[part])[..., None], out=rows[part])
+    stacked, flat = rows.reshape(-1, vertices), rows.reshape(count, -1)
+    sizes = np.sqrt(np.vecdot(flat, flat))
+    scales = (sizes.mean() / sizes if scaling else np.ones(count))[:, None, None]
+    mean = rows[0].T
     for _ in range(MAX_ROUNDS):
-        rotations = best_rotations(shapes.mT @ mean)
-        previous, mean = mean, sum(map(np.matmul, shapes, rotations), 0 * mean) / len(shapes)
+        motions = scales * best_rotations((stacked @ mean).reshape(count, 3, 3))
+        previous, mean = mean, (motions.reshape(-1, 3).T @ stacked).T / count
         # Compared by size, since the mean may drift round without changing shape.
         if abs(np.linalg.norm(mean) / np.linalg.norm(previous) - 1) < TOLERANCE:
             break
     axes = principal_axes(mean)
-    for shape, rotation in zip(shapes, rotations @ axes, strict=True):
-        shape[:] = shape @ rotation
-    return np.asarray(mean @ axes)
+    for part in parts:
+        np.matmul(rows[part].copy().mT, motions[part] @ axes, out=shapes[part])
+    return mean @ axes, sizes
 
 
 def principal_axes(points: Floats) -> Floats:
@@ -105,8 +111,8 @@ def principal_axes(points: Floats) -> Floats:
     with the shape.
     """
     axes: Floats = np.linalg.eigh(points.T @ points)[1][:, ::-1]
-    along = points @ axes
-    axes = axes * np.where(along.max(axis=0) >= -along.min(axis=0), 1, -1)
+    along = axes.T @ points.T
+    axes = axes * np.where(along.max(axis=1) >= -along.min(axis=1), 1, -1)
     if not points[:, 2].any():
         return _about_z(-np.arctan2(axes[1, 0], axes[0, 0]))
     axes[:, 2] = np.cross(axes[:, 0], axes[:, 1])

@@ -1,6 +1,6 @@
-"""Estimating the vertices that a subject lacks, from those that it has.
+"""Subjects that are cut short or lack landmarks: which vertices to use, and what fills the gaps.
 
-The estimate is the posterior mean of a Gaussian shape model, with the subject's pose left free.
+An estimate is the posterior mean of a Gaussian shape model, with the subject's pose left free.
 A population's gaps are filled by iterating that, with each subject's model made of the others
 (chained regression; compare Gunz et al. 2009).
 """
@@ -10,16 +10,20 @@ from collections.abc import Sequence
 import numpy as np
 
 from anamode.core.arrays import Bools, Floats, Ints
+from anamode.core.errors import AnamodeError, listed, warn
 from anamode.core.mesh import centroid
 from anamode.core.shape.alignment import (
+    MIN_POINTS,
     Similarity,
     align_population,
     centroid_size,
     motion_onto,
     pose_directions,
 )
+from anamode.core.shape.screening import named
 
-MIN_POINTS = 3
+# Of the vertices that a model would cover: a test on less is not a test of that shape.
+MIN_SHARED = 0.5
 # A model errs alike at nearby vertices, so a surface counts as this many independent points.
 INDEPENDENT_POINTS = 100
 _SAMPLED_POINTS = 1000
@@ -29,6 +33,56 @@ _ROUNDS, _POSE_STEPS = 4, 4
 # The misfit at this many nearest points carries into a gap, for this share of the RMS radius.
 _NEIGHBOURS, _REACH = 8, 0.5
 _NOISE_SHARES = np.geomspace(1e-12, 1, 400)
+
+
+def modelled_part(observed: Bools, names: Sequence[str]) -> Bools:
+    """(V,): the vertices that at least half the subjects have, and at least two."""
+    if observed.all():
+        return np.array(observed[0])
+    used = _common(observed)
+    too_few = (observed & used).sum(axis=1) < MIN_POINTS
+    for fault in named(too_few, names, f"it has under {MIN_POINTS} of the points that most have."):
+        raise AnamodeError(fault)
+    partial = [names[index] for index in np.flatnonzero(~observed[:, used].all(axis=1)).tolist()]
+    notes = []
+    if partial:
+        notes.append(
+            f"{len(partial)} of {len(names)} subjects lack some points ({listed(partial)}); those "
+            "are treated as missing values."
+        )
+    if not used.all():
+        notes.append(
+            f"{np.sum(~used):,} of the {len(used):,} points are left out, since most subjects lack "
+            "them."
+        )
+    if notes:
+        warn(" ".join(notes))
+    return used
+
+
+def shared_part(observed: Bools, names: Sequence[str]) -> Bools:
+    """(V,): the vertices that every subject has."""
+    used = np.asarray(observed.all(axis=0))
+    if used.all():
+        return used
+    common = _common(observed)
+    lacking = (~observed & (common if (common != used).any() else True)).sum(axis=1)
+    worst = [
+        f"{names[i]} ({lacking[i]:,})" for i in np.argsort(-lacking, kind="stable") if lacking[i]
+    ]
+    facts = f"{used.sum():,} of the {len(used):,} points are in every subject"
+    culprits = f"Most are lacking in {listed(worst)}"
+    if used.sum() < max(MIN_SHARED * common.sum(), MIN_POINTS):
+        raise AnamodeError(
+            f"Only {facts}, which is too little of the shape to analyse. {culprits}: leave out "
+            "the least complete."
+        )
+    warn(f"{facts}, and only those are analysed. {culprits}.")
+    return used
+
+
+def _common(observed: Bools) -> Bools:
+    return np.asarray(observed.sum(axis=0) >= max(len(observed) / 2, 2))
 
 
 def completed(shape: Floats, observed: Bools, mean: Floats, modes: Floats, align: str) -> Floats:
@@ -71,6 +125,17 @@ def fill_gaps(shapes: Floats, observed: Bools, names: Sequence[str], align: str)
             others = shares >= min(_LEAST_SHARE, shares.max())
             estimate = _from_others(shapes[index], ~gap, examples, others, align)
             shapes[index] = joined(shapes[index], ~gap, estimate)
+
+
+def whole_mean(shapes: Floats, anchors: Bools, mean: Floats, used: Bools, align: str) -> Floats:
+    """(V, 3): `mean`, and a place to draw each other vertex, from whatever the files hold there."""
+    total, count = np.zeros(shapes.shape[1:]), np.zeros((len(used), 1))
+    for shape, own in zip(shapes, anchors, strict=True):
+        moved = motion_onto(shape[own], mean[own[used]], align)(shape)
+        total, count = total + np.nan_to_num(moved), count + np.isfinite(moved[:, :1])
+    whole = np.zeros_like(total)
+    whole[used] = mean
+    return joined(whole, used, np.where(count > 0, total / np.maximum(count, 1), centroid(mean)))
 
 
 def _available_mean(shapes: Floats, observed: Bools, order: Ints, align: str) -> Floats:

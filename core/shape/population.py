@@ -1,11 +1,12 @@
 """A set of shapes in correspondence, and its alignment."""
 
+import hashlib
 import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,22 +18,26 @@ from anamode.core.io.meshes import MeshLike, is_mesh, read_meshes
 from anamode.core.io.names import subject_names
 from anamode.core.mesh import Mesh, centroid
 from anamode.core.resources import require_memory
-from anamode.core.shape import coverage, outliers, settings
+from anamode.core.shape import completion, screening, semilandmarks, settings
 from anamode.core.shape.alignment import (
     IDENTITY,
     REFLECTION,
     Similarity,
     align_population,
-    best_rotations,
-    centred,
     centroid_size,
     motion_onto,
     superimpose,
 )
-from anamode.core.shape.completion import fill_gaps, joined
-from anamode.core.shape.screening import Shape, screen
+from anamode.core.shape.screening import Shapes
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 _ADVICE = "The meshes are not in correspondence; run `anamode correspond` on them first."
+_LOST = (
+    "its semilandmarks slid far off their curves. Check that each slides between its neighbours, "
+    "and fix more landmarks."
+)
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,7 @@ class Population:
     holds the indices of subjects from the other side, which are reflected before they are
     aligned. `sources` name the subjects' files, and `source_spaces` are those files' tags; the
     shapes themselves are all in `space`. `correspondences` and `template` are the meshes' own.
+    `sliders` (S, 3) are those of a TPS file's curves, as `aligned` takes them.
 
     In place of `shapes` and `faces`, give a list of `Mesh`es, pyvista meshes or paths.
     """
@@ -59,6 +65,7 @@ class Population:
     source_spaces: tuple[str, ...] = ()
     correspondences: tuple[str, ...] = ()
     template: Floats | None = None
+    sliders: Ints | None = None
 
     def __post_init__(self) -> None:
         given: Any = self.shapes
@@ -80,7 +87,7 @@ class Population:
         whole = faces.dtype.kind in "iu" and faces.shape[1:] == (3,)
         if not whole or faces.min(initial=0) < 0 or faces.max(initial=0) >= vertices:
             raise AnamodeError(f"faces must be (F, 3) whole numbers from 0 to {vertices - 1}.")
-        subjects = tuple(map(str, self.subjects if len(self.subjects) else range(1, count + 1)))
+        subjects = tuple(map(str, self.subjects)) or _numbered(count)
         if len(subjects) != count or not set(self.mirrored) <= set(range(count)):
             raise AnamodeError(f"subjects must name the {count} shapes, and mirrored index them.")
         if self.observed is not None:
@@ -107,14 +114,9 @@ class Population:
         """
         if not (self.space and all(self.source_spaces)):
             return ""
-        own = [index for index in range(len(self.shapes)) if index not in self.mirrored] or [0]
-        first = Shape(self.shapes[own[0]], self.is_data[own[0]])
-        sample = own[:: len(own) // 25 + 1]
-        pairs = (Shape(self.shapes[n], self.is_data[n]).beside(first) for n in sample)
-        crosses = [centred(one).T @ other for one, other in pairs if len(one)]
-        turns = best_rotations(np.nan_to_num(np.reshape(crosses, (-1, 3, 3)), posinf=0, neginf=0))
-        cosines = (np.trace(turns, axis1=1, axis2=2) - 1) / 2
-        return self.space if np.mean(cosines > np.sqrt(0.5)) > 0.5 else ""
+        own = ~np.isin(range(len(self.shapes)), self.mirrored)
+        turned = screening.turned_from(Shapes(self.shapes, self.is_data), int(own.argmax()), 45)
+        return self.space if turned[own].sum() < own.sum() / 2 else ""
 
     @property
     def is_data(self) -> Bools:
@@ -130,9 +132,9 @@ class Aligned:
     Only the `used` (V,) vertices are analysed: elsewhere the deviations are zero, and the mean
     is for display. Where a used vertex is not `observed` (N, V), its deviation is an estimate.
     `placement` takes the frame of the fit to the first subject's. `sizes` (N,) are the centroid
-    sizes of the used part, before any scaling. `anatomical_space` is the population's, and holds
-    after `placement`. `correspondence` and `template` are the meshes'. `overruled` has the
-    refusals that `force` overruled.
+    sizes of the used part, before any scaling or sliding. `anatomical_space` is the population's,
+    and holds after `placement`. `correspondence` and `template` are the meshes'. `mirrored` names
+    the subjects that were reflected, and `overruled` has the refusals that `force` overruled.
     """
 
     mean: Floats
@@ -149,7 +151,31 @@ class Aligned:
     anatomical_space: str = ""
     correspondence: str = ""
     template: Floats | None = None
+    mirrored: tuple[str, ...] = ()
     overruled: tuple[str, ...] = ()
+
+    @property
+    def shapes(self) -> Floats:
+        """(N, V, 3): the superimposed shapes."""
+        return self.mean + self.deviations.reshape(len(self.sizes), -1, 3)
+
+    def columns(self) -> dict[str, Any]:
+        """The table of `to_frame`, with no need of pandas."""
+        own = (self.observed & self.used).repeat(3, axis=1)
+        return {
+            "subject": self.subjects,
+            "centroid_size": self.sizes,
+            "distance": np.sqrt(np.einsum("nd,nd,nd->n", self.deviations, self.deviations, own)),
+            "observed": self.observed.mean(axis=1),
+            "mirrored": np.isin(self.subjects, self.mirrored).astype(int),
+        }
+
+    def to_frame(self) -> "DataFrame":
+        """A row for each subject: its centroid size and its distance from the mean, in the files'
+        units; the share of its points that are observed; and 1 if it was mirrored."""
+        from pandas import DataFrame
+
+        return DataFrame(self.columns())
 
     @property
     def measured(self) -> Bools:
@@ -180,30 +206,19 @@ class Aligned:
         """The part that every subject has, aligned by itself, so that nothing is estimated."""
         if np.array_equal(self.observed.all(axis=0), self.used):
             return self
-        return self.realigned(coverage.shared_part(self.observed, self.subjects))
+        return self.realigned(completion.shared_part(self.observed, self.subjects))
 
     def realigned(self, used: Bools) -> "Aligned":
         """Aligned anew by these vertices, which must be among those used now."""
-        shapes = self.placement(self.mean + self.deviations.reshape(len(self.sizes), -1, 3))
+        shapes = self.placement(self.shapes)
         if self.align == "similarity":
             centre = centroid(shapes[0, self.used])
             scales = self.sizes / centroid_size(shapes[0, self.used])
             shapes = centre + (shapes - centre) * scales[:, None, None]
-        population = Population(
-            shapes,
-            self.faces,
-            self.subjects,
-            self.space,
-            observed=self.observed,
-            labels=self.labels,
-            template=self.template,
-        )
-        return replace(
-            _superimposed(population, self.align, used),
-            anatomical_space=self.anatomical_space,
-            correspondence=self.correspondence,
-            overruled=self.overruled,
-        )
+        population = Population(shapes, self.faces, self.subjects, observed=self.observed)
+        fit = _superimposed(population, self.align, used)
+        moved = ("mean", "deviations", "placement", "sizes", "used")
+        return replace(self, **{name: getattr(fit, name) for name in moved})
 
 
 def of_meshes(
@@ -211,10 +226,10 @@ def of_meshes(
 ) -> Population:
     """In the first one's space. They are named after their files, or else numbered from 1."""
     paths = [Path(mesh) for mesh in meshes if isinstance(mesh, str | os.PathLike)]
-    numbers = tuple(str(n + 1) for n in range(len(meshes)))
+    numbers = _numbered(len(meshes))
     subjects = tuple(subject_names(paths)) if len(paths) == len(meshes) else numbers
     sources = tuple(map(str, paths)) if len(paths) == len(meshes) else ()
-    names = sources or [f"mesh {number}" for number in numbers]
+    names = sources or [f"mesh {number[1:]}" for number in numbers]
     counts, spaces, correspondences, mirrored, topology_of = [], [], [], [], {}
     topologies: list[Ints] = []
     marks: dict[int, Bools] = {}
@@ -259,6 +274,11 @@ def of_meshes(
     )
 
 
+def _numbered(count: int) -> tuple[str, ...]:
+    """Names that no table has, so that one is paired with them by order."""
+    return tuple(f"#{number}" for number in range(1, count + 1))
+
+
 def require_one_count(counts: list[int], sources: Sequence[str], what: str, advice: str) -> None:
     if odd := odd_one(dict(enumerate(counts))):
         raise AnamodeError(
@@ -294,12 +314,18 @@ def aligned(
     overwrite: bool = False,
     shared: bool = False,
     force: bool = False,
+    sliders: Any = None,
+    mirror: bool = False,
 ) -> Aligned:
     """Check the population and superimpose it: "rigid", "similarity" or "none".
 
     The vertices that at least half the subjects have are used, and the gaps in them estimated;
     with `shared`, only those that all have. With `overwrite`, the population's array is reused,
     which halves the memory. With `force`, a subject that only looks wrong is kept, with a warning.
+
+    `sliders` is geomorph's table of before, slide and after, numbered from 1, as an array or a
+    data frame; by default it is that of the population's curves. Those semilandmarks slide to the
+    least bending energy. With `mirror`, the subjects of the other side are found and reflected.
     """
     require_instance("population", population, Population, "read_population or Population")
     require_choice("align", align, settings.ALIGNMENTS)
@@ -307,80 +333,106 @@ def aligned(
     if len(names) < 2:
         raise AnamodeError(f"A population needs at least 2 meshes, and {len(names)} was given.")
     require_few_enough(len(names))
-    overruled = []
-    fits = {n: name for n, name in enumerate(population.correspondences) if name}
-    if odd := odd_one(fits):
-        overruled.append(
-            f"{names[odd[0]]} and {names[odd[1]]} were put in correspondence in ways that can't "
-            "be compared, which would show as a difference in shape. Correspond them in one run, "
-            "or with one template or model."
+    sliders = population.sliders if sliders is None else sliders
+    if sliders is not None:
+        sliders = semilandmarks.checked_sliders(sliders, observed.shape[1])
+    if align == "none" and (mirror or sliders is not None):
+        raise AnamodeError(
+            'With `align="none"` nothing moves, so nothing can slide or be mirrored.'
         )
-        if not force:
-            raise AnamodeError(overruled[-1])
-        warn(overruled[-1])
-    elif 0 < len(fits) < len(names):
-        warn(
-            f"{names[min(fits)]} is from `anamode correspond`, and "
-            f"{names[population.correspondences.index('')]} has no such mark. If they were put in "
-            "correspondence in different ways, that will look like a difference in shape."
-        )
-    anatomical_space = population.anatomical_space
-    shapes = np.array(population.shapes, order="C", copy=None if overwrite else True)
-    if align != "none":
-        for index in set(population.mirrored):
-            shapes[index] *= REFLECTION
-    elif 0 < len(population.mirrored) < len(names):
+    if align == "none" and 0 < len(population.mirrored) < len(names):
         raise AnamodeError(
             f"{names[population.mirrored[0]]} is marked as from the other side, so it can't be "
             "used as it lies. Use rigid or similarity alignment."
         )
-    subjects = list(map(Shape, shapes, observed))
-    sizes = screen(subjects, population.faces, names)
-    if align != "similarity":
-        outliers.require_one_unit(sizes, names, "use similarity alignment")
-        outliers.warn_of_sizes(sizes, names)
-    if align == "none":
-        _require_one_space(subjects, population.source_spaces, names)
-    used = (coverage.shared_part if shared else coverage.modelled_part)(observed, names)
+    group = Shapes(
+        np.array(population.shapes, order="C", copy=None if overwrite else True), observed
+    )
+    screening.require_points(group, names)
+    anatomical_space = population.anatomical_space
+    mirrored = np.isin(range(len(names)), population.mirrored) & (align != "none")
+    _reflect(group.points, mirrored)
+    if mirror:
+        _reflect(group.points, others := screening.other_side(group))
+        mirrored ^= others
+    population = replace(
+        population, shapes=group.points, mirrored=tuple(np.flatnonzero(mirrored).tolist())
+    )
+    overruled = screening.overruled(_faults(population, align), force)
+
+    used = (completion.shared_part if shared else completion.modelled_part)(observed, names)
+    result = _superimposed(population, align, used, sliders)
+    fits = set(population.correspondences) - {""}
+    if sliders is not None:  # where a point comes to rest depends on all the subjects
+        fits = {
+            "slid-" + hashlib.sha256(result.sizes.astype(np.float32).tobytes()).hexdigest()[:16]
+        }
     return replace(
-        _superimposed(replace(population, shapes=shapes), align, used),
+        result,
         anatomical_space=anatomical_space,
-        correspondence="" if odd else next(iter(fits.values()), ""),
-        overruled=tuple(overruled),
+        correspondence=fits.pop() if len(fits) == 1 else "",
+        mirrored=tuple(population.subjects[index] for index in population.mirrored),
+        overruled=overruled + screening.overruled(result.overruled, force),
     )
 
 
-def _require_one_space(shapes: list[Shape], spaces: Sequence[str], names: Sequence[str]) -> None:
-    """No tag means LPS. But some programs drop a tag, and then the half turn would be a mode."""
-    if {"", "RAS"} <= set(spaces):
+def _reflect(shapes: Floats, chosen: Bools) -> None:
+    for index in np.flatnonzero(chosen):
+        shapes[index] *= REFLECTION
+
+
+def _faults(population: Population, align: str) -> Iterator[str]:
+    names, spaces = population.names, population.source_spaces
+    fits = {index: name for index, name in enumerate(population.correspondences) if name}
+    if odd := odd_one(fits):
+        yield (
+            f"{names[odd[0]]} and {names[odd[1]]} were put in correspondence in ways that can't "
+            "be compared, which would show as a difference in shape. Correspond meshes with one "
+            "template or model, and slide semilandmarks in one run."
+        )
+    elif 0 < len(fits) < len(names):
+        warn(
+            f"{names[min(fits)]} was corresponded or slid by anamode, and "
+            f"{names[population.correspondences.index('')]} has no such mark. If they were put in "
+            "correspondence in different ways, that will look like a difference in shape."
+        )
+    group = Shapes(population.shapes, population.is_data)
+    yield from screening.population_faults(group, population.faces, names, align != "similarity")
+    # No tag means LPS. But some programs drop a tag, and then the half turn would be a mode.
+    if align == "none" and {"", "RAS"} <= set(spaces):
         tagged = spaces.index("RAS")
-        turns = (superimpose(*shape.beside(shapes[tagged])).rotation for shape in shapes)
-        outliers.refuse(
-            np.array([np.trace(turn) < 1 for turn in turns]) & (np.array(spaces) == ""),
+        yield from screening.named(
+            screening.turned_from(group, tagged, 90) & (np.array(spaces) == ""),
             names,
             f"it has no coordinate tag, so it is taken as LPS, and then it lies half a turn from "
             f"{names[tagged]}, which is tagged RAS. Tag it, or use rigid alignment.",
         )
 
 
-def _superimposed(population: Population, align: str, used: Bools) -> Aligned:
+def _superimposed(
+    population: Population, align: str, used: Bools, sliders: Ints | None = None
+) -> Aligned:
     """The population's array becomes the deviations."""
     shapes, observed = population.shapes, population.is_data
+    faults: tuple[str, ...] = ()
     part = shapes if used.all() else shapes.compress(used, axis=1)
-    if (used & ~observed.all(axis=0)).any():
-        fill_gaps(part, observed[:, used], population.subjects, align)
-    sizes = np.array(list(map(centroid_size, part)))
+    if population.observed is not None and not observed[:, used].all():
+        completion.fill_gaps(part, observed[:, used], population.subjects, align)
     if align == "none":
-        mean, placement = part.mean(axis=0), IDENTITY
+        mean, sizes = part.mean(axis=0), np.array(list(map(centroid_size, part)))
+        placement = IDENTITY
     else:
         # A reflected subject has no pose of its own to lend to the result.
         first = min(set(range(len(part))) - set(population.mirrored), default=0)
         pose = part[first].copy()
-        mean = align_population(part, scaling=align == "similarity")
+        mean, sizes = align_population(part, scaling=align == "similarity")
+        if sliders is not None:
+            lost = semilandmarks.slide(part, sliders, used, scaling=align == "similarity")
+            mean, faults = part.mean(axis=0), tuple(screening.named(lost, population.names, _LOST))
         placement = Similarity(superimpose(mean, pose).rotation, 1.0, centroid(pose))
     part -= mean
     if not used.all():
-        mean = _whole_mean(shapes, observed & used, mean, used, align)
+        mean = completion.whole_mean(shapes, observed & used, mean, used, align)
         shapes[:] = 0
         shapes[:, used] = part
     return Aligned(
@@ -396,33 +448,20 @@ def _superimposed(population: Population, align: str, used: Bools) -> Aligned:
         observed,
         population.labels,
         template=population.template,
+        overruled=faults,
     )
 
 
-def _whole_mean(shapes: Floats, anchors: Bools, mean: Floats, used: Bools, align: str) -> Floats:
-    """(V, 3): `mean`, and a place to draw each other vertex, from whatever the files hold there."""
-    total, count = np.zeros(shapes.shape[1:]), np.zeros((len(used), 1))
-    for shape, own in zip(shapes, anchors, strict=True):
-        moved = motion_onto(shape[own], mean[own[used]], align)(shape)
-        total, count = total + np.nan_to_num(moved), count + np.isfinite(moved[:, :1])
-    whole = np.zeros_like(total)
-    whole[used] = mean
-    return joined(whole, used, np.where(count > 0, total / np.maximum(count, 1), centroid(mean)))
-
-
-def superimposed(population: Population, together: Aligned) -> tuple[Population, Floats]:
-    """The subjects' own points, used or not, in the frame of `together`.
-
-    With them comes each one's Procrustes distance from the mean (N,), over its own used points.
-    """
-    shapes, distances = population.shapes.copy(), np.empty(len(population.shapes))
+def superimposed(population: Population, together: Aligned) -> Floats:
+    """(N, V, 3): the subjects' own points, used or not, in the frame of `together`."""
+    shapes, mirrored = together.shapes, set(together.mirrored)
     for index, own in enumerate(together.observed & together.used):
-        if index in population.mirrored and together.align != "none":
-            shapes[index] *= REFLECTION
-        deviation = together.deviations[index].reshape(-1, 3)[own]
-        motion = motion_onto(shapes[index, own], together.mean[own] + deviation, together.align)
-        shapes[index], distances[index] = motion(shapes[index]), np.linalg.norm(deviation)
-    return replace(population, shapes=shapes, space="", mirrored=(), source_spaces=()), distances
+        if not own.all():
+            given = population.shapes[index] * REFLECTION ** (together.subjects[index] in mirrored)
+            shapes[index, ~own] = motion_onto(given[own], shapes[index, own], together.align)(
+                given[~own]
+            )
+    return shapes
 
 
 def observed_in(mesh: Mesh) -> Bools | None:

@@ -1,103 +1,177 @@
-"""Finding subjects that would spoil a model: scrambled, mirrored, misplaced or unusual.
+"""Finding subjects that would spoil an analysis.
 
-Each subject is set against a typical one, on the vertices that both have.
+Each is superimposed on one typical subject, or on a model's mean, by the points that both have.
+Its Procrustes distance tells whether it is scrambled, mirrored or unusual; the points or edges
+that account for the distance tell whether some are misplaced; and its size tells of its units.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from anamode.core.arrays import Bools, Floats, Ints
-from anamode.core.errors import AnamodeError
-from anamode.core.mesh import centroid, lengths
+from anamode.core.errors import AnamodeError, listed, warn
+from anamode.core.mesh import lengths
+from anamode.core.resources import blocks
 from anamode.core.shape.alignment import (
+    MIN_POINTS,
     REFLECTION,
     best_rotations,
-    centred,
     centroid_size,
     superimpose,
 )
-from anamode.core.shape.completion import MIN_POINTS
-from anamode.core.shape.outliers import MIN_SUBJECTS, lower_median, refuse, warn_unusual
 
 # Real femurs and SPHARM-PDM shapes correlate at over 0.9, and no edge of theirs is more than
 # about three times its usual length.
 MIN_CORRELATION = 0.5
-MAX_EDGE_STRETCH = 12.0
-MAX_MEAN_EDGE_STRETCH = 2.5
+MAX_STRETCH, MAX_MEAN_STRETCH = 12.0, 2.5
 # A subject is mirrored if its mirror image is nearer the others by this factor.
 MIRROR_ADVANTAGE = 0.7
-# In median Procrustes distances. Past the second, a point or two may not be the whole cause.
+# In median Procrustes distances. Past the second, a point or two may be the whole cause.
 UNUSUAL_DISTANCE, STRAY_DISTANCE = 3.5, 6.0
+UNUSUAL_SIZE_RATIO = 1.6
+# Sizes stand apart if they differ by this factor and by four standard deviations. Newborn to
+# adult is a factor of five, so the second is more than anatomy explains.
+APART_RATIO, MAX_SIZE_RATIO = 2.0, 7.0
 # What people write for a missing point, besides equal coordinates of zero or less.
 MISSING_CODES = (-99999, -9999, -999, -99, 999, 9999, 99999)
 # The norm is set by this many subjects, so that one or two bad ones can't set it.
-_REFERENCES = 5
+_PANEL = 5
 
 
-@dataclass(frozen=True)
-class Shape:
-    """`points` (V, 3), of which those that are `observed` (V,) are data."""
+class Shapes(NamedTuple):
+    """`points` (N, V, 3), of which those that are `observed` (N, V) are data."""
 
     points: Floats
     observed: Bools
 
-    def beside(self, other: "Shape") -> tuple[Floats, Floats]:
-        """The points that both have: its own, and the other's."""
-        both = self.observed & other.observed
-        return (
-            (self.points, other.points) if both.all() else (self.points[both], other.points[both])
-        )
+    def chosen(self, subjects: Ints | list[int]) -> "Shapes":
+        return Shapes(self.points[subjects], self.observed[subjects])
+
+    def thinned(self, most: int = 500) -> "Shapes":
+        """Enough vertices for a pose and a distance, in steps that no grid of them shares."""
+        if (count := self.points.shape[1]) <= 2 * most:
+            return self
+        picks = np.unique((np.arange(most) * (5**0.5 - 1) / 2 % 1 * count).astype(int))
+        return Shapes(self.points.take(picks, axis=1), self.observed[:, picks])
 
 
-def screen(
-    shapes: Sequence[Shape], faces: Ints, names: Sequence[str], reference: Shape | None = None
-) -> Floats:
-    """Refuse bad subjects by name, warn of unusual ones, and return their relative sizes.
+class _Fit(NamedTuple):
+    """For each subject (N,): its Procrustes distance, 0 to 1, as it is and when reflected; its
+    relative size, or 0 if it has too few points to fit; and the cosine of its rotation."""
 
-    The norm is the population itself, or a model's mean as the `reference`.
-    """
-    for shape, name in zip(shapes, names, strict=True):
-        _require_points(shape, name)
-    references = [reference] if reference else _references(shapes)
+    distance: Floats
+    mirror_distance: Floats
+    size: Floats
+    cosine: Floats
+
+    @property
+    def nearer(self) -> Floats:
+        return np.minimum(self.distance, self.mirror_distance)
+
+
+def population_faults(
+    shapes: Shapes, faces: Ints, names: Sequence[str], one_unit: bool
+) -> Iterator[str]:
+    """What looks wrong, the likeliest cause first. What is only unusual gets a warning."""
+    panel, few = _panel(shapes), shapes.thinned() if len(faces) else shapes
     if not len(faces):
-        for shape, name in zip(shapes, names, strict=True):
-            _refuse_codes(shape, name, references)
-    typical = max(references, key=lambda one: _compare(references, one)[:2].max(axis=0).sum())
-    direct, mirror, sizes = _compare(shapes, typical)
-    others = "the model's" if reference else "the others"
-    refuse(sizes == 0, names, f"it has under {MIN_POINTS} points in common with {others}.")
+        yield from _coded_points(shapes, panel, names)
+    typical = _typical(few)
+    fit = _fit(few, typical)
+    yield from _scrambled(shapes, fit, faces, panel, names, "the others")
 
-    scrambled = np.maximum(direct, mirror) < MIN_CORRELATION
-    advice = "Check their order, and mark any missing one as NA."
-    if len(faces):
-        scrambled |= _torn(shapes, sizes, faces, references, _compare(references, typical)[2])
-        advice = "Run `anamode correspond` first."
-    refuse(
-        scrambled,
-        names,
-        f"its vertices are not in correspondence with {others}: they are scrambled, or of "
-        f"another object. {advice}",
-    )
-    distance, mirror_distance = np.sqrt(np.clip(1 - np.stack([direct, mirror]) ** 2, 1e-12, 1))
-    usual = max(float(lower_median(np.minimum(distance, mirror_distance))), 1e-4)
-    mirrored = mirror_distance < MIRROR_ADVANTAGE * distance
-    repair = "Run `anamode correspond --mirror`" if len(faces) else "Negate its x"
-    if not len(faces) and not reference:  # a few points near a plane can pass through it by chance
-        mirrored &= distance > 2 * usual
-    refuse(
-        ~mirrored if not reference and mirrored.mean() > 0.5 else mirrored,
-        names,
-        f"it is a mirror image of {others} (the other side?) and is not marked as mirrored. "
-        f"{repair}, or leave it out.",
-    )
-    if not reference and len(shapes) >= MIN_SUBJECTS:
-        for index in np.flatnonzero(distance > UNUSUAL_DISTANCE * usual).tolist():
-            if distance[index] > STRAY_DISTANCE * usual and not len(faces):
-                _refuse_strays(shapes[index], names[index], typical, UNUSUAL_DISTANCE * usual)
-            warn_unusual(names[index], "shape")
-    return np.asarray(sizes)
+    usual = max(float(_lower_median(fit.nearer)), 1e-4)
+    mirrored = fit.mirror_distance < MIRROR_ADVANTAGE * fit.distance
+    if not len(faces):  # a few points near a plane can pass through it by chance
+        mirrored &= fit.distance > 2 * usual
+    odd = ~mirrored if mirrored.mean() > 0.5 else mirrored
+    yield from named(odd, names, _other_side("the others"))
+    if one_unit:
+        yield from _other_units(fit.size, names, 'use `align="similarity"`')
+    if len(names) < _PANEL:
+        return
+    for index in (
+        np.flatnonzero(fit.nearer > STRAY_DISTANCE * usual).tolist() if not len(faces) else ()
+    ):
+        yield from _strays(few.chosen([index]), typical, names[index], UNUSUAL_DISTANCE * usual)
+    off_size = np.abs(np.log(fit.size / _lower_median(fit.size))) > np.log(UNUSUAL_SIZE_RATIO)
+    for respect, odd in (
+        ("shape", fit.nearer > UNUSUAL_DISTANCE * usual),
+        ("size", off_size & one_unit),
+    ):
+        for index in np.flatnonzero(odd).tolist() if _are_few(odd) else ():
+            warn(
+                f"{names[index]} is unusual in {respect}, and may take a mode to itself. Check it, "
+                "and leave it out if it is faulty."
+            )
+
+
+def projection_faults(
+    shapes: Shapes, faces: Ints, names: Sequence[str], mean: Shapes, spread: float | None
+) -> Iterator[str]:
+    """The same beside a model's `mean`, where log size has the deviation `spread` if it counts."""
+    require_points(shapes, names)
+    if not len(faces):
+        yield from _coded_points(shapes, mean, names)
+    fit = _fit(shapes.thinned(), mean.thinned())
+    yield from _scrambled(shapes, fit, faces, mean, names, "the model's")
+    mirrored = fit.mirror_distance < MIRROR_ADVANTAGE * fit.distance
+    yield from named(mirrored, names, _other_side("the model's"))
+    if spread is not None:
+        ratios = np.maximum(fit.size, 1 / fit.size)
+        odd = ratios > np.clip(np.exp(4 * spread), APART_RATIO, MAX_SIZE_RATIO)
+        cause = _rescale("the model's", ratios[odd.argmax()], "fit a similarity model")
+        yield from named(odd, names, cause)
+
+
+def overruled(faults: Iterable[str], force: bool) -> tuple[str, ...]:
+    """Refuse the first fault or, with `force`, warn of each and return them."""
+    kept = []
+    for fault in faults:
+        if not force:
+            raise AnamodeError(f"{fault} To go on as it is, use `force=True`.")
+        warn(fault)
+        kept.append(fault)
+    return tuple(kept)
+
+
+def other_side(shapes: Shapes) -> Bools:
+    """(N,): the mirror images of most subjects or, if the sides are even, of the first."""
+    few = shapes.thinned()
+    fit = _fit(few, _typical(few))
+    mirrored = fit.mirror_distance < fit.distance
+    return ~mirrored if (mirrored.mean(), mirrored[0]) > (0.5, False) else mirrored
+
+
+def turned_from(shapes: Shapes, index: int, degrees: float) -> Bools:
+    """(N,): the subjects that must turn by more than `degrees` to lie as subject `index` does."""
+    few = shapes.thinned()
+    return np.less(_fit(few, few.chosen([index])).cosine, np.cos(np.radians(degrees)))
+
+
+def require_one_unit(sizes: Floats, names: Sequence[str], advice: str) -> None:
+    for fault in _other_units(sizes, names, advice):
+        raise AnamodeError(fault)
+
+
+def require_points(shapes: Shapes, names: Sequence[str]) -> None:
+    """Refuse what is no shape at all."""
+    for points, observed, name in zip(*shapes, names, strict=True):
+        own = points if observed.all() else points[observed]
+        if not np.vdot(own, own) < 1e60:
+            bad = np.argmax(observed & ~(np.abs(points) < 1e25).all(axis=1))
+            raise AnamodeError(
+                f"{name}: vertex {bad} is not finite or is absurdly far. If it is missing, mark it "
+                "as not observed."
+            )
+        if len(own) < MIN_POINTS:
+            raise AnamodeError(
+                f"{name}: it has {len(own)} point(s), and a shape needs {MIN_POINTS}."
+            )
+        if own[0, 0] == own[-1, 0] and (own == own[0]).all():
+            raise AnamodeError(f"{name}: all its vertices are at one point.")
 
 
 def faces_within(faces: Ints, vertices: Bools) -> Ints:
@@ -105,118 +179,192 @@ def faces_within(faces: Ints, vertices: Bools) -> Ints:
     return faces if vertices.all() else faces[vertices[faces].all(axis=1)]
 
 
-def _require_points(shape: Shape, name: str) -> None:
-    points, _ = shape.beside(shape)
-    if not np.abs(points).max(initial=0) < 1e30:
-        bad = np.flatnonzero(shape.observed & ~(np.abs(shape.points) < 1e30).all(axis=1))[0]
-        raise AnamodeError(
-            f"{name}: vertex {bad} is not finite or is absurdly far. If it is missing, mark it as "
-            "not observed."
-        )
-    if len(points) < MIN_POINTS:
-        raise AnamodeError(
-            f"{name}: it has {len(points)} point(s), and a shape needs {MIN_POINTS}."
-        )
-    if np.array_equal(points[1:], points[:-1]):
-        raise AnamodeError(f"{name}: all its vertices are at one point.")
-
-
-def _references(shapes: Sequence[Shape]) -> list[Shape]:
+def _panel(shapes: Shapes) -> Shapes:
     """A few subjects, spread through the more complete half."""
-    counts = [np.count_nonzero(shape.observed) for shape in shapes]
-    least = np.median(counts)
-    whole = [shape for shape, count in zip(shapes, counts, strict=True) if count >= least]
-    return whole[:: max(len(whole) // _REFERENCES, 1)][:_REFERENCES]
+    counts = np.array(list(map(np.count_nonzero, shapes.observed)))
+    whole = np.flatnonzero(counts >= np.sort(counts)[len(counts) // 2])
+    return shapes.chosen(whole[:: max(len(whole) // _PANEL, 1)][:_PANEL])
 
 
-def _compare(shapes: Sequence[Shape], other: Shape) -> Floats:
-    """(3, N): each shape's correlation with `other`, turned and then reflected, and relative size.
-
-    All are zero where the two share too few points.
-    """
-    crosses, sizes = np.zeros((len(shapes), 3, 3)), np.zeros(len(shapes))
-    other = Shape(other.points - centroid(other.points[other.observed]), other.observed)
-    whole_size = centroid_size(other.points[other.observed])
-    for index, shape in enumerate(shapes):
-        own, target = shape.beside(other)
-        if len(own) >= MIN_POINTS:
-            own = centred(own)
-            size = np.linalg.norm(own)
-            target_size = whole_size if target is other.points else centroid_size(target)
-            if size * target_size > 0:
-                crosses[index], sizes[index] = (
-                    own.T @ target / size / target_size,
-                    size / target_size,
-                )
-    both_ways = np.stack([crosses, REFLECTION[:, None] * crosses])
-    return np.vstack([np.sum(best_rotations(both_ways) * both_ways, axis=(2, 3)), sizes])
+def _typical(shapes: Shapes) -> Shapes:
+    """The member of the panel that is nearest the rest, on whichever side they are."""
+    panel = _panel(shapes)
+    members = [panel.chosen([index]) for index in range(len(panel.points))]
+    return min(members, key=lambda member: np.sum(_fit(panel, member).nearer ** 2))
 
 
-def _misfits(shape: Shape, other: Shape, fitted: Bools) -> Floats:
-    """(V,): distances in units of size once the `fitted` points are superimposed; 0 if missing."""
-    own, target = Shape(shape.points, shape.observed & fitted).beside(other)
-    if len(own) < MIN_POINTS or not centroid_size(own) * centroid_size(target) > 0:
-        return np.zeros(len(fitted))
-    distances = lengths(superimpose(own, target, scaling=True)(shape.points) - other.points)
-    return np.where(shape.observed & other.observed, distances, 0) / centroid_size(target)
-
-
-def _refuse_codes(shape: Shape, name: str, references: Sequence[Shape]) -> None:
-    """A point is a code for "missing" if it looks like one, and is far from where it belongs."""
-    points = shape.points[:, : 3 if shape.points[shape.observed, 2].any() else 2]
-    level, coded = np.ptp(points, axis=1) == 0, np.isin(points, MISSING_CODES).any(axis=1)
-    suspect = shape.observed & (coded | (level & (points[:, 0] <= 0)))
-    if not suspect.any():
-        return
-    misfits = np.array(
-        [_misfits(shape, other, ~suspect) for other in references if other is not shape]
-    )
-    least = np.maximum(2 * misfits[:, ~suspect].max(axis=1, initial=0), 0.1 / len(points) ** 0.5)
-    far = (misfits > least[:, None]).mean(axis=0) >= 0.5
-    for index in np.flatnonzero(suspect & (far | (level & coded))):
-        raise AnamodeError(
-            f"{name}: point {index + 1} is at ({', '.join(f'{x:g}' for x in points[index])}), "
-            "which is a code for a missing point and not a place. Write NA for it, in a TPS, CSV "
-            "or Morpho file, or leave the subject out."
+def _fit(shapes: Shapes, norm: Shapes) -> _Fit:
+    """Full Procrustes fits onto the one shape of `norm`."""
+    count, vertices = shapes.observed.shape
+    target = np.where(norm.observed[0, :, None], norm.points[0], 0)
+    target = target - target[norm.observed[0].argmax()]  # far from the origin, squares lose digits
+    crosses, squares = np.empty((count, 3, 3)), np.empty((2, count))
+    for part in blocks(count, 20_000 // vertices + 1):
+        both = shapes.observed[part] & norm.observed
+        own = (
+            shapes.points[part] if both.all() else np.where(both[..., None], shapes.points[part], 0)
         )
+        weights, shared = both.astype(float), both.sum(axis=1)
+        shares = weights / np.maximum(shared, 1)[:, None]
+        own = own - weights[..., None] @ (shares[:, None] @ own)
+        flat, centres = own.reshape(len(own), -1), shares @ target
+        crosses[part] = own.mT @ target
+        squares[0, part] = np.vecdot(flat, flat) * (shared >= MIN_POINTS)
+        squares[1, part] = weights @ np.vecdot(target, target) - shared * np.vecdot(
+            centres, centres
+        )
+    own_size, size = np.sqrt(np.where((squares > 0).all(axis=0), squares, [[0], [1]]))
+    crosses /= np.where(own_size > 0, own_size * size, np.inf)[:, None, None]
+    both_ways = np.stack([crosses, REFLECTION[:, None] * crosses])
+    turns = best_rotations(both_ways)
+    direct, mirror = np.sqrt(np.clip(1 - np.sum(turns * both_ways, axis=(2, 3)) ** 2, 1e-12, 1))
+    return _Fit(direct, mirror, own_size / size, (np.trace(turns[0], axis1=1, axis2=2) - 1) / 2)
 
 
-def _refuse_strays(shape: Shape, name: str, typical: Shape, usual: float) -> None:
-    """One point that is misplaced, or two that are swapped, in a shape that is otherwise usual."""
-    kept = shape.observed.copy()
-    for _ in range(min(2, int(kept.sum()) - MIN_POINTS - 1)):
-        kept[np.argmax(_misfits(shape, typical, kept) * kept)] = False
-        if np.linalg.norm(_misfits(shape, typical, kept)[kept]) < usual:
-            strays = " and ".join(map(str, np.flatnonzero(shape.observed & ~kept) + 1))
-            raise AnamodeError(
-                f"{name}: it is far out of place at point {strays}, and like the others elsewhere. "
-                "Correct that, or mark it as missing."
+def _scrambled(
+    shapes: Shapes, fit: _Fit, faces: Ints, panel: Shapes, names: Sequence[str], others: str
+) -> Iterator[str]:
+    cause = f"it has under {MIN_POINTS} points in common with {others}."
+    for fault in named(fit.size == 0, names, cause):
+        raise AnamodeError(fault)
+    bad = 1 - fit.nearer**2 < MIN_CORRELATION**2
+    advice = "Check their order, and mark any missing one as NA."
+    if len(faces):
+        bad |= _torn(shapes, faces, panel)
+        advice = "Run `anamode correspond` first."
+    cause = f"its vertices are not in correspondence with {others}: they are scrambled, or of"
+    yield from named(bad, names, f"{cause} another object. {advice}")
+
+
+def _torn(shapes: Shapes, faces: Ints, panel: Shapes) -> Bools:
+    """Whose edges are far longer than the panel's, for its size. One at each vertex is enough."""
+    neighbour = np.arange(shapes.points.shape[1])
+    neighbour[faces[:, 0]], neighbour[faces[:, 1]], neighbour[faces[:, 2]] = faces.T[[1, 2, 0]]
+    norm = panel.chosen([0]).thinned()
+
+    def edges(group: Shapes) -> Iterator[tuple[Floats, Bools]]:
+        for points, observed, size in zip(*group, _fit(group.thinned(), norm).size, strict=True):
+            steps = points.take(neighbour, axis=0)
+            steps -= points
+            found = np.sqrt(np.square(steps, out=steps) @ np.full(3, (size or np.inf) ** -2))
+            seen = observed if observed.all() else observed & observed[neighbour]
+            found[~seen] = 0
+            yield found, seen
+
+    # An edge that most of the panel lack is endless, and so is not judged.
+    usual = _lower_median(np.array([np.where(seen, own, np.inf) for own, seen in edges(panel)]))
+    known = np.isfinite(usual)
+    longest = MAX_STRETCH * np.maximum(usual, usual.sum(where=known) / len(usual))
+    weights, allowed = known.astype(float), np.where(known, MAX_MEAN_STRETCH * usual, 0)
+    return np.array(
+        [(own > longest).any() or own @ weights > allowed @ seen for own, seen in edges(shapes)]
+    )
+
+
+def _misfits(shape: Shapes, norm: Shapes, fitted: Bools) -> Floats:
+    """(V,): one shape's distances from the norm, in units of its size, if `fitted` points match.
+
+    They are 0 where either lacks the point.
+    """
+    (own,), (target,), both = shape.points, norm.points, shape.observed[0] & norm.observed[0]
+    if (fitted := fitted & both).sum() < MIN_POINTS or not np.ptp(own[fitted], axis=0).any():
+        return np.zeros(len(fitted))
+    distances = lengths(superimpose(own[fitted], target[fitted], scaling=True)(own) - target)
+    return np.where(both, distances, 0) / centroid_size(target[fitted])
+
+
+def _coded_points(shapes: Shapes, panel: Shapes, names: Sequence[str]) -> Iterator[str]:
+    """A point is a code for "missing" if it looks like one, and is far from where it belongs."""
+    x, y, z = np.moveaxis(shapes.points, 2, 0)
+    solid, codes = z.any(where=shapes.observed), np.isin(shapes.points, MISSING_CODES)
+    level, coded = (x == y) & ((y == z) | ~solid), codes[..., 0] | codes[..., 1] | codes[..., 2]
+    suspects = shapes.observed & (coded | (level & (x <= 0)))
+    members = [panel.chosen([index]) for index in range(len(panel.points))]
+    for index in np.flatnonzero(suspects.any(axis=1)).tolist():
+        shape, suspect = shapes.chosen([index]), suspects[index]
+        misfits = np.array([_misfits(shape, member, ~suspect) for member in members])
+        least = 2 * misfits[:, ~suspect].max(axis=1, initial=0.05 / len(suspect) ** 0.5)
+        far = (misfits > least[:, None]).mean(axis=0) >= 0.4
+        for at in np.flatnonzero(suspect & (far | (level & coded)[index]))[:1]:
+            place = ", ".join(f"{value:g}" for value in shapes.points[index, at, : 2 + solid])
+            yield (
+                f"{names[index]}: point {at + 1} is at ({place}), which is a code for a missing "
+                "point and not a place. Write NA for it, or leave the subject out."
             )
 
 
-def _torn(
-    shapes: Sequence[Shape],
-    sizes: Floats,
-    faces: Ints,
-    references: Sequence[Shape],
-    reference_sizes: Floats,
-) -> Bools:
-    """Whose edges are far longer than the references'. One edge at each vertex is enough."""
-    neighbour = np.arange(len(references[0].points))
-    neighbour[faces] = faces[:, [1, 2, 0]]
+def _strays(shape: Shapes, norm: Shapes, name: str, usual: float) -> Iterator[str]:
+    """One point that is misplaced, or two that are swapped, in a shape that is otherwise usual."""
+    kept = shape.observed[0].copy()
+    for _ in range(min(2, int(kept.sum()) - MIN_POINTS - 1)):
+        kept[np.argmax(_misfits(shape, norm, kept) * kept)] = False
+        if np.linalg.norm(_misfits(shape, norm, kept)[kept]) < usual:
+            strays = " and ".join(map(str, np.flatnonzero(shape.observed[0] & ~kept) + 1))
+            yield (
+                f"{name}: it is far out of place at point {strays}, and like the others elsewhere. "
+                "Correct that, or mark it as missing."
+            )
+            return
 
-    def edge_lengths(shape: Shape, size: float) -> Floats:
-        edges = lengths(shape.points - shape.points.take(neighbour, axis=0)) / (size or np.nan)
-        return np.where(shape.observed & shape.observed[neighbour], edges, np.nan)
 
-    # NaN sorts last, so an edge that most references lack is not judged.
-    usual = lower_median(np.array(list(map(edge_lengths, references, reference_sizes))))
-    longest = MAX_EDGE_STRETCH * np.maximum(usual, np.nansum(usual) / len(usual))
+def _other_units(sizes: Floats, names: Sequence[str], advice: str) -> Iterator[str]:
+    """The subjects on the lesser side of a gap in size that anatomy doesn't explain.
 
-    def is_torn(shape: Shape, size: float) -> bool:
-        edges = edge_lengths(shape, size)
-        known = np.isfinite(edges + usual)
-        stretched = edges.sum(where=known) > MAX_MEAN_EDGE_STRETCH * usual.sum(where=known)
-        return bool(stretched or (edges > longest).any())
+    A large group may be another species, unless the ratio is that of two units.
+    """
+    logs = np.log(sizes)
+    ranked = np.sort(logs)
+    gaps = np.diff(ranked)
+    for cut in np.argsort(-gaps)[: np.sum(gaps > np.log(APART_RATIO) / 4)]:
+        small = logs <= ranked[cut]
+        odd = small if small.mean() < 0.5 else ~small
+        ratio = np.exp(np.median(logs[~small]) - np.median(logs[small]))
+        # From the median deviation, so that a third unit among the rest hides nothing.
+        spread = 1.48 * np.median(np.abs(logs[~odd] - np.median(logs[~odd])))
+        apart = ratio > max(APART_RATIO, np.exp(4 * spread))
+        unit = ratio > MAX_SIZE_RATIO or abs(np.log(ratio / 2.54)) < np.log(1.15)  # or inches
+        if (apart and (unit or _are_few(odd))) or gaps[cut] > np.log(MAX_SIZE_RATIO):
+            yield from named(odd, names, _rescale("the others", ratio, advice))
+            return
 
-    return np.array(list(map(is_torn, shapes, sizes)))
+
+def _rescale(others: str, ratio: float, advice: str) -> str:
+    return (
+        f"its size differs from {others} by a factor of {ratio:.3g}; is it in other units? "
+        f"Rescale it or, if it is right, {advice}."
+    )
+
+
+def _other_side(others: str) -> str:
+    return (
+        f"it is a mirror image of {others} (the other side?). Bring all to one side with "
+        "`anamode align --mirror`, or leave it out."
+    )
+
+
+def _are_few(odd: Bools) -> bool:
+    """More than a quarter are a group, such as a species, and not outliers."""
+    return bool(odd.sum() <= max(len(odd) / 4, 1))
+
+
+def named(bad: Bools, names: Sequence[str], cause: str) -> Iterator[str]:
+    """One message for all the subjects that are `bad` (N,), if any is."""
+    if bad.any():
+        first, *rest = (names[index] for index in np.flatnonzero(bad).tolist())
+        yield f"{first}: {cause}" + f" Likewise {listed(rest)}." * bool(rest)
+
+
+def _lower_median(values: Floats) -> Floats:
+    return np.asarray(np.sort(values, axis=0)[(len(values) - 1) // 2])
+
+
+class Shape(NamedTuple):
+    points: Floats
+    observed: Bools
+
+
+def screen(shapes: Sequence[Shape], faces: Ints, names: Sequence[str], reference: Shape) -> Floats:
+    stacked = Shapes(np.array([s.points for s in shapes]), np.array([s.observed for s in shapes]))
+    mean = Shapes(reference.points[None], reference.observed[None])
+    overruled(projection_faults(stacked, faces, names, mean, None), False)
+    return _fit(stacked, mean).size

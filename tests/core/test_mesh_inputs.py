@@ -47,7 +47,7 @@ def test_a_population_of_meshes_in_any_form(tmp_path):
     for population in (anamode.read_population(given), anamode.Population(given)):
         assert np.array_equal(population.shapes, [mesh.points for mesh in meshes])
         assert np.array_equal(population.faces, meshes[0].faces)
-        assert population.subjects == ("1", "2", "3")
+        assert population.subjects == ("#1", "#2", "#3")
     assert anamode.Population(given, subjects=["a", "b", "c"]).subjects == ("a", "b", "c")
 
 

@@ -167,7 +167,7 @@ def _dimensions(path: Path, values: Floats, advice: str) -> int:
     for dimensions in (2, 3) if len(whole) > 1 else ():
         shapes = np.array([as_points(row.reshape(-1, dimensions)) for row in whole])
         is_centred = np.abs(shapes.mean(axis=1)).max() < 1e-3 * shapes.std()
-        mean = align_population(shapes, scaling=True)
+        mean, _ = align_population(shapes, scaling=True)
         left[dimensions] = 0 if is_centred else np.sum((shapes - mean) ** 2)
     for dimensions, other in ((2, 3), (3, 2)) if left else ():
         if 4 * left[dimensions] < left[other]:

@@ -39,6 +39,38 @@ def test_an_unmarked_mirror_image_is_named(culprit):
         aligned(posed(group))
 
 
+@given(st.lists(st.booleans(), min_size=14, max_size=14), st.sampled_from([0, 2, 3]))
+def test_mirror_brings_all_to_the_commoner_side_or_else_the_first(sides, dimensions):
+    group, sides = landmarks(dimensions) if dimensions else posed(population()), np.array(sides)
+    mixed = replace(group, shapes=group.shapes * np.where(sides[:, None, None], [1, -1, 1], 1))
+    found, expected = aligned(mixed, mirror=True).to_frame(), aligned(group).to_frame()
+    kept = sides[0] if sides.sum() == 7 else sides.sum() > 7
+    assert found["mirrored"].tolist() == (sides != kept).tolist()
+    np.testing.assert_allclose(found["distance"], expected["distance"], rtol=1e-5)
+
+
+@pytest.mark.parametrize(("change", "fault"), [([1, -1, 1], "align --mirror"), (10, "other units")])
+def test_force_overrules_a_judgement_and_marks_the_result(change, fault):
+    group = population()
+    assert not aligned(group, force=True).overruled
+    group.shapes[3] *= change
+    with pytest.raises(AnamodeError, match=f"{fault}.*force=True"):
+        aligned(group)
+    with pytest.warns(AnamodeWarning) as caught:
+        (reason,) = aligned(group, force=True).overruled
+    assert fault in reason
+    assert reason == str(caught[0].message)
+    group.shapes[3, 0] = np.nan
+    with pytest.raises(AnamodeError, match="not finite"):
+        aligned(group, force=True)
+
+
+def test_shapes_far_from_the_origin_pass_and_keep_their_digits():
+    group = landmarks(3)
+    far = aligned(replace(group, shapes=group.shapes + 1e8))
+    np.testing.assert_allclose(far.deviations, aligned(group).deviations, atol=1e-6)
+
+
 def test_marked_mirror_images_give_the_model_of_the_originals():
     group = population()
     sides = replace(group, shapes=group.shapes.copy(), mirrored=(0, 3, 4))
