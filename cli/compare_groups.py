@@ -30,6 +30,7 @@ FILES = ("difference.npz", "difference.vtk", "vertices.csv", "summary.csv", "dif
 @shape_options.id_column
 @shape_options.permutations
 @shape_options.align
+@shape_options.sliders
 @shape_options.faces
 @regress.force
 @regress.pictures
@@ -44,6 +45,7 @@ def compare_groups(
     id_column: str | None,
     permutations: int,
     align: str,
+    sliders: Path | None,
     faces: Path | None,
     force: bool,
     pictures: bool,
@@ -66,7 +68,7 @@ def compare_groups(
     from anamode.core.shape.statistics import groups
 
     check_outputs([output / name for name in FILES])
-    population = shape_options.read_population(meshes, faces)
+    population = shape_options.read_population(meshes, faces, curves=True, sliders=sliders)
     subjects = read_subjects(table, population, by, id_column=id_column)
     together = aligned(population, align, overwrite=True, shared=True, force=force)
     named = list(filter(None, covariates or ()))

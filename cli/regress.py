@@ -47,6 +47,7 @@ pictures = click.option(
 @shape_options.id_column
 @shape_options.permutations
 @shape_options.align
+@shape_options.sliders
 @shape_options.faces
 @force
 @pictures
@@ -60,6 +61,7 @@ def regress(
     id_column: str | None,
     permutations: int,
     align: str,
+    sliders: Path | None,
     faces: Path | None,
     force: bool,
     pictures: bool,
@@ -87,7 +89,7 @@ def regress(
     columns = [*column_names(formula), *filter(None, [individual])]
     if columns and not table:
         raise click.UsageError(f"The column {columns[0]} needs a --table.")
-    population = shape_options.read_population(meshes, faces)
+    population = shape_options.read_population(meshes, faces, curves=True, sliders=sliders)
     subjects = table and read_subjects(table, population, *columns, id_column=id_column)
     together = aligned(population, align, overwrite=True, shared=True, force=force)
     found = regression.regress(

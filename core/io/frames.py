@@ -1,14 +1,15 @@
 """A data frame, or a dict of columns, as the subjects table: paired and checked as a file is."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from anamode.core.errors import AnamodeError, about, listed
 from anamode.core.io.names import PathLike
-from anamode.core.io.pairing import is_id_title, names_any, paired_rows
-from anamode.core.io.sheets import Sheet
+from anamode.core.io.pairing import names_any, paired_rows
+from anamode.core.io.sheets import Sheet, folded
 from anamode.core.io.subjects import SubjectsTable, are_few, read_subjects
 from anamode.core.shape.population import Aligned
 
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 TableLike: TypeAlias = "SubjectsTable | PathLike | DataFrame | Mapping[str, Any]"
+Column = tuple[Any, Any]  # a title and its values
+_NAMING = re.compile(r"(.*[\W_])?id|(subject|specimen|participant|patient|file)[\W_]?(id|no|name)?")
 
 
 def as_table(table: TableLike, population: Aligned, *columns: str) -> SubjectsTable:
@@ -34,54 +37,67 @@ def as_table(table: TableLike, population: Aligned, *columns: str) -> SubjectsTa
 
 
 def _from_columns(table: Any, subjects: tuple[str, ...]) -> SubjectsTable:
-    index, columns = _index_and_columns(table)
-    titles, values = [str(t) for t, _ in index + columns], [_listed(c) for _, c in index + columns]
-    cells = [list(map(_text, column)) for column in values]
-    rows = list(zip(*cells, strict=False))
-    for title, column in zip(titles, cells, strict=True):
-        if len(column) != len(cells[0]):
+    index, others = _index_and_columns(table)
+    titles, columns = [str(t) for t, _ in index + others], [c for _, c in index + others]
+    values = list(map(_listed, columns))
+    for title, column in zip(titles, values, strict=True):
+        if len(column) != len(values[0]):
             raise AnamodeError(f"'{title}' and '{titles[0]}' have different numbers of values.")
-    sheet = Sheet(titles, [(line, list(row)) for line, row in enumerate(rows, 1)])
-    words = [all(isinstance(value, str) for value in column) for column in values]
-
-    # A column of mere numbers may match subjects that are numbered 1, 2, 3 by chance.
-    counted = {str(n) for n in range(len(subjects) + 1)}.issuperset(subjects)
-    distinct = [n for n, column in enumerate(cells) if len(set(column)) > len(subjects) / 2]
-    meant = [n for n in distinct if n < len(index) or is_id_title(titles[n])]
-    naming = [n for n in distinct if n in meant or words[n] or not counted]
-    names = Sheet([titles[n] for n in naming], [(k, [r[n] for n in naming]) for k, r in sheet.rows])
-    id_column = ""
-    if all(name.startswith("#") for name in subjects) or not (meant or names_any(names, subjects)):
-        if titles and len(rows) != len(subjects):
-            raise AnamodeError(
-                f"nothing in it names the subjects, so '{titles[-1]}' must have one value for each "
-                f"of {len(subjects)} subjects."
-            )
-        sheet = replace(sheet, rows=sheet.rows or [(0, [])] * len(subjects))
-    else:
-        place, chosen = paired_rows(names, subjects, subjects)
-        sheet, id_column = replace(sheet, rows=[sheet.rows[n] for n in chosen]), names.header[place]
-
+    rows = zip(*values, strict=True) if values else [()] * len(subjects)
+    sheet = Sheet(titles, [(line, list(map(_text, row))) for line, row in enumerate(rows, 1)])
     factors: dict[int, list[str] | None] = {}
-    for place, (_, column) in enumerate(index + columns):
+    for place, (column, cells) in enumerate(zip(columns, values, strict=True)):
         if (levels := getattr(getattr(column, "dtype", None), "categories", None)) is not None:
             factors[place] = list(map(_text, _listed(levels)))
-        elif words[place] and are_few(set(cells[place]), len(rows)):
+        elif all(isinstance(cell, str) for cell in cells) and are_few(set(cells), len(cells)):
             factors[place] = None
+    id_column, chosen = _paired(sheet, len(index), subjects)
+    sheet = replace(sheet, rows=[sheet.rows[row] for row in chosen])
     return SubjectsTable("table", sheet, subjects, id_column, factors)
 
 
-def _index_and_columns(table: Any) -> tuple[list[tuple[Any, Any]], list[tuple[Any, Any]]]:
+def _paired(sheet: Sheet, indexes: int, subjects: tuple[str, ...]) -> tuple[str, list[int]]:
+    """The column that names the subjects and each one's row; in order, if nothing names them."""
+    counts = [len({row[place] for _, row in sheet.rows}) for place in range(len(sheet.header))]
+    varied = [place for place, count in enumerate(counts) if 2 * count > len(subjects)]
+    distinct = (place for place in varied if counts[place] >= min(len(subjects), len(sheet.rows)))
+    meant = [n for n in distinct if n < indexes or _NAMING.fullmatch(folded(sheet.header[n]))]
+    # Any other numbers might match subjects that are called 1, 2, 3 by chance.
+    places = meant if set(subjects) <= set(map(str, range(len(subjects) + 1))) else varied
+    names = Sheet(
+        [sheet.header[place] for place in places],
+        [(line, [row[place] for place in places]) for line, row in sheet.rows],
+    )
+    if not all(name.startswith("#") for name in subjects):
+        if names_any(names, subjects):
+            place, rows = paired_rows(names, subjects, subjects)
+            return names.header[place], rows
+        if meant:
+            raise AnamodeError(
+                f"it has no row for {listed(subjects)}. Give it their names. To take its rows in "
+                "order, drop any column of other names, and call reset_index(drop=True)."
+            )
+    if len(sheet.rows) != len(subjects):
+        raise AnamodeError(
+            f"with no names, it must have a row for each of {len(subjects)} subjects."
+        )
+    return "", list(range(len(subjects)))
+
+
+def _index_and_columns(table: Any) -> tuple[list[Column], list[Column]]:
     """The levels of a pandas index, unless it only counts the rows; and the columns."""
     if hasattr(table, "to_frame"):  # a Series
         table = table.to_frame()
-    if not hasattr(table, "items") and hasattr(table, "to_dict"):  # polars
+    elif hasattr(table, "get_columns"):  # polars
         table = table.to_dict()
     if not hasattr(table, "items"):
-        raise AnamodeError(
-            f"a file, a data frame or a dict was expected, not {type(table).__name__}."
-        )
+        found = type(table).__name__
+        raise AnamodeError(f"a file, a data frame or a dict of columns was expected, not {found}.")
     columns = list(table.items())
+    if any(isinstance(column, Mapping) for _, column in columns):
+        raise AnamodeError(
+            "its columns must be lists or arrays. Give it to pandas.DataFrame first."
+        )
     indexes = [column.index for _, column in columns if hasattr(column, "iloc")]
     if all(index.name is None and list(index) == list(range(len(index))) for index in indexes):
         return [], columns

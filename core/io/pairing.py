@@ -92,10 +92,6 @@ def _title(sheet: Sheet, place: int) -> str:
     return f"column '{sheet.header[place]}'" if sheet.header[place] else f"column {place + 1}"
 
 
-def is_id_title(title: str) -> bool:
-    return bool(_ID_TITLE.search(folded(title)))
-
-
 def is_index(sheet: Sheet, place: int) -> bool:
     """Whether the column holds the row numbers that a program saved."""
     plain = all(re.fullmatch(r"0|[1-9]\d*|", row[place]) for _, row in sheet.rows)
@@ -112,7 +108,7 @@ def _matches(
 ) -> Iterator[_Match]:
     """A number that is only part of a name counts only in a column that is known to hold ids."""
     title = folded(sheet.header[place])
-    holds_ids = chosen or is_id_title(title)
+    holds_ids = chosen or bool(_ID_TITLE.search(title))
     if title in ("scan", "image"):  # unless it counts them, or each subject's visits
         holds_ids |= all(name_key(row[place]) != "1" for _, row in sheet.rows)
     rows_of: dict[str, list[int]] = {}

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from anamode.core.arrays import Ints
+from anamode.core.arrays import Floats, Ints
 from anamode.core.errors import AnamodeError, about, listed, warn
 from anamode.core.io.names import PathLike, subject_names
 from anamode.core.io.pairing import is_index, name_key, paired_rows
@@ -74,17 +74,15 @@ class SubjectsTable:
         """A column of names, in which 7, 007 and 7.0 are the same."""
         return list(map(name_key, self.words(name)))
 
-    def groupings(self) -> Iterator[tuple[str, Ints]]:
-        """Each column of words or whole numbers in which some repeat, as codes (N,) in its order.
-
-        An empty cell is like no other.
-        """
+    def groupings(self) -> Iterator[tuple[str, Ints, Floats]]:
+        """Each column of words or whole numbers in which some repeat: its title, a code for each
+        cell (N,), and any numbers (N,). An empty cell is like no other."""
         for place, title in enumerate(self.sheet.header):
             cells = [row[place] for _, row in self.sheet.rows]
             if len(set(cells)) < len(cells) and not any(number(cell) % 1 > 0 for cell in cells):
                 keys = [f"\n{n}" if is_missing(c) else name_key(c) for n, c in enumerate(cells)]
-                width = max(map(len, keys))
-                yield title, np.unique([key.rjust(width) for key in keys], return_inverse=True)[1]
+                numbers = np.nan_to_num(list(map(number, cells)))
+                yield title, np.unique_inverse(keys).inverse_indices, numbers
 
     def words(self, name: str) -> list[str]:
         """A column's cells. Those that differ only in case get the commonest spelling."""

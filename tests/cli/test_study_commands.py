@@ -74,6 +74,28 @@ def test_bare_landmarks_give_the_same_tests_by_either_command(summary, tmp_path)
     assert summary("regress", "jaws.tps", "--formula", "size", "-o", "r")["residual_df"] == 16
 
 
+def test_left_is_tested_against_right_after_mirroring(run, summary, tmp_path):
+    lines, right = [], JAWS + np.random.default_rng(0).normal(0, 0.05, JAWS.shape)
+    right[:, 3, 1] += 0.5
+    with (tmp_path / "wings.tps").open("w") as file:
+        for n, side in np.ndindex(18, 2):
+            points = right[n] * [-1, 1] if side else JAWS[n]
+            file.write("LM=12\n" + "".join(f"{x} {y}\n" for x, y in points) + f"ID=w{n}_{side}\n")
+            lines.append(f"w{n}_{side},fly {n},{'LR'[side]}\n")
+    (tmp_path / "w.csv").write_text("id,fly,side\n" + "".join(lines))
+    run("align", "wings.tps", "--mirror", "-o", "aligned")
+    words = ("compare-groups", "aligned/coordinates.csv", "--table", "w.csv", "--by", "side")
+    assert "--individual fly" in run(*words, "-o", "out", code=1).stderr
+    found = summary(*words, "--individual", "fly", "--no-pictures", "-o", "out")
+    assert (found["contrast"], found["individuals"]) == ("R minus L", 18)
+    assert found["p_value"] < 0.01
+    archive = np.load("out/difference.npz")
+    assert (archive["term"], archive["contrast"]) == ("side", "R minus L")
+    assert np.linalg.norm(archive["vectors"], axis=1).argmax() == 3
+    assert rows(tmp_path / "out/vertices.csv")[3]["vertex"] == "4"
+    assert "difference.png" not in listing(tmp_path / "out")
+
+
 @pytest.mark.parametrize("image", ["jaw{}", "{}"])
 def test_a_table_may_name_specimens_by_image_where_ids_only_count(tmp_path, image):
     names = [image.format(n) for n in (3, 1, 4, 2)]

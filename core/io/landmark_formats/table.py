@@ -10,7 +10,13 @@ from pathlib import Path
 import numpy as np
 
 from anamode.core.errors import AnamodeError
-from anamode.core.io.landmark_formats.coordinates import MISSING, point, require_one_reading
+from anamode.core.io.landmark_formats.coordinates import (
+    MISSING,
+    as_points,
+    numbers,
+    point,
+    require_one_reading,
+)
 from anamode.core.io.pairing import is_index
 from anamode.core.io.sheets import (
     Row,
@@ -109,9 +115,10 @@ def _wide(sheet: Sheet, columns: dict[str, list[int]]) -> list[Landmarks]:
     counters = [place for place in others if is_index(sheet, place)]
     untitled = (place for place in others if place not in counters and not titled)
     naming = [*filter(could_name, [*titled, *untitled]), *titled, *counters][:1]
+    order = list(chain(*columns.values()))
     return [
         Landmarks(
-            np.array([point([row[p] for p in places], line) for places in columns.values()]),
+            as_points(numbers([row[place] for place in order], line).reshape(len(columns), -1)),
             tuple(columns),
             name="".join(row[place].removeprefix("'") for place in naming),
         )
@@ -134,20 +141,32 @@ def _long(sheet: Sheet, places: list[int], space: str) -> list[Landmarks]:
     # With nothing to name it, a missing point is a row of empty cells.
     named = naming + labelling
     filled = [(n, row) for n, row in sheet.rows if not (named and all(map(is_missing, row)))]
+    spellings: dict[str, str] = {}
     for line, row in filled:
         name, label = ("".join(row[place] for place in found) for found in (naming, labelling))
+        label = spellings.setdefault(folded(label), label) if naming else label
         if naming and not name:
             raise AnamodeError(f"line {line} names no specimen.")
         skipped = any(row[place] == "0" for place in placed)
         at = MISSING if skipped else point([row[place] for place in places], line)
         specimens.setdefault(name, []).append((label, at))
     if len(specimens) > 1 and labelling:
-        labels = tuple(dict.fromkeys(row[labelling[0]] for _, row in filled))
+        labels = tuple(spellings.values())
+        _require_no_typo(specimens, len(labels))
         specimens = {name: _by_label(name, rows, labels) for name, rows in specimens.items()}
     return [
         Landmarks(np.array([at for _, at in rows]), tuple(label for label, _ in rows), space, name)
         for name, rows in specimens.items()
     ]
+
+
+def _require_no_typo(specimens: dict[str, list[tuple[str, list[float]]]], labels: int) -> None:
+    """A misspelt label would be taken for one more landmark, which all the others lack."""
+    if max(map(len, specimens.values())) < labels:
+        counts = Counter(label for rows in specimens.values() for label, _ in rows)
+        for name, rows in specimens.items():
+            for label in (label for label, _ in rows if counts[label] == 1):
+                raise AnamodeError(f"only {name} has a landmark {label!r}; is it a typo?")
 
 
 def _by_label(

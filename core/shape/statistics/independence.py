@@ -9,7 +9,7 @@ from anamode.core.arrays import Floats, Ints
 from anamode.core.io.sheets import folded
 from anamode.core.io.subjects import SubjectsTable
 from anamode.core.shape.statistics.formula import Term
-from anamode.core.shape.statistics.linear import design, without
+from anamode.core.shape.statistics.linear import design, standardised, without
 from anamode.core.shape.statistics.strata import basis
 
 _TITLE = re.compile(
@@ -17,14 +17,14 @@ _TITLE = re.compile(
 )
 # The likeness is plain if the variance within levels is under this share, at this p-value. With
 # such a title, less will do.
-_PLAIN, _PLAIN_IF_TITLED = (0.8, 0.001), (np.inf, 0.01)
+_PLAIN, _PLAIN_IF_TITLED = (0.8, 0.001), (np.inf, 0.02)
 _PERMUTATIONS, _SHAPES, _COMPONENTS = 1999, 400, 50
 
 
 def unnamed_individuals(table: SubjectsTable, model: Sequence[Term], coordinates: Floats) -> str:
     """Words about any column with many levels, whose shapes (N, R) are plainly alike."""
     count, found = len(coordinates), []
-    for title, codes in table.groupings():
+    for title, codes, numbers in table.groupings():
         levels = int(codes.max()) + 1
         titled = bool(_TITLE.fullmatch(re.sub(r"[\W_]", "", folded(title))))
         # Many levels are twice as many as each has shapes.
@@ -32,7 +32,11 @@ def unnamed_individuals(table: SubjectsTable, model: Sequence[Term], coordinates
             continue
         others = [term.columns for term in model if folded(title) not in term.sources]
         if not _is_allowed_for(codes, [term.columns for term in model], others, titled):
-            left = without(basis(design(others, count)), coordinates[:, :_COMPONENTS])
+            # Shape may change smoothly with a number such as age, which marks nobody.
+            trend = np.vander(standardised(numbers), 0 if titled else min(levels // 12 + 1, 4) + 1)
+            fitted = basis(design([*others, trend], count))
+            left = without(fitted, coordinates[:, :_COMPONENTS])
+            left /= np.sqrt(np.vdot(left, left) / max(count - fitted.shape[1], 1)) or 1
             share = _plain_share(left, codes, *(_PLAIN_IF_TITLED if titled else _PLAIN))
             if share is not None:
                 found.append((not titled, share, title, levels))
@@ -57,11 +61,7 @@ def _is_allowed_for(codes: Ints, model: list[Floats], others: list[Floats], titl
 
 
 def _plain_share(shapes: Floats, codes: Ints, most: float, level: float) -> float | None:
-    """The variance within levels, as a share of that between neighbouring ones.
-
-    It is None unless it is under `most`, and a permutation test is significant at this `level`.
-    Neighbours are compared since shape may change gradually with a number such as age.
-    """
+    """The share of the shapes' unit variance within levels, if under `most` and significant."""
     # A few hundred shapes are enough, and those of levels that repeat tell most.
     chosen = np.lexsort([codes, np.bincount(codes)[codes] == 1])[:_SHAPES]
     chosen = chosen[np.argsort(codes[chosen], kind="stable")]
@@ -74,14 +74,13 @@ def _plain_share(shapes: Floats, codes: Ints, most: float, level: float) -> floa
         means = np.add.reduceat(rows, starts) / counts[:, None]
         return float(np.sum((rows - means[codes]) ** 2)) / degrees
 
-    following = np.where(codes == codes[-1], codes - 1, codes + 1)
-    neighbours = starts[following] + (np.arange(len(codes)) - starts[codes]) % counts[following]
-    across = np.sum((shapes - shapes[neighbours]) ** 2) / (2 * len(shapes))
-    if not (observed := within(shapes)) < most * across:
+    if (share := within(shapes)) >= most:
         return None
-    random, matched = np.random.default_rng(0), 1
+    # Leading components of equal variance, or the first would decide alone.
+    white = basis(shapes)[:, : len(shapes) // 4 + 1]
+    random, observed, matched = np.random.default_rng(0), within(white), 1
     for _ in range(_PERMUTATIONS):
-        matched += within(random.permutation(shapes)) <= observed * (1 + 1e-9)
+        matched += within(random.permutation(white)) <= observed * (1 + 1e-9)
         if matched > level * (_PERMUTATIONS + 1):
             return None
-    return float(observed / across)
+    return share

@@ -12,8 +12,8 @@ from anamode.core.arrays import Array, Floats, Ints
 from anamode.core.errors import AnamodeError, listed
 from anamode.core.io.sheets import folded, number
 from anamode.core.io.subjects import SubjectsTable
-from anamode.core.shape.outliers import require_one_unit
 from anamode.core.shape.population import Aligned
+from anamode.core.shape.screening import require_one_unit
 from anamode.core.shape.statistics.syntax import Node
 
 CENTROID_SIZE = ("size", "csize")

@@ -4,6 +4,7 @@ import pytest
 from openpyxl import Workbook
 
 from anamode.core.errors import AnamodeError
+from anamode.core.io.landmarks import read_specimens
 from anamode.core.io.subjects import read_subjects
 
 MESHES = [Path("out/007.vtk"), Path("out/Müller.vtk"), Path("out/c.vtk")]
@@ -147,6 +148,44 @@ def test_a_few_levels_are_categories_even_if_they_start_with_digits(tmp_path, le
 def test_the_subjects_without_a_number_are_named_however_many_they_are(tmp_path, gap):
     with pytest.raises(AnamodeError, match=r"line 2 has .* leave out s0, s1, s3, s4\.$"):
         column(tmp_path, [gap, gap, "41", gap, gap, "58"])
+
+
+@pytest.mark.parametrize(
+    "gap", ["N.A.", "unknown", "<NA>", "n.d.", "Not recorded", "#NULL!", "--", "?", "NaT", " "]
+)
+def test_a_word_for_no_value_is_no_category(tmp_path, gap):
+    with pytest.raises(AnamodeError, match=r"line 4 has no value.* leave out s2\.$"):
+        column(tmp_path, ["Jord", "Teyah", gap, "Jord", "Teyah", "Jord"])
+
+
+def test_spss_code_for_no_answer_is_no_number(tmp_path):
+    with pytest.raises(AnamodeError, match="code for a missing value"):
+        column(tmp_path, [1, 2, 9, 1, 2, 1])
+
+
+@pytest.mark.parametrize("gap", [" ", "\t"])
+def test_a_table_from_write_table_in_r_has_no_title_for_its_names(tmp_path, gap):
+    text = '"group" "age"\n"c" "case" 60\n"007" "case" 41.5\n"Müller" "control" 38\n'
+    assert read(tmp_path, text.replace(" ", gap)) == (["case", "control", "case"], [41.5, 38, 60])
+
+
+@pytest.mark.parametrize("counter", ['""', "X", "Unnamed: 0", "Obs"])
+@pytest.mark.parametrize("title", ["Specimen.ID", "specimen id", "SubjectNo", "ID", "catalogue"])
+def test_row_numbers_never_name_the_specimens_of_a_wide_table(tmp_path, counter, title):
+    rows = (f"{n},Jord,1.{n},{name},0,0,9,1,4,5\n" for n, name in enumerate((3, 1, 2), 1))
+    header = f"{counter},species,mass,{title},x1,y1,x2,y2,x3,y3\n"
+    (tmp_path / "wide.csv").write_text(header + "".join(rows))
+    assert [each.name for each in read_specimens(tmp_path / "wide.csv")] == ["3", "1", "2"]
+
+
+def test_a_long_tables_labels_match_in_any_case_and_a_typo_is_named(tmp_path):
+    rows = "".join(f"{s},{n},{x},1\n" for s in "abc" for x, n in enumerate(("nasion", "inion")))
+    path, text = tmp_path / "long.csv", "Specimen.ID,landmark,x,y\n" + rows
+    path.write_text(text.replace("b,inion", "b,INION"))
+    assert all(each.observed.all() for each in read_specimens(path))
+    path.write_text(text.replace("b,inion", "b,inoin"))
+    with pytest.raises(AnamodeError, match="only b has a landmark 'inoin'"):
+        read_specimens(path)
 
 
 def test_measurements_with_units_are_no_categories(tmp_path):
