@@ -62,7 +62,7 @@ def _write_effect(paths: Sequence[Path], effect: Effect, provenance: Provenance)
     about = {
         "term": effect.term,
         "contrast": effect.contrast,
-        "overall_p": effect.p,
+        "overall_p": effect.overall_p,
         "anatomical_space": effect.anatomical_space,
         **({"labels": effect.labels} if effect.labels else {}),
     }

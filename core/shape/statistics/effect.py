@@ -55,6 +55,11 @@ class Effect:
     anatomical_space: str
 
     @property
+    def overall_p(self) -> float:
+        """The p-value over the whole shape that goes with the field, with the same terms fixed."""
+        return self.p_type_2
+
+    @property
     def significant(self) -> Bools:
         """(V,): where the corrected p-value is at most 0.05."""
         return self.corrected_p <= settings.SIGNIFICANCE

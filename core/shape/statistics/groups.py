@@ -38,6 +38,11 @@ class Difference(Effect):
     summary: dict[str, object]
 
     @property
+    def overall_p(self) -> float:
+        """The same as `p`."""
+        return self.p
+
+    @property
     def t_squared(self) -> Floats:
         """(V,): Hotelling's statistic, which orders permutations as Pillai's trace does."""
         return self.error_df * self.pillai / np.maximum(1 - self.pillai, 1e-7)
