@@ -90,7 +90,8 @@ def as_mesh(mesh: MeshLike, raw: bool = False) -> Mesh:
 
 def is_mesh(value: object) -> bool:
     """Whether `value` is one mesh in memory."""
-    return isinstance(value, Mesh) or hasattr(value, "GetCells") or hasattr(value, "GetPolys")
+    is_a = getattr(value, "IsA", lambda _: False)
+    return isinstance(value, Mesh) or any(map(is_a, ("vtkPolyData", "vtkUnstructuredGrid")))
 
 
 def several(meshes: MeshLike | Iterable[MeshLike]) -> list[MeshLike]:

@@ -33,7 +33,7 @@ def test_a_pyvista_mesh_keeps_its_data(tmp_path):
     assert np.array_equal(read.faces, mesh.faces)
 
 
-@pytest.mark.parametrize("bad", [3, np.zeros((4, 3)), pyvista.PolyData(), pyvista.ImageData()])
+@pytest.mark.parametrize("bad", [3, np.zeros((4, 3)), pyvista.PolyData(), pyvista.StructuredGrid()])
 def test_what_is_no_mesh_is_refused(bad):
     with pytest.raises(anamode.AnamodeError, match=r"expected|no points"):
         as_mesh(bad)

@@ -17,7 +17,7 @@ from anamode.core.io.landmark_formats.coordinates import (
     require_one_width,
     text_of,
 )
-from anamode.core.io.sheets import Row, is_missing, number, splittings
+from anamode.core.io.sheets import Row, find_sheet, folded, is_missing, number, splittings
 from anamode.core.shape.alignment import align_population
 from anamode.core.shape.landmarks import Landmarks
 
@@ -114,30 +114,38 @@ def read_morphoj(path: Path, any_titles: bool = False) -> list[Landmarks]:
     The titles are MorphoJ's own or absent, unless `any_titles`. There are no specimens if the
     file is not of this kind.
     """
-    rows = max(splittings(path, ";\t,"), key=lambda rows: len(rows[-1][1]) if rows else 0)
-    first = rows[0][1] if rows else []
-    # A spreadsheet may end each line with empty cells.
-    filled = (n for n in reversed(range(len(first))) if any(any(row[n:]) for _, row in rows))
-    places = range(1, next(filled, 0) + 1)
-    titled = not any(first[1:]) or any(
-        math.isnan(number(cell)) and not is_missing(cell) for cell in first[1:]
-    )
-    raw, fitted = (
-        [place for place, title in enumerate(first) if title.lower().startswith(start)]
-        for start in ("rawcoord", "proccoord")
-    )
-    with_axes = any(re.search(r"(?<![a-z])[xy](?![a-z])", title.lower()) for title in first[1:])
-    columns = raw or fitted or (places if not titled or (any_titles and not with_axes) else ())
-    if len(columns) < 6:
+    if sheet := find_sheet(path, lambda header: bool(_morphoj_columns(header))):
+        header, rows, columns = sheet.header, sheet.rows, _morphoj_columns(sheet.header)
+        naming = [*sheet.places("id"), 0][0]
+    else:
+        rows = max(splittings(path, ";\t,"), key=lambda rows: len(rows[-1][1]) if rows else 0)
+        header, naming = rows[0][1] if rows else [], 0
+        if titles := [
+            cell for cell in header[1:] if math.isnan(number(cell)) and not is_missing(cell)
+        ]:
+            with_axes = re.search(r"(?<![a-z])[xy](?![a-z])", " ".join(titles).lower())
+            rows = rows[1:] if any_titles and not with_axes else []
+        # A spreadsheet may end each line with empty cells.
+        filled = (n for n in range(len(header) - 1, 0, -1) if any(any(row[n:]) for _, row in rows))
+        columns = list(range(1, next(filled, 0) + 1))
+    rows = [(line, row) for line, row in rows if any(row)]
+    if len(columns) < 6 or not rows:
         return []
-    rows = [(line, row) for line, row in rows[titled:] if any(row)]
     for line, row in rows:
-        if len(row) <= columns[-1] or any(row[len(first) :]):
-            raise AnamodeError(f"line {line} does not have the same columns as the other lines.")
+        if len(row) <= max(columns) or any(row[len(header) :]):
+            raise AnamodeError(f"line {line} does not have the same columns as the first.")
     values = _matrix([(line, [row[place] for place in columns]) for line, row in rows])
     values[np.abs(values) == _MISSING_CODE] = np.nan
     dimensions = _dimensions(path, values, "Title its columns id, x1, y1 and so on")
-    return _specimens(values, dimensions, [row[0] for _, row in rows])
+    return _specimens(values, dimensions, [row[naming] for _, row in rows])
+
+
+def _morphoj_columns(header: list[str]) -> list[int]:
+    """Those of the raw coordinates or else of the Procrustes ones, in their order."""
+    places = {folded(title): place for place, title in enumerate(header)}
+    kind = "rawcoord" if "rawcoord1" in places else "proccoord"
+    count = sum(title.startswith(kind) for title in places)
+    return [places[f"{kind}{n}"] for n in range(1, count + 1)]
 
 
 def _matrix(rows: list[Row]) -> Floats:

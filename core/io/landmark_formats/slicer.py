@@ -1,6 +1,7 @@
 """3D Slicer's markups, as .mrk.json and .fcsv, and Scalismo's landmarks as .json."""
 
 import json
+import math
 import re
 from dataclasses import replace
 from functools import lru_cache
@@ -54,12 +55,7 @@ def _markup(markup: dict[str, Any]) -> Landmarks:
     if units not in _MILLIMETRES:
         raise AnamodeError(f"its coordinateUnits are {units!r}; mm or um were expected.")
     entries = markup["controlPoints"]
-    points = [
-        _position(entry["position"])
-        if entry.get("positionStatus", "defined") == "defined" and entry.get("position")
-        else MISSING
-        for entry in entries
-    ]
+    points = [_position(entry["position"]) if _is_placed(entry) else MISSING for entry in entries]
     space, note = _space(str(markup.get("coordinateSystem", "LPS"))), str(markup.get("description"))
     fit = re.search(r"CORRESPONDENCE=([\w-]+)", note)
     return Landmarks(
@@ -68,6 +64,15 @@ def _markup(markup: dict[str, Any]) -> Landmarks:
         "" if _NO_SPACE in note and space == "LPS" else space,
         correspondence=fit[1] if fit else "",
     )
+
+
+def _is_placed(entry: dict[str, Any]) -> bool:
+    status = entry.get("positionStatus", "defined")
+    if status not in ("defined", "undefined", "missing", "preview"):
+        raise AnamodeError(
+            f"a point's positionStatus is {status!r}, which 3D Slicer does not know."
+        )
+    return status == "defined" and bool(entry.get("position"))
 
 
 def _position(values: Any) -> list[float]:
@@ -110,7 +115,8 @@ def _is_point(cells: list[str]) -> bool:
 def _coordinates(line: int, cells: list[str], columns: list[str]) -> list[str]:
     """The cells of x, y and z; empty ones if the point was not placed."""
     named, extra = dict(zip(columns, cells, strict=False)), cells[len(columns) :]
-    if not {"x", "y", "z"} <= named.keys():
+    is_text = not any(map(math.isfinite, map(number, cells))) and not named.get("label")
+    if is_text or not {"x", "y", "z"} <= named.keys():
         raise AnamodeError(f"line {line} lacks x, y and z between commas.")
     # Slicer 5 adds two cells that it does not name. The first is 2 for a point that was placed.
     if len(columns) == 14 and re.fullmatch("[0-3],[01],*", ",".join(extra)):

@@ -1,6 +1,5 @@
 """GIFTI and FreeSurfer surfaces, through nibabel."""
 
-import gzip
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +14,9 @@ FREESURFER_MAGIC = (b"\xff\xff\xfe", b"\xff\xff\xfd", b"\xff\xff\xff")
 
 
 def read_gifti(path: Path) -> Mesh:
-    from nibabel.gifti.parse_gifti_fast import GiftiImageParser
+    from nibabel.gifti.gifti import GiftiImage
 
-    parser = GiftiImageParser(mmap=False)
-    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-        parser.parse(fptr=file)  # by the file's name, it finds arrays that are stored beside it
-    image: Any = parser.img
+    image: Any = GiftiImage.from_filename(path, mmap=False)
     points, faces = (image.get_arrays_from_intent(name) for name in ("pointset", "triangle"))
     if len(points) != 1 or len(faces) != 1 or faces[0].data.shape[1:] != (3,):
         raise AnamodeError("this GIFTI file does not hold one surface of points and triangles.")

@@ -43,7 +43,8 @@ def _to_polydata(mesh: Mesh) -> Any:
             array.SetName(name)
             attributes.AddArray(array)
     on_cells, shown = mesh.colouring
-    (data.GetCellData() if on_cells else data.GetPointData()).SetActiveScalars(shown)
+    if shown:
+        (data.GetCellData() if on_cells else data.GetPointData()).SetActiveScalars(shown)
     if "vectors" in mesh.point_data:
         data.GetPointData().SetActiveVectors("vectors")
     return data

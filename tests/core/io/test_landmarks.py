@@ -237,6 +237,8 @@ def test_what_is_written_has_what_other_programs_read(tmp_path, space):
         ("a.fcsv", "1,12,426,1,161,0,0,0,1,1,1,0,a,,,2,0", "decimal commas"),
         ("a.fcsv", "1,12,4,0,5,0,0,0,1,1,1,0,a,,", "decimal commas"),
         ("a.fcsv", "a,-1,912,426,137,161,367,1,1", "decimal commas"),
+        ("a.fcsv", "Skull 7,,,,\n1,2,3,4,0", "line 1 lacks x, y and z"),
+        ("a.mrk.json", markups().replace("undefined", "Defined"), "positionStatus is 'Defined'"),
         ("a.mrk.json", markups(type="Line"), "no landmarks"),
         ("a.tps", "LM=1\n1 2\nCURVES=1\nPOINTS=3\n1 2", "1 points on the curve at line 4"),
         ("a.tps", "LM=1\n1 2\nCURVES=2\nPOINTS=1\n1 2", "1 curves, and its CURVES says 2"),
