@@ -62,10 +62,10 @@ def checked_sliders(sliders: Any, count: int) -> Ints:
 def slide(shapes: Floats, sliders: Ints, used: Bools, scaling: bool) -> Bools:
     """Slide superimposed shapes (N, K, 3) in place; returns whose points left their curves (N,).
 
-    They hold the `used` points of those that `sliders` (S, 3) number; a slider that has lost a
-    neighbour stays fixed. With `scaling` they keep their one size, and else each keeps its scale.
+    They hold the `used` points of those that `sliders` (S, 3) number. With `scaling` they keep
+    their one size, and else each keeps its scale.
     """
-    sliders = (np.cumsum(used) - 1)[sliders[used[sliders].all(axis=1)]]
+    sliders = _among(sliders, used)
     if not len(sliders):
         return np.zeros(len(shapes), bool)
     sizes = np.linalg.norm(shapes, axis=(1, 2), keepdims=True)
@@ -80,6 +80,16 @@ def slide(shapes: Floats, sliders: Ints, used: Bools, scaling: bool) -> Bools:
     else:
         align_population(shapes)
     return np.asarray(~(off * np.sqrt(shapes.shape[1]) < MAX_OFF_CURVE))
+
+
+def _among(sliders: Ints, used: Bools) -> Ints:
+    """Renumbered for the `used` points. A curve closes over a lost slider, or ends sooner."""
+    sliders = sliders.copy()
+    for row in np.flatnonzero(~used[sliders[:, 1]]):
+        before, lost, after = sliders[row]
+        for ends in sliders[:, 0], sliders[:, 2]:
+            ends[ends == lost] = np.where(sliders[ends == lost, 1] == before, after, before)
+    return np.asarray(np.cumsum(used)[sliders[used[sliders].all(axis=1)]] - 1)
 
 
 def _off_curve(slid: Floats, digitised: Floats, sliders: Ints) -> float:

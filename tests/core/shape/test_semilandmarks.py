@@ -77,6 +77,15 @@ def test_a_curve_may_start_at_a_landmark_and_lack_a_point():
     assert slid.deviations.std() < 0.5 * aligned(Population(shapes)).deviations.std()
 
 
+def test_a_curve_closes_over_points_that_are_left_out():
+    shapes, observed = arches(2, 0.04), np.ones((12, 19), bool)
+    observed[3, [9, 10, 14]] = False
+    with pytest.warns(AnamodeWarning, match="only those are analysed"):
+        found = aligned(Population(shapes, observed=observed), shared=True, sliders=SLIDERS)
+    expected = aligned(Population(shapes[:, observed[3]]), sliders=sliders_of_curves(16, [12]))
+    np.testing.assert_allclose(found.shapes[:, observed[3]], expected.shapes, atol=1e-9)
+
+
 def test_points_that_nothing_holds_on_their_curve_are_refused():
     lines = np.linspace([0, 0], [1, 0], 8) + np.random.default_rng(0).normal(0, 0.02, (30, 8, 2))
     with pytest.raises(AnamodeError, match="slid far off their curves"):
