@@ -1,10 +1,15 @@
 #!/bin/sh
-# Draws the README's two pictures from phantoms.  Usage: make_pictures.sh FOLDER
+# Draws the README's pictures from phantoms.  Usage: make_pictures.sh FOLDER
 set -eu
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
 anamode phantom femurs --vertices 12000 --noise 0.01 -o "$work" --quiet
+# Bones from the phantom's model lie as in a scanner, so their directions have anatomical names.
+anamode synthesize "$work/truth.npz" --random 40 -o "$work/upright" --quiet
+anamode fit-local "$work"/upright/*.vtk --modes 5 -o "$work/Simulated femurs.npz" --quiet
+anamode show "$work/Simulated femurs.npz" -o "$1/local-modes.png" --quiet
+
 anamode fit-pca "$work"/*.vtk --modes 5 -o "$work/PCA.npz" --quiet
 anamode fit-pfa "$work"/*.vtk -o "$work/PFA.npz" --quiet
 anamode compare-modes "$work/PCA.npz" "$work/PFA.npz" --modes 2 --clusters 12 -o "$work" --quiet

@@ -20,12 +20,8 @@ def in_browser(page, script):
             document.body.textContent = JSON.stringify({{ errors, found, ran: window.ran ?? 0 }});
         }})</script>"""
     page.write_text(page.read_text().replace("<head>", "<head>" + catcher, 1) + report)
-    options = [
-        "--headless",
-        "--no-sandbox",
-        "--enable-unsafe-swiftshader",
-        "--use-angle=swiftshader",
-    ]
+    options = ["--headless", "--no-sandbox", "--disable-gpu", "--enable-unsafe-swiftshader"]
+    options += ["--no-first-run", "--disable-sync", "--disable-component-update", "--disable-quic"]
     options += ["--host-resolver-rules=MAP * ~NOTFOUND", "--disable-background-networking"]
     options += [f"--user-data-dir={page.parent / 'profile'}", "--virtual-time-budget=20000"]
     done = subprocess.run(

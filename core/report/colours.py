@@ -15,6 +15,10 @@ CATEGORIES = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", 
 # From ColorBrewer's RdYlBu and YlOrRd. Zero is yellow, to stand out from the page and from grey.
 SIGNED = ("#313695", "#4575b4", "#91bfdb", "#ffffbf", "#fdae61", "#d73027", "#a50026")
 RISING = ("#ffffcc", "#fed976", "#feb24c", "#fd8d3c", "#f03b20", "#bd0026")
+_REGIONS = (
+    *("#e8504f", "#3f86d4", "#f79428", "#4db057", "#a868d0", "#22c0d4"),
+    *("#f2cc38", "#f585bd", "#b07a4e", "#5b5fd6", "#b0d040", "#169886"),
+)
 _VIRIDIS = ("#440154", "#3b528b", "#21918c", "#5ec962", "#fde725")
 ALERT = "#b2182b"
 BONE, INK, FAINT = "#f6efdf", "#191919", "#808080"
@@ -59,14 +63,13 @@ def categories(count: int) -> tuple[str, ...]:
 
 
 def cluster_colours(count: int) -> Floats:
-    """(count + 1, 3): grey for 0, then hues a golden angle apart."""
-    colours = [
-        colorsys.hsv_to_rgb(
-            (0.58 + 0.618034 * n) % 1, (0.7, 0.4, 0.55)[n % 3], (0.9, 1, 0.75)[n % 3]
-        )
-        for n in range(count)
+    """(count + 1, 3): grey for 0, then chosen colours, and then hues a golden angle apart."""
+    more = [
+        colorsys.hsv_to_rgb(0.618034 * n % 1, (0.3, 0.65, 0.45)[n % 3], (1, 0.7, 0.9)[n % 3])
+        for n in range(count - len(_REGIONS))
     ]
-    return np.vstack([rgb(UNASSIGNED), 255 * np.reshape(colours, (-1, 3))]).astype(np.float32)
+    chosen = rgb(UNASSIGNED, *_REGIONS[:count])
+    return np.vstack([chosen, 255 * np.reshape(more, (-1, 3))]).astype(np.float32)
 
 
 def wheel(turns: Floats) -> Floats:

@@ -11,6 +11,7 @@ from anamode.core.report import charts
 from anamode.core.report.cohorts import Sheet
 from anamode.core.report.colours import CATEGORIES
 from anamode.core.report.modes import Curves, Modes, Scores
+from anamode.core.report.overview import draw_overview
 from anamode.core.report.plate import GAP, LINE, TEXT, Plate
 from anamode.core.report.rendering import Camera
 from anamode.core.report.scenes import Scene
@@ -31,7 +32,7 @@ def picture(figures: Sequence[Figure], kind: str) -> bytes:
         for figure in figures:
             match figure:
                 case Modes():
-                    _modes(plate, figure)
+                    _model(plate, figure)
                 case Scores():
                     plate.heading(figure.title, figure.note, figure.colouring.scale)
                     _scores(plate, figure, _AXIS, 2 * _CHART)
@@ -66,13 +67,22 @@ def _views(plate: Plate, scene: Scene, cameras: Sequence[Camera], named: bool = 
     draw_row(plate, [(scene, view) for view in views_of(scene, cameras)], captions)
 
 
+def _model(plate: Plate, figure: Modes) -> None:
+    """A local model's overview says it all, unless the user asks for modes or for groups."""
+    scores, local = figure.scores, bool(figure.descriptions)
+    if local:
+        draw_overview(plate, figure)
+    if not local or scores.colouring.title:
+        title, note = ("Scores", "") if local else (figure.title, figure.note)
+        plate.heading(title, f"{note} {scores.note}".strip(), scores.colouring.scale)
+        _variance(plate, figure.model.explained)
+        _scores(plate, scores, 0.4 * plate.width + _AXIS, _CHART)
+    if not local or figure.chosen:
+        _modes(plate, figure)
+
+
 def _modes(plate: Plate, figure: Modes) -> None:
     """Every shape is at one scale, so that sizes can be compared."""
-    plate.heading(
-        figure.title, f"{figure.note} {figure.scores.note}", figure.scores.colouring.scale
-    )
-    _variance(plate, figure.model.explained)
-    _scores(plate, figure.scores, 0.4 * plate.width + _AXIS, _CHART)
     mean = figure.mean
     pairs = [[figure.moved(number, sign) for sign in (-1, 1)] for number in figure.numbers]
     cameras = mean.cameras(*(scene for pair in pairs for scene in pair))

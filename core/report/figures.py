@@ -84,12 +84,12 @@ def show(
     def scene(name: str, shape: Annotated) -> Scene:
         mesh = shape.mesh
         bare = Scene(mesh.points, mesh.faces, shape.title or name, shape.note, units_of(mesh))
-        with about(name):
+        with about(name or "`items`"):
             return mesh_scene(replace(bare, space=shape.space, labels=shape.labels), mesh, array)
 
     figures: list[Figure] = []
     for name, thing in things.items():
-        with about(name):
+        with about(name or "`items`"):
             if isinstance(thing, ShapeModel):
                 own = scores(name, thing.subjects, thing.scores)
                 figures.append(Modes(name, thing, bool(modes), sd, units_of(thing), own))
@@ -189,10 +189,10 @@ def _unpacked(name: str, item: Any) -> Iterator[tuple[str, Any]]:
         is_field = "vectors" in mesh.point_data
         yield name, Annotated(mesh) if is_field else mesh if len(mesh.faces) else _landmarks(mesh)
     else:
-        yield name, _annotated(name, item) or item
+        yield name, _annotated(item) or item
 
 
-def _annotated(name: str, item: Any) -> Annotated | None:
+def _annotated(item: Any) -> Annotated | None:
     """A result that lies on one shape, as its file would be read."""
     if isinstance(item, Hierarchy):
         item = item.at_count(item.nearest_count(settings.DEFAULT_CLUSTERS))
@@ -207,7 +207,7 @@ def _annotated(name: str, item: Any) -> Annotated | None:
     if not hasattr(item, "corrected_p"):
         return Annotated(mesh)
     data = {"vectors": field.vectors, "p_corrected": item.corrected_p, "observed": item.tested}
-    facts = {"term": name, **vars(item), "overall_p": item.p}
+    facts = {**vars(item), "overall_p": item.overall_p}
     return Annotated.of_effect(replace(mesh, point_data=data), facts)
 
 

@@ -84,9 +84,8 @@ class Plate:
     def ruler(self, scale: float, units: str) -> None:
         """A scale bar, for `scale` points to each of the `units`."""
         length, middle = round_below(70 / scale), self.strip(LINE) + LINE / 2
-        left = self.width - length * scale
-        self.lines([np.array([[left, middle], [self.width, middle]])], INK, 1.2)
-        self.text(left - GAP, middle, f"{number_text(length)} {units}", ha="right")
+        self.lines([np.array([[0, middle], [length * scale, middle]])], INK, 1.2)
+        self.text(length * scale + GAP, middle, f"{number_text(length)} {units}")
 
     def chart(self, left: float, top: float, width: float, height: float) -> Axes:
         """Axes, whose ticks and titles lie outside this box."""

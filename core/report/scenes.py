@@ -1,6 +1,6 @@
 """What a picture or a page shows of one shape, and the words that explain it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -15,7 +15,7 @@ from anamode.core.report.rendering import Camera, cameras
 from anamode.core.shape.landmarks import Landmarks
 from anamode.core.shape.settings import SIGNIFICANCE
 
-# Landmarks' displacements are magnified until the longest is up to this share of their extent.
+# Displacements are magnified until the longest is up to this share of their extent.
 _VISIBLE_SHARE = 0.2
 _GRID_CELLS, _GRID_STEPS, _MOST_SPLINE_POINTS = 20, 4, 500
 
@@ -75,13 +75,17 @@ class Scene:
         if len(self.faces):
             words = f"Arrows show the direction of {meaning}, and are longer where it is greater"
             return replace(self, vectors=vectors).noted(f"{words}: up to {most}.")
-        _, width, length = np.sort(np.ptp(self.points, axis=0))
-        wanted = _VISIBLE_SHARE * np.sqrt(width * length)
-        factor = round_below(max(wanted / longest, 1)) if longest else 1
+        factor = self.magnification(longest)
         drawn = f"magnified {factor:g} times" if factor > 1 else "to scale"
         scene = replace(self, vectors=factor * vectors)
         scene = scene.noted(f"Arrows show {meaning}, {drawn}; {when}the greatest is {most}.")
         return scene.noted("The grid bends with them, as a thin-plate spline." * bool(scene.grid))
+
+    def magnification(self, longest: float) -> float:
+        """The round factor, from 1, that makes an arrow of this length easy to see."""
+        _, width, length = np.sort(np.ptp(self.points, axis=0))
+        wanted = _VISIBLE_SHARE * np.sqrt(width * length)
+        return round_below(max(wanted / longest, 1), range(1, 10)) if longest else 1
 
     def noted(self, sentence: str) -> "Scene":
         return replace(self, note=f"{self.note} {sentence}".strip())
@@ -109,7 +113,7 @@ class Scene:
         return [colours.ALERT if each else colours.FAINT for each in self.significant]
 
     def landmark_colours(self) -> tuple[str, ...]:
-        if self.values is not None:
+        if self.values is not None or self.colours is not None:
             return codes(self.vertex_colours())
         fills = np.full(len(self.points), colours.INK)
         if self.significant is not None:
@@ -239,9 +243,9 @@ def _bent_grid(points: Floats, vectors: Floats) -> tuple[Floats, Floats]:
     return low + cell * np.pad(places, [(0, 0), (0, 1)]), basis(places) @ weights
 
 
-def round_below(value: float) -> float:
-    """The greatest of 1, 2 or 5 times a power of ten that is not above it."""
-    steps = 10.0 ** np.floor(np.log10(value)) * np.array([0.5, 1, 2, 5])
+def round_below(value: float, digits: Sequence[int] = (1, 2, 5)) -> float:
+    """The greatest of the `digits` times a power of ten that is not above it."""
+    steps = np.outer(10.0 ** (np.floor(np.log10(value)) - np.arange(2)), digits)
     return float(steps[steps <= value].max())
 
 

@@ -55,8 +55,8 @@ def draw_row(
         plate.text((left + right) / 2, top + tall + LINE / 2, text, ha="center", color=colour)
 
 
-def draw_tile(plate: Plate, scene: Scene, view: View, corner: Floats) -> None:
-    """With its top left `corner` (2,) on the plate."""
+def draw_tile(plate: Plate, scene: Scene, view: View, corner: Floats, *busy: Floats) -> None:
+    """With its top left `corner` (2,) on the plate. Labels keep off `busy` places (n, 2)."""
     size = np.divide(view.camera.size, PIXELS)
     marks = scene.marks.points if scene.marks else scene.points
 
@@ -74,7 +74,8 @@ def draw_tile(plate: Plate, scene: Scene, view: View, corner: Floats) -> None:
             away = places - corner - size / 2
             _add_labels(plate, places, scene.marks.labels, seen, away, places[seen], boxed=True)
         return
-    places = taken = placed(marks)
+    places = placed(marks)
+    taken = [places, *busy]
     away = places - places.mean(axis=0)
     if scene.grid:
         plate.lines([placed(scene.grid[0] + scene.grid[1])], colours.GREYED, 0.35)
@@ -86,10 +87,17 @@ def draw_tile(plate: Plate, scene: Scene, view: View, corner: Floats) -> None:
         tips = placed(scene.points + scene.vectors)
         plate.arrows(places, tips, scene.arrow_colours(), max(radius / 2, 0.6))
         away = np.where(lengths(places - tips)[:, None] > 1, places - tips, away)
-        taken = np.linspace(places, tips, 8).reshape(-1, 2)
-    fills = list(scene.landmark_colours())
-    plate.dots(places, fills, radius, mec=INK if scene.scale else "white", mew=0.3)
-    _add_labels(plate, places, scene.labels, np.ones(len(places), bool), away, taken)
+        taken += [*np.linspace(places, tips, 8)]
+    painted = scene.values is not None or scene.colours is not None
+    rim = INK if painted else "white"
+    plate.dots(places, scene.landmark_colours(), radius + 0.7 * painted, mec=rim, mew=0.3)
+    _add_labels(plate, places, scene.labels, np.ones(len(places), bool), away, np.vstack(taken))
+
+
+def ways(angle: float) -> Floats:
+    """(8, 2): unit vectors ever farther from an angle, along which to try a label."""
+    turns = angle + np.pi / 4 * np.array([0, 1, -1, 2, -2, 3, -3, 4])
+    return np.stack([np.cos(turns), np.sin(turns)], axis=1)
 
 
 def _painted(scene: Scene, view: View) -> Array:
@@ -144,9 +152,8 @@ def _add_labels(
     for index in np.flatnonzero(seen).tolist():
         text = labels[index] if short else str(index + 1)
         half = np.array([text_width(text, _LABEL_SIZE) + 1.5, 0.85 * _LABEL_SIZE]) / 2
-        turns = np.arctan2(*away[index, ::-1]) + np.pi / 4 * np.array([0, 1, -1, 2, -2, 3, -3, 4])
-        ways = np.stack([np.cos(turns), np.sin(turns)], axis=1)
-        spots = places[index] + ways / np.abs(ways).max(axis=1)[:, None] * (half + 1.8)
+        sides = ways(np.arctan2(away[index, 1], away[index, 0]))
+        spots = places[index] + sides / np.abs(sides).max(axis=1)[:, None] * (half + 1.8)
         free = (np.abs(spots[:, None] - taken) >= half + halves).any(axis=2).all(axis=1)
         for spot in spots[free][:1]:
             plate.text(spot[0], spot[1], text, _LABEL_SIZE, ha="center", color="0.25", bbox=box)

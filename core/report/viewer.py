@@ -79,7 +79,7 @@ class _Packer:
     def _modes(self, figure: Modes) -> Json:
         model, mean = figure.model, figure.mean
         camera = mean.cameras(*(figure.moved(n, s) for n in figure.numbers for s in (-1, 1)))[0]
-        scenes = []
+        scenes = [self._overview(figure, camera)] if figure.descriptions else []
         for place, number in enumerate(figure.numbers):
             scene, moves = figure.mode(number), figure.sd * model.mode(number)
             if not len(mean.faces):
@@ -92,7 +92,25 @@ class _Packer:
             scene = replace(scene, vectors=moves)
             scenes.append(self._scene(scene, camera, figure.normals, moves) | {"mode": number})
         charts = {"scores": _scores(figure.scores), "explained": model.explained.tolist()}
-        return {"scenes": scenes, "sd": figure.sd, **charts}
+        inks = {mode.number: place.colour for place in figure.places for mode in place.modes}
+        rows = [(m.number, inks.get(m.number), printable(m.sentence)) for m in figure.described]
+        return {"scenes": scenes, "sd": figure.sd, "sentences": rows, **charts}
+
+    def _overview(self, figure: Modes, camera: Camera) -> Json:
+        """With a numbered arrow for each mode, from the peak of its place."""
+        scene = figure.overview()
+        kept = self._surface(scene)[0] if len(scene.faces) else np.arange(len(scene.points))
+        turn, groups = _turn(camera), []
+        for place in figure.places:
+            at = int(lengths(scene.points[kept] - scene.points[place.modes[0].peak]).argmin())
+            steps = np.array([figure.magnification * m.movement * m.direction for m in place.modes])
+            lifts = np.tile(figure.normals[kept[at]] * camera.extent.max() / 200, (len(steps), 1))
+            group = {"steps": self._array(steps @ turn), "lifts": self._array(lifts @ turn)}
+            numbers = [mode.number for mode in place.modes]
+            groups.append(
+                group | {"at": [at] * len(steps), "numbers": numbers, "colour": colours.INK}
+            )
+        return self._scene(scene, camera) | {"arrows": groups}
 
     def _scene(
         self,
@@ -101,9 +119,8 @@ class _Packer:
         normals: Floats | None = None,
         moves: Floats | None = None,
     ) -> Json:
-        """In the camera's axes: right, up and towards the eye. `moves` (V, 3) follow the slider."""
-        turn = camera.turn * [1, -1, 1] * (_UNITS / camera.extent.max())
-        middle = camera.turn @ camera.middle
+        """A surface's `moves` (V, 3) follow the slider."""
+        turn, middle = _turn(camera), camera.turn @ camera.middle
 
         def steps(vectors: Floats) -> int:
             return self._array(vectors @ turn)
@@ -176,12 +193,18 @@ class _Packer:
         return number
 
 
+def _turn(camera: Camera) -> Floats:
+    """(3, 3): to the page's units and axes, which are right, up and towards the eye."""
+    return np.asarray(camera.turn * [1, -1, 1] * (_UNITS / camera.extent.max()))
+
+
 def _arrows(points: Floats, vectors: Floats) -> tuple[Ints, Floats]:
     """A vertex in each unit cube, and its arrow. Lengths go by the square root, up to one."""
     shares = lengths(vectors) / (lengths(vectors).max() or 1)
+    moving = np.flatnonzero(shares >= MIN_MAGNITUDE)
     cells = (points - points.min(axis=0)).astype(np.int64)
-    at = np.unique(np.ravel_multi_index(cells.T, cells.max(axis=0) + 1), return_index=True)[1]
-    at = at[shares[at] >= MIN_MAGNITUDE]
+    keys = np.ravel_multi_index(cells[moving].T, cells.max(axis=0) + 1)
+    at = moving[np.unique(keys, return_index=True)[1]]
     return at, unit(vectors[at]) * np.sqrt(shares[at])[:, None]
 
 

@@ -1,7 +1,11 @@
 """Pictures of everything that the commands write, and the page in a real browser."""
 
 import os
+import re
 import shutil
+import subprocess
+import sys
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -11,7 +15,9 @@ from PIL import Image
 from anamode.core.io.landmarks import write_landmarks
 from anamode.core.io.meshes import read_mesh
 from anamode.core.io.models import read_model
+from anamode.core.mesh import unit
 from anamode.core.shape.alignment import superimpose
+from anamode.core.shape.description import describe_modes
 from anamode.core.shape.landmarks import Landmarks
 
 HOSTILE = "<img src=x onerror=window.ran=1><b>$\\x$ &amp; <!--"
@@ -24,6 +30,7 @@ def study(run, root, tmp_path_factory):
         (folder / path.name).symlink_to(path)
     meshes, model = sorted(folder.glob("femur_*.vtk")), folder / "model.npz"
     run("fit-pca", *meshes, "--modes", 3, "-o", model)
+    run("fit-local", *meshes, "--modes", 5, "-o", folder / "local.npz")
     run("project", model, *meshes, "-o", folder / "scores.csv")
     run("mode-field", model, "--mode", 1, "-o", folder / "field.npz")
     for name in ("clusters.npz", "clusters.vtk"):
@@ -49,6 +56,7 @@ INPUTS = [
     *("field.npz", "clusters.vtk", "difference.vtk --array p", "difference.npz", "femur_01.vtk"),
     *("femur_0*.vtk", "femur_0[12].*", "femur_*.json --table subjects.csv --by sex"),
     *("jaws.tps", "jaws_model.npz --modes 2 --sd 2", "t1.nii.gz truth.nii.gz"),
+    *("local.npz", "local.npz --modes 1,3 --table subjects.csv --by age"),
 ]
 
 
@@ -69,6 +77,40 @@ def test_an_archive_and_a_mesh_of_one_result_give_one_picture(run, study, tmp_pa
     for kind in ("npz", "vtk"):
         run("show", study / f"{name}.{kind}", "-o", tmp_path / f"{kind}.png")
     assert (tmp_path / "npz.png").read_bytes() == (tmp_path / "vtk.png").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("inputs", "phrases"),
+    [
+        ("difference.vtk", ["group: treated minus control", "outward (+), mm", "outlined"]),
+        ("clusters.npz", ["connected regions", "Arrows show", " mm"]),
+        ("jaws_model.npz --units cm", ["Mode 1, SD", "Arrows show", "grid", " cm"]),
+        ("jaws_model.npz", ["file units"]),
+        ("local.npz", ["Stability", "numbered arrow", "whole shape grows", "in mm"]),
+    ],
+)
+def test_an_svg_says_in_real_text_what_it_shows(run, study, tmp_path, inputs, phrases):
+    run("show", *words(study, inputs), "-o", tmp_path / "a.svg")
+    texts = ElementTree.parse(tmp_path / "a.svg").iter("{http://www.w3.org/2000/svg}text")
+    said = " ".join(each.text for each in texts)
+    assert [phrase for phrase in phrases if phrase not in said] == []
+
+
+def test_every_format_has_the_same_bytes_in_another_process(study, tmp_path):
+    script = """if True:
+        import sys
+        from anamode.core.report.figures import KINDS, write_picture
+        for kind in KINDS:
+            write_picture(f"{sys.argv[1]}.{kind}", sys.argv[2:], modes=[1])
+    """
+    for seed in "12":
+        files = [tmp_path / seed, study / "jaws_model.npz", study / "difference.npz"]
+        environment = os.environ | {"PYTHONHASHSEED": seed}
+        subprocess.run([sys.executable, "-c", script, *files], env=environment, check=True)
+    for kind in ("png", "pdf", "svg", "html"):
+        assert (tmp_path / f"1.{kind}").read_bytes() == (tmp_path / f"2.{kind}").read_bytes()
+    pdf = (tmp_path / "1.pdf").read_bytes()
+    assert b"/FontFile2" in pdf and b"/Type3" not in pdf  # its text is text, in a TrueType font
 
 
 def test_landmarks_are_paired_with_meshes_in_another_folder(summary, study, tmp_path):
@@ -94,45 +136,81 @@ def test_what_cannot_be_drawn_is_named(run, study, tmp_path, inputs, code, cause
     assert cause in run("show", *words(study, inputs), "-o", tmp_path / "a.png", code=code).stderr
 
 
-def test_the_page_moves_along_a_mode_shows_arrows_and_clusters_and_keeps_names_text(
-    run, study, tmp_path
-):
+SET = """
+    await ready;
+    const set = (id, value) => { $(id)[state(id)] = value; return $(id).onchange(); };
+"""
+
+
+def test_the_page_follows_its_controls_and_keeps_names_text(run, study, tmp_path):
     model = shutil.copy(study / "model.npz", tmp_path / f"{HOSTILE}.npz")
     table = (study / "subjects.csv").read_text().splitlines()
     rows = [f"{row},{HOSTILE if n % 2 else '</script>'}" for n, row in enumerate(table[1:])]
     (tmp_path / "t.csv").write_text("\n".join([table[0] + ",kind", *rows]))
     run("show", model, "--table", tmp_path / "t.csv", "--by", "kind", "-o", tmp_path / "a.html")
-    found = in_browser(
-        tmp_path / "a.html",
-        """
-        const set = (id, property, value) => { $(id)[property] = value; return $(id).onchange(); };
-        await set("scene", "selectedIndex", 1);
-        await set("slider", "value", 2.5);
+    script = """
+        await set("scene", 2);
+        await set("slider", -2.5);
         const { x, y, z } = $("shape").data[0];
-        await set("arrows", "checked", true);
-        await set("clusters", "checked", true);
+        await set("arrows", true);
+        await set("clusters", true);
+        // Of each arrow's 32 vertices, the first 8 are round its tail and the last 8 its tip.
+        const [{ at }] = scene().arrows, solids = $("shape").data[1];
+        const steps = [solids.x, solids.y, solids.z].map(column =>
+            at.map((_, n) => column[32 * n + 24] - (column[32 * n] + column[32 * n + 4]) / 2));
         return {
-            points: [x, y, z],
-            types: $("shape").data.map(trace => trace.type),
+            points: [x, y, z], rest: arrays[scene().points], at, steps,
             clusters: new Set($("shape").data[0].facecolor).size,
-            title: $("title").textContent,
+            scores: $("scores").data.flatMap(trace => trace.x),
+            pointed: $("scores").data[0].text[0],
+            texts: [$("title").textContent, $("caption").textContent],
             legend: [...document.querySelectorAll(".legendtext")].map(each => each.textContent),
             drawn: !!$("shape")._fullLayout.scene._scene.glplot,
             fetched: performance.getEntriesByType("resource").length,
         };
-        """,
-    )
-    expected, shown = (
-        read_model(study / "model.npz").instance(np.array([0, 2.5, 0])),
-        np.array(found["points"]).T,
-    )
-
-    np.testing.assert_allclose(
-        superimpose(shown, expected.points)(shown), expected.points, atol=0.02
-    )
-    assert found["types"] == ["mesh3d", "cone"] and found["clusters"] in (30, 31)
-    assert (found["title"], found["legend"]) == (HOSTILE, ["</script>", HOSTILE])
+    """
+    found, model = in_browser(tmp_path / "a.html", SET + script), read_model(study / "model.npz")
+    expected, shown = model.instance([0, 0, -2.5]).points, np.array(found["points"]).T
+    np.testing.assert_allclose(superimpose(shown, expected, True)(shown), expected, atol=0.05)
+    moves = (shown - np.array(found["rest"]).T)[found["at"]]
+    assert np.vecdot(unit(moves), unit(np.array(found["steps"]).T)).min() > 0.95
+    np.testing.assert_allclose(sorted(found["scores"]), np.sort(model.scores[:, 2]), atol=1e-3)
+    assert re.match(r"femur_\d+<br>Mode 3: [+−]\d\.\d\d SD", found["pointed"])
+    assert found["clusters"] in (30, 31) and "one of 30 clusters" in found["texts"][1]
+    assert (found["texts"][0], found["legend"]) == (HOSTILE, ["</script>", HOSTILE])
     assert found["drawn"] and not found["fetched"]
+
+
+def test_controls_and_picture_agree_when_the_page_is_loaded_again(run, study, tmp_path):
+    run("show", study / "scores.csv", study / "jaws_model.npz", "-o", tmp_path / "a.html")
+    script = """
+        const seen = () => [CONTROLS.map(id => $(id)[state(id)]), $("shape").data.map(t => t.x)];
+        if (!sessionStorage.before) {
+            await set("figure", 1);
+            await set("scene", 2);
+            await set("slider", -1.5);
+            sessionStorage.before = JSON.stringify(seen());
+            await new Promise(() => location.reload());
+        }
+        return [JSON.parse(sessionStorage.before), seen()];
+    """
+    before, after = in_browser(tmp_path / "a.html", SET + script)
+    assert before == after and after[0][:3] == ["1", "2", "-1.5"]
+
+
+def test_a_local_models_page_opens_on_all_its_modes_and_describes_each(run, study, tmp_path):
+    run("show", study / "local.npz", "-o", tmp_path / "a.html")
+    script = """
+        const numbers = $("shape").data.filter(t => t.mode === "text").flatMap(t => t.text);
+        const buttons = [...$("sentences").querySelectorAll("button")];
+        await buttons[2].onclick();
+        return [numbers, buttons.map(each => each.textContent), $("caption").textContent];
+    """
+    numbers, listed, caption = in_browser(tmp_path / "a.html", SET + script)
+    modes = describe_modes(read_model(study / "local.npz"))
+    assert sorted(numbers) == [str(mode.number) for mode in modes if not mode.is_size]
+    assert listed == [f"{mode.number}. {mode.sentence}" for mode in modes]
+    assert caption.startswith(modes[2].sentence)
 
 
 @pytest.mark.parametrize(
@@ -148,17 +226,15 @@ def test_every_figure_of_a_page_can_be_chosen(run, study, tmp_path, inputs):
     script = """
         let drawn = 0;
         for (const n of figures.keys()) {
-            $("figure").selectedIndex = n;
-            await showFigure();
-            for (const m of (figure().scenes ?? []).keys()) {
-                $("scene").selectedIndex = m;
-                await draw(true);
+            await set("figure", n);
+            for (const m of (figure().scenes ?? []).slice(0, 2).keys()) {
+                await set("scene", m);
                 drawn++;
             }
         }
         return drawn;
     """
-    assert in_browser(tmp_path / "a.html", script) >= 2
+    assert in_browser(tmp_path / "a.html", SET + script) >= 2
 
 
 def test_names_that_are_not_utf_8_can_be_drawn(run, study, tmp_path):

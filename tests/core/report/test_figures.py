@@ -1,19 +1,26 @@
 import io
 from dataclasses import replace
+from types import SimpleNamespace
+from xml.etree import ElementTree
 
+import nibabel
 import numpy as np
 import pytest
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
+import anamode
 from anamode.core.errors import AnamodeError
-from anamode.core.mesh import Mesh, centroid, vertex_normals
+from anamode.core.mesh import Mesh, centroid, lengths, vertex_normals
+from anamode.core.mesh.polydata import polydata
 from anamode.core.phantom.femurs import femurs
 from anamode.core.report.cohorts import contact_sheet, landmark_scene
-from anamode.core.report.colours import UNOBSERVED, Colouring, rgb
+from anamode.core.report.colours import BONE, UNOBSERVED, Colouring, rgb
 from anamode.core.report.figures import show
+from anamode.core.report.modes import Modes, Scores
 from anamode.core.report.scenes import Scene, mesh_scene
 from anamode.core.shape.alignment import principal_axes
+from anamode.core.shape.correspondence.fit import Fit
 from anamode.core.shape.landmarks import Landmarks
 
 
@@ -123,3 +130,62 @@ def test_what_was_not_observed_neither_counts_as_slip_nor_takes_a_datas_colour(b
     assert not any(sheet.unusual)
     (scene,) = [slip for _, slip in sheet.subjects if slip.title.startswith("s0")]
     assert (scene.vertex_colours()[~observed] == rgb(UNOBSERVED)).all()
+
+
+def said(thing, **options):
+    root = ElementTree.fromstring(show(thing, "svg", **options))
+    return " ".join(each.text for each in root.iter("{http://www.w3.org/2000/svg}text"))
+
+
+@pytest.fixture(scope="module")
+def study(bones):
+    population = anamode.Population([bones.posed(n) for n in range(10)])
+    shapes = anamode.aligned(population, "rigid")
+    table = {"dose": [0, 1] * 5, "age": [row["age"] for row in bones.table]}
+    return SimpleNamespace(
+        population=population, shapes=shapes, model=anamode.fit_pca(shapes), table=table
+    )
+
+
+@pytest.mark.parametrize(
+    ("make", "phrase"),
+    [
+        (lambda s: s.model.field(1), "Distance moved, mm"),
+        (lambda s: s.population, "10 corresponded meshes"),
+        (lambda s: s.shapes, "10 corresponded meshes"),
+        (lambda s: s.model.project(s.population), "Mode 2, SD"),
+        (lambda s: s.model.project(s.population)[0], "Distance from the subject"),
+        (lambda s: anamode.evaluate(s.shapes, 3, 20), "Specificity"),
+        (lambda s: anamode.regress(s.shapes, s.table, "age", 19), "per unit of age"),
+        (lambda s: anamode.compare_groups(s.shapes, s.table, "dose", permutations=19), "1 minus 0"),
+        (lambda s: Fit(s.model.instance(s.model.scores[0])), "mm"),
+        (lambda s: nibabel.Nifti1Image(np.ones((5, 5, 4), np.uint8), np.eye(4)), "label 1: 0.1 ml"),
+    ],
+)
+def test_every_kind_of_result_is_shown_for_what_it_is(study, make, phrase):
+    assert phrase in said(make(study))
+
+
+def test_a_pyvista_mesh_is_drawn_as_ours_is(bones):
+    mesh = Mesh(bones.truth.mean, bones.truth.faces)
+    assert show(polydata(mesh.points, mesh.faces)) == show(mesh)
+
+
+@pytest.mark.parametrize(("thing", "cause"), [(Fit(failure="too small"), "too small"), (3, "int")])
+def test_what_has_no_picture_is_refused_by_name(thing, cause):
+    with pytest.raises(AnamodeError, match=cause):
+        show(thing)
+
+
+def test_local_modes_colour_their_own_regions_and_share_a_colour_where_they_share_one(study):
+    model = anamode.fit_local(study.shapes, 5)
+    turned = np.cross(model.modes[1], [0.6, 0.8, 0])
+    model = replace(model, modes=np.array([*model.modes[:4], turned]))
+    figure = Modes("", model, False, 3, "mm", Scores("", [], model.scores, [1], None))
+    assert [[mode.number for mode in place.modes] for place in figure.places] == [[2, 5], [3], [4]]
+    paint = figure.overview().colours
+    for place in figure.places:
+        nearest = lengths(paint[place.modes[0].peak] - rgb(*(p.colour for p in figure.places)))
+        assert figure.places[nearest.argmin()] is place
+    still = ~lengths(model.modes[1:]).any(axis=0)
+    assert still.any() and np.allclose(paint[still], rgb(BONE))
