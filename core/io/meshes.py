@@ -16,15 +16,15 @@ from anamode.core.io import landmark_formats, names
 from anamode.core.io.isolation import read_isolated
 from anamode.core.io.mesh_formats import (
     abaqus,
-    cortical,
-    legacy_writing,
+    libraries,
     obj,
     off,
     ply,
-    point_list,
     polygons,
     stl,
     tags,
+    text,
+    vtk_writing,
 )
 from anamode.core.io.names import PathLike
 from anamode.core.io.outputs import Piece, source_mark, write_bytes
@@ -38,15 +38,16 @@ PARSERS: dict[str, Callable[[bytes], Mesh]] = {
     ".stl": stl.parse,
     ".obj": obj.parse,
     ".off": off.parse,
-    ".particles": point_list.parse,
-    ".pts": point_list.parse,
+    ".particles": text.parse_points,
+    ".pts": text.parse_points,
 }
 _ENCODERS: dict[str, Callable[[Mesh], bytes]] = {
+    ".vtp": vtk_writing.encode_xml,
     ".ply": ply.encode,
     ".stl": stl.encode,
     ".obj": obj.encode,
-    ".particles": point_list.encode,
-    ".pts": point_list.encode,
+    ".particles": text.encode_points,
+    ".pts": text.encode_points,
 }
 # These libraries can crash, hang or only print on a damaged file, so they run apart.
 _VTK_READING = f"{__package__}.mesh_formats.vtk_reading"
@@ -167,11 +168,11 @@ def _in_memory(mesh: object) -> Mesh:
 
 def _read_files(paths: list[Path]) -> Iterator[Mesh]:
     suffixes = {names.suffix(path) for path in paths}
-    libraries = {module for suffix in suffixes for module in _GUARDED.get(suffix, ())}
-    for module in sorted(libraries):  # loaded here, so that no child has to
+    guarded = {module for suffix in suffixes for module in _GUARDED.get(suffix, ())}
+    for module in sorted(guarded):  # loaded here, so that no child has to
         import_module(module)
     shared = min(len(paths), thread_count()) > 1 and not suffixes.isdisjoint(_SLOW_TO_READ)
-    if shared or libraries:
+    if shared or guarded:
         yield from read_isolated(_read, paths, _EXPECTED)
     else:
         yield from map(_read, paths)
@@ -193,16 +194,14 @@ def _read_format(path: Path) -> Mesh:
 
         return vtk_reading.read_legacy(path) if suffix == ".vtk" else vtk_reading.read_xml(path)
     if suffix in _GUARDED:
-        from anamode.core.io.mesh_formats import finite_element
-
-        return finite_element.read(path)
+        return libraries.read_finite_elements(path)
     if suffix == ".inp":
         return abaqus.read(path)
     if suffix in (".gii", ".gii.gz"):
-        return cortical.read_gifti(path)
+        return libraries.read_gifti(path)
     with path.open("rb") as file:
-        if file.read(3) in cortical.FREESURFER_MAGIC:
-            return cortical.read_freesurfer(path)
+        if file.read(3) in libraries.FREESURFER_MAGIC:
+            return libraries.read_freesurfer(path)
     known = f"{', '.join((*_GUARDED, *PARSERS, '.inp', '.gii'))} or a FreeSurfer surface"
     if suffix in landmark_formats.SUFFIXES:
         raise AnamodeError(f"it is taken for landmarks, and a mesh was expected: {known}.")
@@ -262,8 +261,8 @@ def write_mesh(path: PathLike, mesh: Mesh | VtkMesh, source: Path | None = None)
     path = Path(path)
     if source and names.suffix(path) == ".vtk":
         mesh = _writable(path, mesh)
-        cells, mark = legacy_writing.encode_cells(mesh), source_mark(source, path)
-        write_bytes(path, *legacy_writing.encode(mesh, cells, mark), source=source)
+        cells, mark = vtk_writing.encode_cells(mesh), source_mark(source, path)
+        write_bytes(path, *vtk_writing.encode_legacy(mesh, cells, mark), source=source)
     else:
         write_meshes([(path, mesh)])
 
@@ -285,8 +284,8 @@ def _as_legacy(files: Iterator[tuple[Path, Mesh]]) -> Iterator[tuple[Path, Itera
     faces = None
     for path, mesh in files:
         if mesh.faces is not faces or not len(mesh.faces):
-            faces, cells = mesh.faces, legacy_writing.encode_cells(mesh)
-        yield path, legacy_writing.encode(mesh, cells)
+            faces, cells = mesh.faces, vtk_writing.encode_cells(mesh)
+        yield path, vtk_writing.encode_legacy(mesh, cells)
 
 
 def _as_other(
@@ -299,10 +298,6 @@ def _as_other(
 
 def _encode(path: Path, mesh: Mesh) -> bytes:
     suffix = names.suffix(path)
-    if suffix == ".vtp":
-        from anamode.core.io.mesh_formats import xml_writing
-
-        return xml_writing.encode(mesh)
     if suffix not in _ENCODERS:
         raise AnamodeError(f"{path}: a mesh's name ends in {', '.join(names.MESH_OUTPUTS)}.")
     if suffix in (".stl", ".obj") and not len(mesh.faces):

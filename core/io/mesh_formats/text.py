@@ -6,6 +6,8 @@ import numpy as np
 
 from anamode.core.arrays import Array, Ints
 from anamode.core.errors import AnamodeError
+from anamode.core.io.mesh_formats import polygons, tags
+from anamode.core.mesh import Mesh
 
 
 def plain(content: bytes) -> bytes:
@@ -47,3 +49,18 @@ def cut_off(sign: str) -> AnamodeError:
         f"it seems cut off: it stops in mid-line, and {sign}. Copy it again or, if it is whole, "
         "end it with a line break."
     )
+
+
+def parse_points(content: bytes) -> Mesh:
+    """A bare point list, as ShapeWorks writes it: x, y and z on each line."""
+    lines = content_lines(content)
+    if not lines:
+        raise ValueError("it has no points")
+    points = number_rows(lines)
+    if points.shape[1] != 3:
+        raise ValueError(f"its lines have {points.shape[1]} numbers, not x, y and z")
+    return tags.tagged(Mesh(points, polygons.NO_FACES), content)
+
+
+def encode_points(mesh: Mesh) -> bytes:
+    return ("%r %r %r\n" * len(mesh.points) % tuple(mesh.points.ravel().tolist())).encode()

@@ -1,6 +1,6 @@
-"""Writing legacy VTK POLYDATA 4.2, the newest version that older ITK and 3D Slicer read.
+"""Writing VTP, and legacy POLYDATA 4.2, the newest version that older ITK and 3D Slicer read.
 
-The file is a few headings between big-endian arrays. VTK's own writer takes several times as
+A legacy file is a few headings between big-endian arrays. VTK's own writer takes several times as
 long over each mesh, and longer to import than most commands take to run.
 """
 
@@ -29,7 +29,7 @@ def encode_cells(mesh: Mesh) -> tuple[Piece, ...]:
     return _section(f"{kind} {len(cells)} {cells.size}", cells, "int")
 
 
-def encode(mesh: Mesh, cells: tuple[Piece, ...], mark: str = "") -> Iterator[Piece]:
+def encode_legacy(mesh: Mesh, cells: tuple[Piece, ...], mark: str = "") -> Iterator[Piece]:
     """The whole file, given `encode_cells` of any mesh with these faces; `mark` joins its title."""
     title, (on_cells, shown) = f"{tags.banner(mesh)} {mark}".strip(), mesh.colouring
     yield f"# vtk DataFile Version 4.2\n{title}\nBINARY\nDATASET POLYDATA\n".encode()
@@ -72,3 +72,40 @@ def _section(heading: str, values: Array, kind: str) -> tuple[Piece, ...]:
 def _type(values: Array) -> str:
     """Legacy readers differ on the width of a 64-bit integer, so all integers are 32-bit."""
     return "int" if values.dtype.kind in "iub" else "float" if values.itemsize == 4 else "double"
+
+
+def encode_xml(mesh: Mesh) -> bytes:
+    from vtkmodules.util.numpy_support import numpy_to_vtk
+    from vtkmodules.vtkCommonCore import vtkStringArray
+    from vtkmodules.vtkIOXML import vtkXMLPolyDataWriter
+
+    from anamode.core.mesh.polydata import polydata
+
+    data = polydata(mesh.points, mesh.faces)
+    for attributes, arrays in (
+        (data.GetPointData(), mesh.point_data),
+        (data.GetCellData(), mesh.cell_data),
+        (data.GetFieldData(), mesh.field_data),
+    ):
+        for name, values in arrays.items():
+            array = numpy_to_vtk(values.astype(_TYPES[_type(values)][1:]), deep=True)
+            array.SetName(name)
+            attributes.AddArray(array)
+    for name, value in tags.tags(mesh).items():
+        tag = vtkStringArray()
+        tag.SetName(name)
+        tag.InsertNextValue(value)
+        data.GetFieldData().AddArray(tag)
+    on_cells, shown = mesh.colouring
+    if shown:
+        (data.GetCellData() if on_cells else data.GetPointData()).SetActiveScalars(shown)
+    if "vectors" in mesh.point_data:
+        data.GetPointData().SetActiveVectors("vectors")
+    writer = vtkXMLPolyDataWriter()
+    writer.SetCompressorTypeToNone()
+    writer.EncodeAppendedDataOff()
+    writer.SetInputData(data)
+    writer.WriteToOutputStringOn()
+    writer.Write()
+    content: str | bytes = writer.GetOutputString()  # a str whenever the bytes are valid UTF-8
+    return content.encode() if isinstance(content, str) else content
