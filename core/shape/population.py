@@ -133,7 +133,7 @@ class Aligned:
     is for display. Where a used vertex is not `observed` (N, V), its deviation is an estimate.
     `placement` takes the frame of the fit to the first subject's. `sizes` (N,) are the centroid
     sizes of the used part, before any scaling or sliding. `anatomical_space` is the population's,
-    and holds after `placement`. `correspondence` and `template` are the meshes'. `mirrored` names
+    and holds after `placement`. `correspondence` and `template` are the meshes'. `mirrored` indexes
     the subjects that were reflected, and `overruled` has the refusals that `force` overruled.
     """
 
@@ -151,7 +151,7 @@ class Aligned:
     anatomical_space: str = ""
     correspondence: str = ""
     template: Floats | None = None
-    mirrored: tuple[str, ...] = ()
+    mirrored: tuple[int, ...] = ()
     overruled: tuple[str, ...] = ()
 
     @property
@@ -167,7 +167,7 @@ class Aligned:
             "centroid_size": self.sizes,
             "distance": np.sqrt(np.einsum("nd,nd,nd->n", self.deviations, self.deviations, own)),
             "observed": self.observed.mean(axis=1),
-            "mirrored": np.isin(self.subjects, self.mirrored).astype(int),
+            "mirrored": np.isin(range(len(self.sizes)), self.mirrored).astype(int),
         }
 
     def to_frame(self) -> "DataFrame":
@@ -200,6 +200,7 @@ class Aligned:
             sizes=self.sizes[picks],
             subjects=tuple(self.subjects[pick] for pick in picks),
             observed=self.observed[picks],
+            mirrored=tuple(np.flatnonzero(np.isin(picks, self.mirrored)).tolist()),
         )
 
     def shared(self) -> "Aligned":
@@ -371,7 +372,7 @@ def aligned(
         result,
         anatomical_space=anatomical_space,
         correspondence=fits.pop() if len(fits) == 1 else "",
-        mirrored=tuple(population.subjects[index] for index in population.mirrored),
+        mirrored=population.mirrored,
         overruled=overruled + screening.overruled(result.overruled, force),
     )
 
@@ -457,7 +458,7 @@ def superimposed(population: Population, together: Aligned) -> Floats:
     shapes, mirrored = together.shapes, set(together.mirrored)
     for index, own in enumerate(together.observed & together.used):
         if not own.all():
-            given = population.shapes[index] * REFLECTION ** (together.subjects[index] in mirrored)
+            given = population.shapes[index] * REFLECTION ** (index in mirrored)
             shapes[index, ~own] = motion_onto(given[own], shapes[index, own], together.align)(
                 given[~own]
             )
