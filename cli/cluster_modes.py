@@ -1,8 +1,6 @@
 """`anamode cluster-modes`"""
 
-from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -13,27 +11,30 @@ from anamode.core.errors import about
 from anamode.core.io.names import DATA_MESH_OUTPUTS
 from anamode.core.shape.settings import DEFAULT_CLUSTERS
 
-if TYPE_CHECKING:
-    from anamode.core.shape.clustering import Clusters
-
 
 @click.command(cls=Command)
 @click.argument("field_path", metavar="FIELD", type=options.InputFile())
 @options.output("The surface with its clusters", ".npz", *DATA_MESH_OUTPUTS)
+@click.option("--mode", type=int, help="If FIELD is a model: which mode, counted from 1.")
 @click.option(
     "--gamma",
     type=options.Number(min=0),
     help="The price of a cluster: 0.001 gives about 100, and 0.03 about 10.",
 )
 @click.option(
-    "--clusters", type=options.COUNT, help=f"How many clusters.  [default: {DEFAULT_CLUSTERS}]"
+    "--clusters",
+    type=options.COUNT,
+    help=f"How many clusters.  [default: {DEFAULT_CLUSTERS}; a local mode has 1]",
 )
 @shape_options.min_magnitude
-@click.option("--table", type=options.Output(".csv"), help="Also write a row for each cluster.")
+@click.option(
+    "--table", type=options.Output(".csv"), help="Output: a table with a row for each cluster."
+)
 @click.option("--array", help="The point data to cluster, in a mesh that has several.")
 def cluster_modes(
     field_path: Path,
     output: Path,
+    mode: int | None,
     gamma: float | None,
     clusters: int | None,
     min_magnitude: float,
@@ -42,28 +43,32 @@ def cluster_modes(
 ) -> Summary:
     """Split a field into connected regions of like direction.
 
-    FIELD comes from mode-field, compare-groups or regress, or is any .vtk or .vtp with vectors as
-    point data. Fewer clusters at one gamma, or less spread at one count, mean a plainer mode.
+    FIELD is a model, with --mode. Or it comes from mode-field, compare-groups or regress, or is
+    any .vtk or .vtp with vectors as point data. Fewer clusters at one gamma, or less spread at one
+    count, mean a plainer mode.
 
     \b
     Example:
-      anamode cluster-modes mode2.vtk --clusters 30 -o clusters.vtk --table clusters.csv
+      anamode cluster-modes pfa.npz --mode 2 --clusters 30 -o clusters.vtk --table clusters.csv
     """
     gamma, clusters = options.one_of(gamma=gamma, clusters=clusters)
+    mode, array = options.one_of(mode=mode, array=array)
 
     from anamode.core.io.models import read_field, write_clusters
     from anamode.core.io.tables import write_table
     from anamode.core.shape.clustering import hierarchy
 
-    field = read_field(field_path, array)
+    field = read_field(field_path, array, mode)
     with about(field_path):
         tree = hierarchy(field, min_magnitude)
+        if gamma is None and not clusters and tree.is_uniform:
+            clusters = tree.tree.pieces
         found = (
             tree.at_count(clusters or DEFAULT_CLUSTERS) if gamma is None else tree.at_gamma(gamma)
         )
-    write_clusters(output, field, found, provenance())
+    write_clusters(output, found, provenance())
     if table:
-        write_table(table, _rows(found))
+        write_table(table, found.rows())
     return {
         "clusters": len(found.areas),
         "mean_spread": found.mean_spread,
@@ -72,17 +77,3 @@ def cluster_modes(
         "energy": found.energy,
         "output": output,
     }
-
-
-def _rows(clusters: "Clusters") -> Iterator[dict[str, object]]:
-    for index, area in enumerate(clusters.areas):
-        yield {
-            "cluster": index + 1,
-            "triangles": clusters.triangles[index],
-            "area": area,
-            "area_fraction": area / clusters.surface_area,
-            **{f"direction_{a}": x for a, x in zip("xyz", clusters.directions[index], strict=True)},
-            "magnitude": clusters.magnitudes[index],
-            "spread": clusters.spreads[index],
-            **{f"centre_{a}": x for a, x in zip("xyz", clusters.centres[index], strict=True)},
-        }

@@ -1,29 +1,24 @@
 """`anamode compare-modes`"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
 
 import click
 
 from anamode.cli import options, shape_options
-from anamode.cli.running import Command, hush_matplotlib, progress
+from anamode.cli.running import Command, progress
 from anamode.cli.summary import Summary
-from anamode.core.errors import AnamodeError, warn
-from anamode.core.shape.settings import STUDIED_MODES
+from anamode.core.shape import settings
 
-if TYPE_CHECKING:
-    from anamode.core.shape.model import ShapeModel
-    from anamode.core.shape.population import Aligned
-
+# The summary's name for each column of summary.csv that it shows.
 SUMMARY = {
+    "extent": "extent",
+    "clusters": "clusters",
     "spread": "spread",
+    "spread_by_chance": "chance_spread",
     "assigned_area": "assigned_area_fraction",
     "greatest_likeness": "max_likeness",
-}
-# A study of one model, or of one mode, has none to replace an earlier study's.
-OPTIONAL_TABLES = {
-    "differences.csv": ("model", "against", "spread_change"),
-    "likeness.csv": ("model", "other_mode", "likeness"),
+    "stability": "stability",
+    "held_out_error": "held_out_error",
 }
 
 
@@ -33,7 +28,7 @@ OPTIONAL_TABLES = {
 @click.option(
     "--modes",
     type=options.COUNT,
-    help=f"Study each model's first so many.  [default: {STUDIED_MODES}]",
+    help=f"How many of each model's first modes to study.  [default: {settings.STUDIED_MODES}]",
 )
 @click.option(
     "--clusters",
@@ -44,9 +39,22 @@ OPTIONAL_TABLES = {
 @click.option(
     "--subjects",
     type=options.InputFile(),
-    help="A list of the training meshes, one a line. Adds intervals from resampling them.",
+    help="Input: a text file that lists the training meshes, one a line. Adds held-out error, "
+    "stability and intervals.",
 )
-@click.option("--resamples", type=click.IntRange(2, 10_000), default=100, help="With --subjects.")
+@click.option(
+    "--resamples",
+    type=click.IntRange(0, settings.MAX_RESAMPLES),
+    default=settings.DEFAULT_RESAMPLES,
+    help="With --subjects: resamples for the intervals, which take most of the time; 0 for none.",
+)
+@click.option(
+    "--figures",
+    type=click.Choice(["png", "pdf", "svg"]),
+    default="png",
+    help="Also write the figures in this format.",
+)
+@shape_options.force
 @options.seed
 def compare_modes(
     model_paths: list[Path],
@@ -56,74 +64,49 @@ def compare_modes(
     min_magnitude: float,
     subjects: Path | None,
     resamples: int,
+    figures: str,
+    force: bool,
     seed: int,
 ) -> Summary:
     """Compare how interpretable the modes of several models are.
 
-    This is the shape paper's whole study, for models of one population.
+    The models must be of one population. The report opens with its conclusion. It gives each
+    mode's extent and clusters, and its spread beside that of random rotations.
 
     \b
     Example:
-      anamode compare-modes pca.npz pfa.npz -o study
+      anamode compare-modes pca.npz pfa.npz local.npz -o study
     """
     if subjects is None and options.was_typed("resamples"):
         raise click.UsageError("--resamples needs --subjects, the list of the training meshes.")
 
-    hush_matplotlib()
-    import numpy as np
-
-    from anamode.core.io.folders import earlier_rows
+    from anamode.core.io.lists import read_path_list
     from anamode.core.io.models import read_model
     from anamode.core.io.names import subject_names
-    from anamode.core.io.outputs import remove, write_bytes
-    from anamode.core.io.tables import write_table
-    from anamode.core.report.study_page import study_files
-    from anamode.core.report.study_tables import study_tables
-    from anamode.core.shape.clustering import study
+    from anamode.core.shape import comparison
+    from anamode.core.shape.clustering.study import COUNTS
+    from anamode.core.workflows.comparison import write_comparison
 
-    models = {str(path): read_model(path) for path in model_paths}
-    modes, counts = study.modes_in_common(models, modes), sorted(set(clusters or study.COUNTS))
-    populations = _training_sets(subjects, models) if subjects else {}
-    named = dict(zip(subject_names(model_paths), models.values(), strict=True))
-    studies = study.study(named, modes, counts, min_magnitude)
-    resampled = None
-    if populations:
-        draws = study.resampled_spreads(
-            studies, populations, resamples, counts, min_magnitude, seed
-        )
-        resampled = np.array(list(progress(draws, resamples, "resamples")))
-
-    tables = study_tables(studies, resampled)
-    for name, titles in OPTIONAL_TABLES.items():
-        if earlier_rows(output / name, *titles):
-            remove(output / name)
-    for name, rows in tables.items():
-        write_table(output / f"{name}.csv", rows)
-    files = study_files(studies, tables, counts, min_magnitude, resamples if populations else 0)
-    for name, content in files.items():
-        write_bytes(output / name, content)
-    for exception in study.exceptions(studies, counts):
-        warn(exception)
-    summary = {
-        heading: {
-            row["model"]: round(cast(float, row[key]), 4) for row in tables["summary"] if key in row
-        }
-        for heading, key in SUMMARY.items()
+    found = comparison.compare_modes(
+        dict(zip(subject_names(model_paths), map(read_model, model_paths), strict=True)),
+        shape_options.read_population(read_path_list(subjects)) if subjects else None,
+        modes,
+        clusters or COUNTS,
+        min_magnitude,
+        resamples,
+        seed,
+        force,
+        lambda draws: progress(draws, resamples, "resamples"),
+    )
+    write_comparison(output, found, figures)
+    rows = found.tables["summary"]
+    return {
+        "conclusion": " ".join(found.conclusion),
+        "modes": len(found.tables["modes"]) // len(rows),
+        **{
+            heading: {row["model"]: round(row[key], 4) for row in rows}
+            for heading, key in SUMMARY.items()
+            if key in rows[0]
+        },
+        "report": output / "report.html",
     }
-    return {"modes": modes, **summary, "report": output / "report.html"}
-
-
-def _training_sets(listing: Path, models: "dict[str, ShapeModel]") -> "dict[str, Aligned]":
-    """The listed meshes under each alignment that a model uses."""
-    from dataclasses import replace
-
-    from anamode.core.io.lists import read_path_list
-    from anamode.core.shape.population import aligned
-
-    population = shape_options.read_population(read_path_list(listing))
-    for path, model in models.items():
-        same_vertices = population.shapes.shape[1:] == model.mean.shape
-        if not same_vertices or sorted(population.subjects) != sorted(model.subjects):
-            raise AnamodeError(f"{listing} does not list the meshes that {path} was fitted to.")
-    faces = {model.align: model.faces for model in models.values()}
-    return {align: aligned(replace(population, faces=faces[align]), align) for align in faces}

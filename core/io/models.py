@@ -25,6 +25,7 @@ Provenance = Mapping[str, Any] | None
 
 
 def write_model(path: PathLike, model: ShapeModel, provenance: Provenance = None) -> None:
+    """As NPZ. `provenance` is any record that JSON can hold."""
     require_instance(
         "model", model, ShapeModel, "fit_local, fit_pca or the first result of fit_pfa"
     )
@@ -37,6 +38,7 @@ def write_model(path: PathLike, model: ShapeModel, provenance: Provenance = None
 
 
 def read_model(path: PathLike) -> ShapeModel:
+    """The model in an NPZ file, from this or any earlier release."""
     return model_from(read_archive(path, "model"), path)
 
 
@@ -87,16 +89,16 @@ def model_from(arrays: Mapping[str, Any], path: PathLike) -> ShapeModel:
 
 
 def write_field(path: PathLike, field: Field, provenance: Provenance = None) -> None:
+    """As NPZ, or as a .vtk or .vtp with the point data `vectors` and `magnitude`."""
     if names.suffix(Path(path)) == ".npz":
         write_archive(path, "field", vars(field), provenance)
     else:
         write_field_mesh(path, field)
 
 
-def write_clusters(
-    path: PathLike, field: Field, clusters: "Clusters", provenance: Provenance = None
-) -> None:
-    labels = clusters.labels
+def write_clusters(path: PathLike, clusters: "Clusters", provenance: Provenance = None) -> None:
+    """As NPZ, or as a .vtk or .vtp with `labels`, `directions` and `spread` for each triangle."""
+    field, labels = clusters.field, clusters.labels
     if names.suffix(Path(path)) == ".npz":
         arrays = {**vars(field), "labels": labels, "directions": clusters.directions}
         write_archive(path, "clusters", arrays, provenance)
@@ -126,14 +128,24 @@ def write_field_mesh(
     )
 
 
-def read_field(path: PathLike, array: str | None = None) -> Field:
-    """A field or clusters NPZ, or a mesh with vectors as point data.
+def read_field(path: PathLike, array: str | None = None, mode: int | None = None) -> Field:
+    """A field or clusters NPZ, a `mode` of a model NPZ, or a mesh with vectors as point data.
 
     Of a mesh, `array` names the vectors: by default `vectors`, else its only such array that
     is not normals or colours.
     """
-    if names.suffix(Path(path)) == ".npz":
-        arrays = read_archive(path, "field", "clusters")
+    is_archive = names.suffix(Path(path)) == ".npz"
+    arrays = read_archive(path, "field", "clusters", "model") if is_archive else {}
+    is_model = str(arrays.get("kind")) == "model"
+    if is_model and mode is not None:
+        model = model_from(arrays, path)
+        with about(path):
+            return model.field(mode)
+    if is_model:
+        raise AnamodeError(f"{path} is a model of {len(arrays['modes'])} modes. Choose a `mode`.")
+    if mode is not None:
+        raise AnamodeError(f"{path} is not a model, so `mode` does not apply to it.")
+    if is_archive:
         points, vectors = (np.asarray(arrays[name], float) for name in ("points", "vectors"))
         faces = np.asarray(arrays["faces"], np.int64)
         return Field(points, faces, vectors, str(arrays.get("space", "")))
@@ -149,7 +161,7 @@ def read_field(path: PathLike, array: str | None = None) -> Field:
     array = array or (likely[0] if len(likely) == 1 else "vectors")
     with about(path):
         if array not in found:
-            advice = f"Choose from {', '.join(found)} with --array" if found else "See mode-field"
+            advice = f"Choose from {', '.join(found)} with `array`" if found else "See mode-field"
             raise AnamodeError(f"it has no 3-component point data named '{array}'. {advice}.")
         if not np.isfinite(found[array]).all():
             raise AnamodeError(f"its '{array}' hold values that are not finite.")

@@ -8,28 +8,31 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodF
 
 from anamode.core.arrays import Array
 from anamode.core.report import charts
-from anamode.core.report.canvas import printable
+from anamode.core.report.scenes import printable
 from anamode.core.shape.clustering.study import GAMMAS, ModelStudy, ModeStudy
 
 _COLUMNS = 3
 _PANEL_INCHES = (2.9, 2.3)
 
 
-def gamma_chart(studies: Mapping[str, ModelStudy]) -> bytes:
+def gamma_chart(studies: Mapping[str, ModelStudy], kind: str) -> bytes:
     """The paper's figure 2: the clusters that each γ leaves."""
-    return _chart(studies, lambda mode: (GAMMAS, mode.clusters_by_gamma), "γ", "Clusters", log=True)
+    return _chart(
+        studies, lambda mode: (GAMMAS, mode.clusters_by_gamma), kind, "γ", "Clusters", True
+    )
 
 
-def spread_chart(studies: Mapping[str, ModelStudy]) -> bytes:
+def spread_chart(studies: Mapping[str, ModelStudy], kind: str) -> bytes:
     """The paper's second experiment: the mean spread at equal numbers of clusters."""
     return _chart(
-        studies, lambda mode: (mode.counts, mode.spreads), "Clusters", "Mean spread (rad)"
+        studies, lambda mode: (mode.counts, mode.spreads), kind, "Clusters", "Mean spread (rad)"
     )
 
 
 def _chart(
     studies: Mapping[str, ModelStudy],
     curve: Callable[[ModeStudy], tuple[Array, Array]],
+    kind: str,
     across: str,
     up: str,
     log: bool = False,
@@ -72,4 +75,4 @@ def _chart(
         figure.legend(
             first.get_lines(), list(map(printable, studies)), loc="upper center", ncols=columns + 1
         )
-        return charts.encoded(figure)
+        return charts.encoded(figure, kind)

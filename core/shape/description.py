@@ -4,14 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from anamode.core.arrays import Bools, Floats
+from anamode.core.arrays import Bools, Floats, Ints
+from anamode.core.checks import require_instance
 from anamode.core.errors import AnamodeError, listed
-from anamode.core.mesh import lengths, unit
+from anamode.core.mesh import components, lengths, unit
 from anamode.core.shape.measures import extents
 from anamode.core.shape.model import ShapeModel
 
-# Tucker's congruence from which two modes are commonly called alike, and from which they share
-# half their squared movement.
+# Two modes are commonly called alike from a congruence of 0.85. Of the local modes of random smooth
+# fields on 24 subjects, one in ten or fewer reaches 0.7.
 STABLE, FAIRLY_STABLE = 0.85, 0.7
 # The names of the negative and the positive end of x, y and z.
 _SIDES = {
@@ -19,6 +20,13 @@ _SIDES = {
     "RAS": (("left", "right"), ("posterior", "anterior"), ("inferior", "superior")),
     "": (("-x", "+x"), ("-y", "+y"), ("-z", "+z")),
 }
+_ADVERBS = {side: f"to the {side}" for side in ("left", "right")} | {
+    side: f"{side}ly" for side in ("anterior", "posterior", "inferior", "superior")
+}
+# A region is on one side if it lies this share of the section's radius from its centre.
+_OFF_CENTRE = 1 / 3
+# A piece with this share of the surface needs no number.
+_ONLY_PIECE = 0.95
 
 
 @dataclass(frozen=True)
@@ -44,11 +52,18 @@ class ModeDescription:
     sentence: str
 
 
-def describe_modes(model: ShapeModel) -> list[ModeDescription]:
-    """Where each mode of a local model is, which way and how far it moves, and its stability."""
+def describe_modes(model: ShapeModel, units: str | None = None) -> list[ModeDescription]:
+    """Where each mode of a local model is, which way and how far it moves, and its stability.
+
+    Directions are anatomical if the model has an `anatomical_space`, and the `units` of length are
+    then mm by default. Otherwise directions are along the first subject's x, y and z.
+    """
+    require_instance("`model`", model, ShapeModel, "fit_local or read_model")
     if model.stability is None:
         raise AnamodeError("Only a local model's modes have one place and direction to describe.")
-    found, shares = [], extents(model.modes, model.weights)
+    space = model.anatomical_space
+    units = units or ("mm" if space else "units")
+    found, shares, pieces = [], extents(model.modes, model.weights), _pieces(model)
     for index, (mode, stability) in enumerate(zip(model.modes, model.stability, strict=True)):
         length, is_size = lengths(mode), model.size_mode and index == 0
         peak = int(np.argmax(length * (model.weights > 0)))
@@ -56,13 +71,14 @@ def describe_modes(model: ShapeModel) -> list[ModeDescription]:
         direction = unit(mode[peak]) * (not is_size)
         if is_size:
             where, towards = "the whole shape", "outward"
-            action = f"The whole shape grows by {_growth(model)}"
+            action = f"grows by {_growth(model)}"
         else:
-            where, towards = _place(model, length, region), _side(direction, model.anatomical_space)
-            action = (
-                f"{where[0].upper()}{where[1:]} moves {length[peak]:.3g}"
-                f"{' mm' * bool(model.anatomical_space)} towards {towards}"
-            )
+            sides = _sides(direction, space)
+            where, towards = _place(model, length, region, pieces), "/".join(sides)
+            ways = " and ".join(_ADVERBS.get(side, f"along {side}") for side in sides[:2])
+            action = f"moves {length[peak]:.3g} {units} {ways}"
+        notes = f"{shares[index]:.0%} of the surface; " * bool(len(model.faces) and not is_size)
+        notes += f"{_verdict(round(stability, 2))}, {stability:.2f}"
         found.append(
             ModeDescription(
                 index + 1,
@@ -75,7 +91,7 @@ def describe_modes(model: ShapeModel) -> list[ModeDescription]:
                 float(stability),
                 where,
                 towards,
-                f"{action} for one SD ({_verdict(stability)}, {stability:.2f}).",
+                f"{where[0].upper()}{where[1:]} {action} for one SD ({notes}).",
             )
         )
     return found
@@ -87,42 +103,52 @@ def _verdict(stability: float) -> str:
     return "unstable"
 
 
-def _side(vector: Floats, space: str) -> str:
-    """The axes along which a vector mostly lies, the main one first."""
-    order = np.argsort(-np.abs(vector))
+def _sides(vector: Floats, space: str) -> list[str]:
+    """The one or two axes along which a vector mostly lies, the main one first."""
+    order = np.argsort(-np.abs(vector))[:2]
     main = order[np.abs(vector[order]) >= np.abs(vector).max() / 2]
-    return "/".join(_SIDES[space][axis][int(vector[axis] > 0)] for axis in main)
+    return [_SIDES[space][axis][int(vector[axis] > 0)] for axis in main]
 
 
-def _about_centre(model: ShapeModel) -> tuple[Floats, Floats]:
-    """The mean (V, 3) about its centre of area, and its long axis (3,)."""
-    points = model.mean - model.weights @ model.mean
-    return points, np.linalg.eigh(points.T * model.weights @ points)[1][:, -1]
+def _pieces(model: ShapeModel) -> Ints:
+    """(V,): each vertex's piece of the surface, from 0 by falling area."""
+    if not len(model.faces):
+        return np.zeros(len(model.mean), int)
+    pieces = components(model.faces[:, :2].ravel(), model.faces[:, 1:].ravel(), len(model.mean))
+    return np.argsort(np.argsort(-np.bincount(pieces, model.weights), kind="stable"))[pieces]
 
 
-def _place(model: ShapeModel, length: Floats, region: Bools) -> str:
-    """A region's landmarks; or its level on the long axis, and its side at that level."""
+def _about_centre(points: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The points (V, 3) about their centre of area, and their long axis (3,)."""
+    points = points - np.average(points, axis=0, weights=weights)
+    return points, np.linalg.eigh(points.T * weights @ points)[1][:, -1]
+
+
+def _place(model: ShapeModel, length: Floats, region: Bools, pieces: Ints) -> str:
+    """A region's landmarks; or its level on its piece's long axis, and its side at that level."""
     if model.labels:
         names = [model.labels[index] for index in np.argsort(-length)[: region.sum()]]
         return f"the group of landmarks {listed(names, 6)}" if names[1:] else f"landmark {names[0]}"
-    points, axis = _about_centre(model)
-    mass, levels = model.weights * length**2, points @ axis
-    centre = mass @ points / mass.sum()
-    level = np.interp(centre @ axis, [levels[model.used].min(), levels[model.used].max()], [-1, 1])
+    piece, space = pieces[np.argmax(length * model.weights)], model.anatomical_space
+    weights = model.weights * (pieces == piece)
+    points, axis = _about_centre(model.mean, weights)
+    mass, levels = weights * length**2, points @ axis
+    ends = levels[weights > 0].min(), levels[weights > 0].max()
+    level = np.interp(np.average(levels, weights=mass), ends, [-1, 1])
+    end = _sides(axis * level, space)[0]
+    where = ("the middle", f"the {end} half", f"the {end} end")[min(int(abs(level) * 3), 2)]
     # The side is judged against the section at the same levels, since a bone may be bent.
-    section = model.weights * (levels >= levels[region].min()) * (levels <= levels[region].max())
+    section = weights * (levels >= levels[region].min()) * (levels <= levels[region].max())
     across = points - np.outer(levels, axis)
-    across -= section @ across / section.sum()
-    offset = mass @ across / mass.sum()
-    end = _side(axis * level, model.anatomical_space)
-    part = ("the middle", f"the {end} half", f"the {end} end")[min(int(abs(level) * 3), 2)]
-    if 9 * offset @ offset < section @ lengths(across) ** 2 / section.sum():
-        return part
-    return f"the {_side(offset, model.anatomical_space)} side of {part}"
+    across -= np.average(across, axis=0, weights=section)
+    offset = np.average(across, axis=0, weights=mass)
+    if offset @ offset > _OFF_CENTRE**2 * np.average(lengths(across) ** 2, weights=section):
+        where = f"the {'/'.join(_sides(offset, space))} side of {where}"
+    return where + f" of piece {piece + 1}" * bool(weights.sum() < _ONLY_PIECE)
 
 
 def _growth(model: ShapeModel) -> str:
-    points, axis = _about_centre(model)
+    points, axis = _about_centre(model.mean, model.weights)
     along = np.outer(points @ axis, axis)
     length, width = (
         model.weights @ np.vecdot(model.modes[0], part) / (model.weights @ lengths(part) ** 2)

@@ -7,11 +7,12 @@ import numpy as np
 from anamode.core.arrays import Floats, Ints
 from anamode.core.checks import require_choice, require_count, require_number
 from anamode.core.errors import AnamodeError, warn
+from anamode.core.mesh import outward_normals
 from anamode.core.resources import require_memory
-from anamode.core.shape import measures, settings
+from anamode.core.shape import local_scores, measures, settings
 from anamode.core.shape.factor_analysis import Factors, factor_analysis
 from anamode.core.shape.model import ShapeModel
-from anamode.core.shape.pca import ROUNDING, loadings_for, principal_components
+from anamode.core.shape.pca import loadings_for, principal_components
 from anamode.core.shape.population import Aligned, require_aligned
 from anamode.core.shape.rotation.varimax import varimax
 from anamode.core.shape.screening import faces_within
@@ -22,8 +23,9 @@ _SKEW_WEIGHT = 1e-3
 STABILITY_SPLITS = 5
 # Each half needs two subjects to have any variation.
 MIN_LOCAL_SUBJECTS = 4
-# A local mode is dropped if those before it can make all but this share of it.
-_LEAST_NEW = 0.01
+# There is a size mode if one stretch makes this share of the change that goes with size. For real
+# bones it makes over 0.95; where only a few local bumps change the size, under 0.6.
+_LEAST_STRETCH = 0.8
 
 
 def fit_pca(
@@ -89,8 +91,8 @@ def fit_local(
 
     There are 20 `modes` by default, or fewer for a few landmarks, and there may be more modes than
     subjects. On average, a mode moves the share `extent` of the surface. Unless the alignment took
-    size out, the first mode is the growth of the whole shape, provided that this explains more
-    than another local mode would. The `seed` only splits the subjects, to measure stability.
+    size out, the first mode is the growth of the whole shape, if the subjects differ in that way.
+    The `seed` only splits the subjects, to measure stability.
     """
     return local_model(population, modes, extent, seed, STABILITY_SPLITS)
 
@@ -99,7 +101,7 @@ def local_model(
     population: Aligned, modes: int | None, extent: float, seed: int = 0, splits: int = 0
 ) -> ShapeModel:
     """`fit_local`, with the stability measured in this many `splits`, or not at all."""
-    from anamode.core.shape.local_modes import Surface
+    from anamode.core.shape.local_modes import HALVES_SWEEPS, Surface
     from anamode.core.shape.patches import patches_of
 
     modes = _local_count(population, modes, extent, seed, splits)
@@ -108,12 +110,10 @@ def local_model(
     places = population.mean - weights @ population.mean
     surface = Surface(patches, patches.of(places[None])[0].T, population.align, extent)
     deviations = patches.of(population.deviations.reshape(-1, *places.shape))
-    fits = [surface.fit(deviations, modes)]
-    if population.align != "similarity":
-        fits.append(surface.fit(deviations, modes, population.sizes))
-    best = min(fits, key=lambda fit: fit.misfit)
+    growth, share = surface.growth(deviations, population.sizes)
+    sized = population.align != "similarity" and share >= _LEAST_STRETCH
+    best = surface.fit(deviations, modes, growth if sized else None)
     fields = best.fields(places, best.amplitudes @ patches.blend.T) * population.used[:, None]
-    sized = best.growth is not None
     model = replace(_scored(population, fields, weights, sized), extent=extent)
     if not splits:
         return model
@@ -121,7 +121,8 @@ def local_model(
         warn(f"These shapes vary in so few ways that the model has only {len(model.modes)} modes.")
 
     def refit(half: Ints) -> Floats:
-        fit = surface.fit(deviations[half], modes, population.sizes[half] if sized else None)
+        growth = surface.growth(deviations[half], population.sizes[half])[0] if sized else None
+        fit = surface.fit(deviations[half], modes, growth, HALVES_SWEEPS)
         return fit.fields(surface.places, fit.amplitudes)
 
     coarse = patches.of(model.modes @ model.frame).mT
@@ -155,55 +156,20 @@ def _local_count(
 
 
 def _scored(population: Aligned, fields: Floats, weights: Floats, sized: bool) -> ShapeModel:
-    """The model with these `fields` (L, V, 3), scaled to one SD and sorted by their variance."""
-    root, count = np.repeat(np.sqrt(weights), 3), len(population.subjects)
-    basis = measures.without_pose(fields, population.mean, weights, population.align)
-    norms = np.linalg.norm(basis, axis=1)
-    norms[norms == 0] = 1
-    basis /= norms[:, None]
-    gram, along = basis @ basis.T, population.deviations @ (basis * root).T
-    spreads = np.std(along @ np.linalg.pinv(gram, _LEAST_NEW**2, hermitian=True), axis=0)
-    rounding = ROUNDING * population.sizes.mean() / np.sqrt(count * population.used.sum())
-    kept: list[int] = []
-    for index in np.r_[:sized, sized + np.argsort(-spreads[sized:])]:
-        shared = gram[index, kept] @ np.linalg.solve(gram[np.ix_(kept, kept)], gram[kept, index])
-        if spreads[index] > rounding and gram[index, index] - shared > _LEAST_NEW**2:
-            kept.append(index)
-    if not kept:
-        raise AnamodeError(f"The {count} subjects are all the same shape, so there is no mode.")
-    scores = along[:, kept] @ np.linalg.inv(gram[np.ix_(kept, kept)])
+    """The local model with these `fields` (L, V, 3), of which the first may be the size mode."""
+    kept, scores = local_scores.scores_on(fields, population, weights, sized)
     spreads = scores.std(axis=0)
-    loadings = fields[kept].reshape(len(kept), -1) * (spreads / norms[kept])[:, None]
-    model = _model(population, loadings, scores / spreads)
-
-    poses = measures.orthonormal_poses(population.mean, weights, population.align)
-    posed = population.deviations @ (poses.reshape(-1, len(root)) * root).T
-    total = np.einsum("nd,nd,d->", population.deviations, population.deviations, root**2)
+    loadings = fields[kept].reshape(len(kept), -1) * spreads[:, None]
+    outward = None
+    if len(population.faces):  # a region should bulge, wherever the shape's centre is
+        outward = (outward_normals(population.mean, population.faces) * weights[:, None]).ravel()
+    model = _model(population, loadings, scores / spreads, outward=outward)
     return replace(
         model,
-        total_variance=float((total - np.sum(posed**2)) * population.used.sum() / count),
-        score_covariance=shrunk_correlations(model.scores),
-        size_mode=bool(sized and kept[0] == 0),
+        total_variance=local_scores.total_variance(population, weights),
+        score_covariance=local_scores.shrunk_correlations(model.scores),
+        size_mode=sized and kept[0] == 0,
     )
-
-
-def shrunk_correlations(scores: Floats) -> Floats:
-    """(L, L): the correlations of standard `scores` (N, L), drawn towards the identity.
-
-    They are drawn by the share under which each subject is likeliest, given only the others.
-    """
-    count, modes = scores.shape
-    sample = scores.T @ scores / count
-    values, vectors = np.linalg.eigh(sample)
-    shares = np.geomspace(1e-4, 1, 100)[:, None]
-    # Leaving a subject out moves the mean away from it, and takes rank one from the covariance.
-    gain = count / (count - 1)
-    variances = (1 - shares) * gain * values.clip(0) + shares
-    squares = gain**2 * (1 / variances) @ ((scores @ vectors) ** 2).T
-    left = np.maximum(1 - (1 - shares) * squares / count, 1e-12)
-    deviances = np.log(variances).sum(axis=1) + np.mean(np.log(left) + squares / left, axis=1)
-    share = shares[deviances.argmin(), 0]
-    return np.asarray((1 - share) * sample + share * np.eye(modes))
 
 
 def _check(population: Aligned, modes: int | None, rotation: str, seed: int) -> None:
@@ -221,15 +187,17 @@ def _model(
     rotation: str = "none",
     seed: int = 0,
     uniqueness: Floats | None = None,
+    outward: Floats | None = None,
 ) -> ShapeModel:
     """Rotate, sort and sign the loadings, reusing their array; place them on the first input."""
-    scores = _fix_signs(loadings, scores, population)
+    outward = population.outward if outward is None else outward
+    scores = _fix_signs(loadings, scores, outward)
     if rotation != "none" and len(loadings) > 1:
         turn = _rotation(rotation, loadings, population, seed)
         explained = np.einsum("ik,ij,jk->k", turn, loadings @ loadings.T, turn)
         turn = turn[:, np.argsort(-explained)]
         loadings = turn.T @ loadings
-        scores = _fix_signs(loadings, scores @ turn, population)
+        scores = _fix_signs(loadings, scores @ turn, outward)
     modes = loadings.reshape(len(loadings), -1, 3)
     for mode in modes:
         mode[:] = mode @ population.placement.rotation
@@ -264,12 +232,11 @@ def _rotation(name: str, loadings: Floats, population: Aligned, seed: int) -> Fl
     return varimax(loadings, name == "varimax", seed)
 
 
-def _fix_signs(loadings: Floats, scores: Floats, population: Aligned) -> Floats:
+def _fix_signs(loadings: Floats, scores: Floats, outward: Floats) -> Floats:
     """Point each mode, in place, the way that enlarges the shape; return the scores to match.
 
     Where size barely changes, the scores' skew decides. Neither depends on pose or order.
     """
-    outward = population.outward
     norms = np.sqrt(np.einsum("ld,ld->l", loadings, loadings)) * np.linalg.norm(outward)
     growth = loadings @ outward / np.maximum(norms, 1e-300)
     signs = np.where(growth + _SKEW_WEIGHT * np.mean(scores**3, axis=0) < 0, -1.0, 1.0)

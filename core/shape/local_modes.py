@@ -17,12 +17,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from anamode.core.arrays import Floats
-from anamode.core.shape.measures import extents, orthonormal_poses
+from anamode.core.shape.measures import extents, orthonormal_poses, without_pose
 from anamode.core.shape.patches import Patches
 
 # Modes are seeded, swept and merged in this many rounds. Three times the sweeps lower the error
 # on new subjects by under 1%.
 ROUNDS, SWEEPS = 4, 10
+# The many fits that only measure stability get fewer.
+HALVES_SWEEPS = 5
 # Two overlapping modes are one if their scores and directions agree to this cosine.
 _SAME = 0.95
 # A subject that lies farther from the mean than this quantile of them counts as if it lay there.
@@ -37,13 +39,11 @@ class LocalModes:
     """`amplitudes` (L, K) and unit `directions` (L, 3), in no order and at no particular scale.
 
     With a size mode, `growth` (3, 3) takes a point's place, from the centre, to its displacement.
-    `misfit` is the subjects' summed squared distance from the model.
     """
 
     amplitudes: Floats
     directions: Floats
     growth: Floats | None
-    misfit: float
 
     def fields(self, places: Floats, amplitudes: Floats) -> Floats:
         """(L, n, 3), the size mode first, at `places` (n, 3) that have `amplitudes` (L, n)."""
@@ -60,17 +60,23 @@ class Surface:
     align: str
     extent: float
 
-    def fit(self, deviations: Floats, count: int, sizes: Floats | None = None) -> LocalModes:
-        """`count` modes for `deviations` (N, 3, K). With `sizes` (N,), one is the size mode.
+    def growth(self, deviations: Floats, sizes: Floats) -> tuple[Floats, float]:
+        """The stretch (3, 3) that is nearest to the regression of shape on size, and its R²."""
+        weights = self.patches.weights
+        slope = np.tensordot(sizes - sizes.mean(), deviations, 1).T
+        slope = without_pose(slope[None], self.places, weights, "rigid").reshape(-1, 3)
+        places = self.places * np.sqrt(weights)[:, None]
+        stretch = np.linalg.lstsq(places, slope)[0]
+        return stretch, float(np.sum((places @ stretch) ** 2) / (np.sum(slope**2) or 1))
 
-        That is the stretch of the whole shape that goes with size. Like the pose, it is free.
-        """
+    def fit(
+        self, deviations: Floats, count: int, growth: Floats | None, sweeps: int = SWEEPS
+    ) -> LocalModes:
+        """`count` modes for `deviations` (N, 3, K). A `growth` is one, with a free score."""
         root = np.sqrt(self.patches.weights)
         data = (deviations - deviations.mean(axis=0)) * root
-        free, growth = orthonormal_poses(self.places, root**2, self.align).mT, None
-        if sizes is not None:
-            slope = np.tensordot(sizes - sizes.mean(), data, 1)
-            growth = np.linalg.lstsq(self.places * root[:, None], slope.T)[0]
+        free = orthonormal_poses(self.places, root**2, self.align).mT
+        if growth is not None:
             free, count = _extended(free, (self.places @ growth).T * root), count - 1
         data = _outside(free, data)
         distances = np.sqrt(np.einsum("nik,nik->n", data, data))
@@ -82,10 +88,9 @@ class Surface:
             if round_:
                 descent.merge()
             descent.seed(count)
-            for _ in range(SWEEPS):
+            for _ in range(sweeps):
                 descent.sweep()
-        misfit = np.sum(_outside(descent.span(), data) ** 2)
-        return LocalModes(descent.amplitudes, descent.directions, growth, float(misfit))
+        return LocalModes(descent.amplitudes, descent.directions, growth)
 
 
 class _Descent:

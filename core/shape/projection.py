@@ -1,6 +1,6 @@
 """New shapes beside a model: pairing their vertices with its own, and their scores in it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -126,12 +126,6 @@ def motion_into(shape: Floats, mean: Floats, align: str, size: float) -> Similar
     scale = size / centroid_size(shape)
     shift = centroid(mean) - scale * centroid(shape) @ motion.rotation
     return replace(motion, scale=scale, shift=shift)
-
-
-def project(model: Any, population: Population) -> Iterator[Projection]:
-    """Moving to `model.project`."""
-    require_instance("population", population, Population, "read_population or Population")
-    return iter(Projections(model.project(population)))
 
 
 def project_one(model: Any, shape: Mesh | Floats) -> Projection:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,6 +15,12 @@ from anamode.core.shape.clustering.field import Field, require_faces
 from anamode.core.shape.clustering.merging import MergeTree, merge_tree
 from anamode.core.shape.settings import MIN_MAGNITUDE
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+# A merge that costs less than this is free, but for the rounding of a mesh file.
+_ROUNDING = 1e-9
+
 
 @dataclass(frozen=True)
 class Clusters:
@@ -22,6 +29,7 @@ class Clusters:
     `directions` (K, 3) point along each cluster's mean vector. `magnitudes` are area-weighted
     mean lengths. `spreads` are area-weighted RMS angles to ±direction, in radians. `energy` is
     the first term of equation 14, summed over the clusters, over the whole surface's area.
+    They were cut from `field`.
     """
 
     labels: Ints
@@ -33,6 +41,7 @@ class Clusters:
     spreads: Floats
     energy: float
     surface_area: float
+    field: Field
 
     @property
     def mean_spread(self) -> float:
@@ -48,6 +57,28 @@ class Clusters:
     def assigned(self) -> float:
         """The share of the surface that lies in some cluster."""
         return float(self.areas.sum() / self.surface_area)
+
+    def rows(self) -> list[dict[str, object]]:
+        """The table of `cluster-modes --table`: a row for each cluster."""
+        return [
+            {
+                "cluster": index + 1,
+                "triangles": self.triangles[index],
+                "area": area,
+                "area_fraction": area / self.surface_area,
+                **{f"direction_{a}": x for a, x in zip("xyz", self.directions[index], strict=True)},
+                "magnitude": self.magnitudes[index],
+                "spread": self.spreads[index],
+                **{f"centre_{a}": x for a, x in zip("xyz", self.centres[index], strict=True)},
+            }
+            for index, area in enumerate(self.areas)
+        ]
+
+    def to_frame(self) -> "DataFrame":
+        """`rows` as a data frame."""
+        import pandas
+
+        return pandas.DataFrame(self.rows())
 
 
 @dataclass(frozen=True)
@@ -65,11 +96,17 @@ class Hierarchy:
         require_number("gamma", gamma, 0)
         return self.at_count(self.tree.count_at(gamma))
 
+    @property
+    def is_uniform(self) -> bool:
+        """Whether each piece has one direction, as in a local mode. Any finer cut is arbitrary."""
+        return bool(self.tree.heights.max(initial=0) < _ROUNDING)
+
     def nearest_count(self, count: int) -> int:
         """`count`, or the nearest number of clusters that this field allows."""
         return min(max(count, self.tree.pieces), self.tree.leaves)
 
     def at_count(self, count: int) -> Clusters:
+        """Merge until `count` clusters are left."""
         require_count("count", count)
         pieces, leaves = self.tree.pieces, self.tree.leaves
         if not pieces <= count <= leaves:
@@ -101,6 +138,7 @@ class Hierarchy:
             spreads=np.sqrt(np.bincount(regions, squared_angles * weights)),
             energy=max(float(energy.energies(moments).sum()), 0.0),
             surface_area=float(self.areas.sum()),
+            field=self.field,
         )
 
     @cached_property
@@ -124,8 +162,7 @@ def hierarchy(field: Field, min_magnitude: float = MIN_MAGNITUDE) -> Hierarchy:
     areas, longest, assigned = _moving(field, min_magnitude)
     if not areas[assigned].sum() > 0:
         raise AnamodeError(
-            f"no triangle moves by {min_magnitude:g} of the longest vector. Lower that "
-            "least magnitude."
+            f"no triangle moves by {min_magnitude:g} of the longest vector. Lower `min_magnitude`."
         )
     faces, shares = field.faces[assigned], areas[assigned] / areas.sum()
     moments = energy.triangle_moments(field.vectors / longest, faces, shares)

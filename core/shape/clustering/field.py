@@ -19,6 +19,6 @@ class Field:
 def require_faces(faces: Ints) -> None:
     if not len(faces):
         raise AnamodeError(
-            "landmarks and point lists have no faces, and this needs a surface. Give `--faces "
-            "MESH`, a mesh with the same vertices, to the command that reads the points."
+            "landmarks and point lists have no faces, and this needs a surface. Give `faces` "
+            "from a mesh with the same vertices when the points are read."
         )

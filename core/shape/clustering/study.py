@@ -1,24 +1,30 @@
-"""The shape paper's study (its section 5): how homogeneous each mode of each model is."""
+"""The shape paper's study (its section 5): how homogeneous each mode of each model is.
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+Any rotation stirs a model's smoothest mode into the others, and so lowers their spread. Random
+rotations of the same modes therefore give the level that a model must beat.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import islice, product
 
 import numpy as np
 
 from anamode.core.arrays import Floats, Ints
-from anamode.core.errors import AnamodeError, about
-from anamode.core.shape import fitting
+from anamode.core.errors import about
 from anamode.core.shape.clustering import Clusters, hierarchy
-from anamode.core.shape.clustering.congruence import congruence
 from anamode.core.shape.clustering.field import Field
+from anamode.core.shape.measures import cosines, extents
 from anamode.core.shape.model import ShapeModel
-from anamode.core.shape.population import Aligned
-from anamode.core.shape.settings import DEFAULT_CLUSTERS, MIN_MAGNITUDE, STUDIED_MODES
+from anamode.core.shape.rotation.varimax import starting_rotations
+from anamode.core.shape.settings import DEFAULT_CLUSTERS
 from anamode.core.workers import process_stream
 
 COUNTS = tuple(range(20, 41, 2))
 GAMMAS = np.geomspace(1e-4, 1e-1, 31)
+# The price at which a mode's clusters are counted in the summary.
+GAMMA = 0.01
+ROTATIONS = 8
 
 
 @dataclass(frozen=True)
@@ -26,10 +32,12 @@ class ModeStudy:
     """One mode, clustered at each of `GAMMAS` and at each of the study's counts.
 
     `counts` are the numbers of clusters made: those asked for, unless the field has more
-    pieces or fewer triangles. `shown` is the clustering to draw.
+    pieces or fewer triangles. `shown` is the clustering to draw, and `clusters` the number at
+    `GAMMA`.
     """
 
     field: Field
+    clusters: int
     clusters_by_gamma: Ints
     counts: Ints
     spreads: Floats
@@ -39,112 +47,80 @@ class ModeStudy:
 
 @dataclass(frozen=True)
 class ModelStudy:
-    """The studied `modes` of a `model`, and their `congruence` (L, L), NaN on the diagonal."""
+    """The first L `modes` of a `model`.
+
+    `by_chance` are the mean spreads of random rotations of them. Given the subjects, there are
+    also the spreads of `resampled` fits (resamples, L), the modes' `stability` (L,), and the whole
+    model's error on each subject when that is `held_out` (N,).
+    """
 
     model: ShapeModel
     modes: list[ModeStudy]
-    congruence: Floats
+    by_chance: Floats
+    resampled: Floats | None = None
+    stability: Floats | None = None
+    held_out: Floats | None = None
 
     @property
     def spreads(self) -> Floats:
         """(L,): each mode's mean spread, averaged over the counts."""
         return np.array([mode.spreads.mean() for mode in self.modes])
 
+    @property
+    def extents(self) -> Floats:
+        """(L,): the least share of the surface that holds 90% of each mode's squared movement."""
+        return extents(self.model.modes[: len(self.modes)], self.model.weights)
 
-def modes_in_common(models: Mapping[str, ShapeModel], modes: int | None = None) -> int:
-    """How many modes to study, if the models share a surface and all have that many."""
-    (first_name, first), *_ = models.items()
-    for name, model in models.items():
-        if model.mean.shape != first.mean.shape or model.faces.shape != first.faces.shape:
-            raise AnamodeError(
-                f"{name} has {len(model.mean):,} vertices and {len(model.faces):,} triangles, and "
-                f"{first_name} has {len(first.mean):,} and {len(first.faces):,}. Compare models "
-                "of one population."
-            )
-        if modes and modes > len(model.modes):
-            raise AnamodeError(
-                f"{name} has modes 1 to {len(model.modes)}, so modes can't be {modes}."
-            )
-    return modes or min(STUDIED_MODES, *(len(model.modes) for model in models.values()))
+    @property
+    def congruence(self) -> Floats:
+        """(L, L): the absolute cosine between each two modes, and NaN on the diagonal."""
+        modes = self.model.modes[: len(self.modes)]
+        return np.asarray(np.abs(cosines(modes, modes)) + np.diag(np.full(len(modes), np.nan)))
 
 
 def study(
     models: Mapping[str, ShapeModel],
     modes: int,
-    counts: Sequence[int] = COUNTS,
-    min_magnitude: float = MIN_MAGNITUDE,
+    counts: Sequence[int],
+    min_magnitude: float,
+    rotations: int = 0,
+    seed: int = 0,
 ) -> dict[str, ModelStudy]:
-    """The first `modes` modes of each named model."""
+    """The first `modes` modes of each named model, and this many random `rotations` of them."""
+    turns = starting_rotations(modes, 1 + rotations * (modes > 1), seed)
 
-    def one(job: tuple[str, int]) -> ModeStudy:
-        name, number = job
-        with about(f"{name}, mode {number}"):
-            tree = hierarchy(models[name].field(number), min_magnitude)
-        made = [tree.nearest_count(count) for count in counts]
-        cuts = [tree.at_count(count) for count in made]
-        return ModeStudy(
-            tree.field,
-            np.array([tree.tree.count_at(gamma) for gamma in GAMMAS]),
-            np.array(made),
-            np.array([cut.mean_spread for cut in cuts]),
-            np.array([cut.weighted_spread for cut in cuts]),
-            cuts[int(np.argmin(np.abs(np.array(counts) - DEFAULT_CLUSTERS)))],
-        )
+    def one(job: tuple[str, int, int]) -> ModeStudy | float:
+        name, turn, index = job
+        model = models[name]
+        mixed = np.tensordot(turns[turn, :, index], model.modes[:modes], 1)
+        with about(f"{name}, mode {index + 1}"):
+            found = _mode_study(replace(model, modes=mixed[None]).field(1), counts, min_magnitude)
+        return float(found.spreads.mean()) if turn else found
 
-    results = iter(list(process_stream(one, list(product(models, range(1, modes + 1))))))
-    diagonal = np.diag(np.full(modes, np.nan))
+    jobs = list(product(models, range(len(turns)), range(modes)))
+    results = list(process_stream(one, jobs))
+    own = (result for result in results if isinstance(result, ModeStudy))
+    spreads = [result for result in results if isinstance(result, float)]
+    by_chance = np.reshape(spreads, (len(models), len(turns) - 1, modes)).mean(axis=2)
     return {
-        name: ModelStudy(
-            model, list(islice(results, modes)), congruence(model.modes[:modes]) + diagonal
-        )
-        for name, model in models.items()
+        name: ModelStudy(model, list(islice(own, modes)), chance)
+        for (name, model), chance in zip(models.items(), by_chance, strict=True)
     }
 
 
-def exceptions(studies: Mapping[str, ModelStudy], counts: Sequence[int]) -> list[str]:
-    """A sentence on each mode that could not be cut into the `counts` asked for."""
-    return [
-        f"Mode {number} of {name} has too many pieces or too few triangles for {min(counts)} to "
-        f"{max(counts)} clusters; its spread is for {mode.counts.min()} to {mode.counts.max()}."
-        for name, found in studies.items()
-        for number, mode in enumerate(found.modes, 1)
-        if list(mode.counts) != list(counts)
-    ]
-
-
-def resampled_spreads(
-    studies: Mapping[str, ModelStudy],
-    populations: Mapping[str, Aligned],
-    resamples: int,
-    counts: Sequence[int] = COUNTS,
-    min_magnitude: float = MIN_MAGNITUDE,
-    seed: int = 0,
-) -> Iterator[Floats]:
-    """(models, modes) spreads for each bootstrap resample of the subjects.
-
-    Every model is refitted, as it was first fitted, to the same resample, so that differences
-    between models are paired. `populations` holds the subjects under each model's `align`.
-    """
-    subjects = next(iter(populations.values())).subjects
-    modes = len(next(iter(studies.values())).modes)
-
-    def one(resample: int) -> Floats:
-        draws = np.random.default_rng([seed, resample]).integers(len(subjects), size=len(subjects))
-        picks, models = np.argsort(subjects)[draws], {}
-        for name, first in studies.items():
-            with about(f"Refitting {name} to {len(set(picks))} distinct subjects"):
-                models[name] = _refit(first, populations[first.model.align].resampled(picks), seed)
-        return np.array(
-            [found.spreads for found in study(models, modes, counts, min_magnitude).values()]
-        )
-
-    return process_stream(one, range(resamples))
-
-
-def _refit(first: ModelStudy, population: Aligned, seed: int) -> ShapeModel:
-    model = first.model
-    if model.method == "pfa":
-        return fitting.fit_pfa(population, len(model.modes), model.rotation, seed)[0]
-    # Unrotated components don't depend on how many are kept, and a resample has fewer.
-    modes = len(first.modes if model.rotation == "none" else model.modes)
-    return fitting.fit_pca(population, modes, rotation=model.rotation, seed=seed)
+def _mode_study(field: Field, counts: Sequence[int], min_magnitude: float) -> ModeStudy:
+    tree = hierarchy(field, min_magnitude)
+    made = [tree.nearest_count(count) for count in counts]
+    cuts = [tree.at_count(count) for count in made]
+    spreads = np.array([(cut.mean_spread, cut.weighted_spread) for cut in cuts]).T
+    spreads *= not tree.is_uniform
+    nearest = cuts[int(np.argmin(np.abs(np.array(counts) - DEFAULT_CLUSTERS)))]
+    return ModeStudy(
+        field,
+        tree.tree.count_at(GAMMA),
+        np.array([tree.tree.count_at(gamma) for gamma in GAMMAS]),
+        np.array(made),
+        spreads[0],
+        spreads[1],
+        shown=tree.at_gamma(GAMMA) if tree.is_uniform else nearest,
+    )

@@ -15,8 +15,8 @@ from scipy.optimize import minimize
 from anamode.core.arrays import Floats, Ints
 from anamode.core.errors import AnamodeError
 from anamode.core.shape.clustering import assigned_share, hierarchy
-from anamode.core.shape.clustering.congruence import cosines
 from anamode.core.shape.clustering.field import Field, require_faces
+from anamode.core.shape.measures import cosines
 from anamode.core.shape.rotation.criteria import Criteria
 from anamode.core.shape.rotation.varimax import starting_rotations, varimax
 from anamode.core.shape.settings import DEFAULT_CLUSTERS
@@ -99,7 +99,7 @@ class _Search:
         locality = _LEAST_LOCALITY + ((1 - self.base_share) / _LOCAL_UNASSIGNED) ** 2
         self.roughness_weight = 1 / (locality * base_roughness)
         self.extent_weight = 1 / criteria.extent(np.eye(len(modes)))[0]
-        alike = np.abs(cosines(self.gram)[self.pairs])
+        alike = np.abs(cosines(modes, modes)[self.pairs])
         self.limits = np.r_[alike.mean(), np.full(len(alike), alike.max())]
 
     def solve(
@@ -144,7 +144,8 @@ class _Search:
         (roughness, share), slopes = self.criteria.roughness(rotation)
         pulled = self.gram @ rotation
         gram = rotation.T @ pulled
-        cosine, norms = cosines(gram)[self.pairs], np.sqrt(np.diag(gram))
+        norms = np.sqrt(np.diag(gram))
+        cosine = gram[self.pairs] / (norms[rows] * norms[columns])
         alike = np.hypot(cosine, _SOFTNESS * self.limits[0] + 1e-12)
         pulled = (pulled / norms).T
         alike_slopes = np.zeros((len(rows), *start.shape))

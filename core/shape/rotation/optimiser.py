@@ -1,8 +1,8 @@
 """Maximising a smooth function of a rotation, from a stack of starts at once.
 
 This is L-BFGS in the angles between pairs of axes, scaled by each pair's curvature (Ablin, Cardoso
-and Gramfort 2018). SciPy's takes neither a stack nor a scaling, and is slower to import than
-most fits are to run.
+and Gramfort 2018). SciPy's takes neither a stack nor a scaling: on 23 modes of real femurs it
+took 3 s against 0.2, and importing it adds half to the time of `fit-pfa`.
 """
 
 from collections import deque

@@ -76,7 +76,7 @@ def test_the_gradients_of_roughness_and_extent_are_the_numerical_ones():
 
 def spread_ratio_within_varimaxs_limits(group, modes):
     models = {name: fit_pfa(group, modes, name)[0] for name in ("varimax", "coherent")}
-    plain, coherent = study(models, modes, [30]).values()
+    plain, coherent = study(models, modes, [30], 0.1).values()
     for summarise in (np.nanmean, np.nanmax):
         assert summarise(coherent.congruence) <= summarise(plain.congruence) + 1e-9
     assigned = [np.mean([mode.shown.assigned for mode in s.modes]) for s in (plain, coherent)]

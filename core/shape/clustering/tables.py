@@ -1,0 +1,132 @@
+"""The tables of a study of modes, as rows."""
+
+from collections.abc import Mapping
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from scipy.special import stdtrit
+
+from anamode.core.arrays import Floats
+from anamode.core.shape.clustering.study import GAMMAS, ModelStudy
+
+Row = dict[str, Any]
+
+_INTERVAL = (2.5, 97.5)
+
+
+def study_tables(studies: Mapping[str, ModelStudy]) -> dict[str, list[Row]]:
+    """By name. A table with no rows is left out."""
+    modes = [
+        (name, n, mode) for name, found in studies.items() for n, mode in enumerate(found.modes, 1)
+    ]
+    tables: dict[str, list[Row]] = {
+        "summary": [_summary(name, found) for name, found in studies.items()],
+        "modes": [_mode(name, studies[name], number) for name, number, _ in modes],
+        "differences": [
+            {"model": second, "against": first, **difference(studies[second], studies[first])}
+            for first, second in combinations(studies, 2)
+        ],
+        "gamma": [
+            {"model": name, "mode": number, "gamma": gamma, "clusters": count}
+            for name, number, mode in modes
+            for gamma, count in zip(GAMMAS, mode.clusters_by_gamma, strict=True)
+        ],
+        "spread": [
+            {
+                "model": name,
+                "mode": number,
+                "clusters": k,
+                "spread": mean,
+                "area_weighted_spread": by_area,
+            }
+            for name, number, mode in modes
+            for k, mean, by_area in zip(
+                mode.counts, mode.spreads, mode.weighted_spreads, strict=True
+            )
+        ],
+        "likeness": [
+            {"model": name, "mode": i + 1, "other_mode": j + 1, "likeness": found.congruence[i, j]}
+            for name, found in studies.items()
+            for i, j in combinations(range(len(found.modes)), 2)
+        ],
+    }
+    return {name: rows for name, rows in tables.items() if rows}
+
+
+def chance(found: ModelStudy) -> Row:
+    """The mean spread of random rotations, and Student's 95% prediction interval for another."""
+    if not (count := len(found.by_chance)):
+        return {}
+    mean, deviation = found.by_chance.mean(), found.by_chance.std(ddof=1)
+    reach = stdtrit(count - 1, _INTERVAL[1] / 100) * deviation * np.sqrt(1 + 1 / count)
+    return {
+        "chance_spread": mean,
+        "chance_spread_low": max(mean - reach, 0),
+        "chance_spread_high": mean + reach,
+    }
+
+
+def difference(found: ModelStudy, other: ModelStudy) -> Row:
+    """The change in mean spread from the `other` model, and what to make of it."""
+    own, others = found.spreads.mean(), other.spreads.mean()
+    row: Row = {"spread_change": own / others - 1 if others else np.nan}
+    if found.resampled is not None and other.resampled is not None and others:
+        row |= _interval("spread_change", found.resampled.mean(1) / other.resampled.mean(1) - 1)
+    if "local" in (found.model.method, other.model.method):
+        verdict = "by construction"
+    elif own >= others:
+        verdict = "no gain"
+    elif own >= chance(found).get("chance_spread_low", np.inf):
+        verdict = "within chance"
+    elif row.get("spread_change_high", -1) >= 0:
+        verdict = "within sampling error"
+    else:
+        verdict = "beyond chance" if len(found.by_chance) else "untested"
+    return row | {"verdict": verdict}
+
+
+def _summary(name: str, found: ModelStudy) -> Row:
+    row = {
+        "model": name,
+        "method": found.model.method,
+        "rotation": found.model.rotation,
+        "variance_explained": found.model.explained[: len(found.modes)].sum(),
+        **_measures(found, slice(None)),
+        **chance(found),
+        "fitted_modes": len(found.model.modes),
+    }
+    return row if found.held_out is None else row | {"held_out_error": found.held_out.mean()}
+
+
+def _mode(name: str, found: ModelStudy, number: int) -> Row:
+    return {
+        "model": name,
+        "mode": number,
+        "variance": found.model.variances[number - 1],
+        "variance_explained": found.model.explained[number - 1],
+        **_measures(found, slice(number - 1, number)),
+    }
+
+
+def _measures(found: ModelStudy, part: slice) -> Row:
+    """Means over some of the modes."""
+    modes, spread = found.modes[part], found.spreads[part].mean()
+    row: Row = {"spread": spread}
+    if found.resampled is not None:
+        # A resample has fewer distinct subjects and so rougher modes; this takes that bias out.
+        draws = found.resampled[:, part].mean(axis=1)
+        row |= _interval("spread", draws * spread / (np.median(draws) or 1))
+    row["area_weighted_spread"] = np.mean([mode.weighted_spreads for mode in modes])
+    row["assigned_area_fraction"] = np.mean([mode.shown.assigned for mode in modes])
+    if len(found.modes) > 1:
+        alike = found.congruence[part]
+        row |= {"mean_likeness": np.nanmean(alike), "max_likeness": np.nanmax(alike)}
+    row["extent"] = found.extents[part].mean()
+    row["clusters"] = np.mean([mode.clusters for mode in modes])
+    return row if found.stability is None else row | {"stability": found.stability[part].mean()}
+
+
+def _interval(name: str, draws: Floats) -> Row:
+    low, high = np.percentile(draws, _INTERVAL)
+    return {f"{name}_low": low, f"{name}_high": high}

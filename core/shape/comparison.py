@@ -1,0 +1,206 @@
+"""Comparing models of one population: how plain, how stable and how general their modes are."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from anamode.core.arrays import Floats, Ints
+from anamode.core.checks import require_choice, require_count, require_instance
+from anamode.core.errors import AnamodeError, about, warn
+from anamode.core.shape import fitting, measures, settings
+from anamode.core.shape.alignment import motion_onto
+from anamode.core.shape.clustering.conclusion import conclusion
+from anamode.core.shape.clustering.study import COUNTS, ROTATIONS, ModelStudy, study
+from anamode.core.shape.clustering.tables import Row, study_tables
+from anamode.core.shape.model import ShapeModel
+from anamode.core.shape.pca import principal_components
+from anamode.core.shape.population import Aligned, Population, aligned
+from anamode.core.workers import process_stream
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+FOLDS = 4
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Each model's study by name, at these `counts` of clusters and this `min_magnitude`."""
+
+    studies: dict[str, ModelStudy]
+    counts: list[int]
+    min_magnitude: float
+
+    @property
+    def conclusion(self) -> list[str]:
+        """The paragraphs with which the report opens."""
+        return conclusion(self.studies)
+
+    @property
+    def exceptions(self) -> list[str]:
+        """A sentence on each mode that could not be cut into the counts asked for."""
+        return [
+            f"Mode {number} of {name} has too many pieces or too few triangles for "
+            f"{self.counts[0]} to {self.counts[-1]} clusters; its spread is for "
+            f"{mode.counts.min()} to {mode.counts.max()}."
+            for name, found in self.studies.items()
+            for number, mode in enumerate(found.modes, 1)
+            if list(mode.counts) != self.counts and mode.spreads.any()
+        ]
+
+    @cached_property
+    def tables(self) -> dict[str, list[Row]]:
+        """The rows of summary, modes, differences, gamma, spread and likeness."""
+        return study_tables(self.studies)
+
+    def to_frame(self, table: str = "summary") -> "DataFrame":
+        """One of `tables` as a data frame."""
+        import pandas
+
+        require_choice("`table`", table, self.tables)
+        return pandas.DataFrame(self.tables[table])
+
+
+def compare_modes(
+    models: Mapping[str, ShapeModel],
+    subjects: Population | None = None,
+    modes: int | None = None,
+    clusters: Sequence[int] = COUNTS,
+    min_magnitude: float = settings.MIN_MAGNITUDE,
+    resamples: int = settings.DEFAULT_RESAMPLES,
+    seed: int = 0,
+    force: bool = False,
+    progress: Callable[[Iterator[Floats]], Iterable[Floats]] = iter,
+) -> Comparison:
+    """Study the first `modes` (five by default) of each named model, as `compare-modes` does.
+
+    Spread is measured at each count of `clusters`, and set beside that of random rotations. Given
+    the `subjects` that the models were fitted to, it adds held-out error, stability, and intervals
+    from `resamples` bootstrap resamples (0 for none). `force` is that of `aligned`, and `progress`
+    is handed the resamples.
+    """
+    modes, counts = _modes_in_common(models, modes), sorted(set(clusters))
+    require_count("`clusters`", min(counts, default=0))
+    require_count("`resamples`", resamples, 2 * bool(resamples), settings.MAX_RESAMPLES)
+    require_count("`seed`", seed, 0)
+    populations = {} if subjects is None else _training_sets(subjects, models, force)
+    studies = study(models, modes, counts, min_magnitude, ROTATIONS, seed)
+
+    def resampled_spreads(resample: int) -> Floats:
+        """(models, modes). All models get the same subjects, so their differences are paired."""
+        names, refitted = populations[next(iter(models))].subjects, {}
+        draws = np.random.default_rng([seed, resample]).integers(len(names), size=len(names))
+        for name, model in models.items():
+            with about(f"Refitting {name} to {len(set(draws))} distinct subjects"):
+                refitted[name] = _refit(model, populations[name], np.argsort(names)[draws], seed)
+                refitted[name].mode(modes)
+        return np.array([s.spreads for s in study(refitted, modes, counts, min_magnitude).values()])
+
+    for name, population in populations.items():
+        with about(f"Refitting {name} to some of the subjects"):
+            studies[name] = replace(
+                studies[name],
+                stability=_stability(models[name], population, modes, seed),
+                held_out=held_out_errors(models[name], population, seed),
+            )
+    if populations and resamples:
+        spreads = np.array(list(progress(process_stream(resampled_spreads, range(resamples)))))
+        for index, name in enumerate(models):
+            studies[name] = replace(studies[name], resampled=spreads[:, index])
+    comparison = Comparison(studies, counts, min_magnitude)
+    for exception in comparison.exceptions:
+        warn(exception)
+    return comparison
+
+
+def _modes_in_common(models: Mapping[str, ShapeModel], modes: int | None) -> int:
+    """How many modes to study, if the models share a surface and all have that many."""
+    if not isinstance(models, Mapping) or not models:
+        raise AnamodeError('`models` must be a dict of named models, as in {"pca": model}.')
+    if modes is not None:
+        require_count("`modes`", modes)
+    (first_name, first), *_ = models.items()
+    for name, model in models.items():
+        require_instance(name, model, ShapeModel, "fit_local, fit_pca, fit_pfa or read_model")
+        if model.mean.shape != first.mean.shape or model.faces.shape != first.faces.shape:
+            raise AnamodeError(
+                f"{name} has {len(model.mean):,} vertices and {len(model.faces):,} triangles, and "
+                f"{first_name} has {len(first.mean):,} and {len(first.faces):,}. Compare models "
+                "of one population."
+            )
+        if modes and modes > len(model.modes):
+            raise AnamodeError(
+                f"{name} has modes 1 to {len(model.modes)}, so `modes` can't be {modes}."
+            )
+    return modes or min(settings.STUDIED_MODES, *(len(model.modes) for model in models.values()))
+
+
+def _training_sets(
+    subjects: Population, models: Mapping[str, ShapeModel], force: bool
+) -> dict[str, Aligned]:
+    """The subjects as each model aligned them."""
+    require_instance("`subjects`", subjects, Population, "read_population or Population")
+    by_alignment: dict[str, Aligned] = {}
+    for name, model in models.items():
+        same_vertices = subjects.shapes.shape[1:] == model.mean.shape
+        if not same_vertices or sorted(subjects.subjects) != sorted(model.subjects):
+            raise AnamodeError(f"`subjects` does not list the meshes that {name} was fitted to.")
+        if model.align not in by_alignment:
+            population = replace(subjects, faces=model.faces)
+            by_alignment[model.align] = aligned(population, model.align, force=force)
+    return {name: by_alignment[model.align] for name, model in models.items()}
+
+
+def _refit(model: ShapeModel, population: Aligned, picks: Ints, seed: int) -> ShapeModel:
+    """The same kind of model of the picked subjects, with as many of its modes as they allow."""
+    picked, count = population.resampled(picks), len(model.modes)
+    if model.method == "local":
+        return fitting.local_model(picked, count, model.extent or settings.DEFAULT_EXTENT)
+    rank = principal_components(picked).rank
+    if model.method == "pfa":
+        return fitting.fit_pfa(picked, min(count, max(rank - 1, 1)), model.rotation, seed)[0]
+    return fitting.fit_pca(picked, min(count, rank), rotation=model.rotation, seed=seed)
+
+
+def _stability(model: ShapeModel, population: Aligned, modes: int, seed: int) -> Floats:
+    """(modes,), as `fit_local` measures it."""
+    if model.stability is not None:
+        return model.stability[:modes]
+    # The model may lie on another subject, if its files were given in another order.
+    turn = motion_onto(population.placement(population.mean), model.mean, model.align).rotation
+
+    def split(order: Ints) -> Floats:
+        halves = [_refit(model, population, half, seed) for half in np.array_split(order, 2)]
+        fields = [half.modes @ turn for half in halves]
+        return measures.found_again(model.modes[:modes], fields, model.weights)
+
+    orders = list(measures.shuffles(population.deviations, fitting.STABILITY_SPLITS, seed))
+    return np.asarray(np.mean(list(process_stream(split, orders)), axis=0))
+
+
+def held_out_errors(model: ShapeModel, population: Aligned, seed: int = 0) -> Floats:
+    """(N,): each subject's RMS distance from a model like this one, fitted without its fold.
+
+    The distance is by area, over the part that the subject has, with its scores and pose free.
+    """
+    order = next(measures.shuffles(population.deviations, 1, seed))
+    folds = np.array_split(order, min(FOLDS, len(order)))
+    unrotated = replace(model, rotation="none")  # a rotation keeps the span
+
+    def errors(fold: Ints) -> list[float]:
+        fit = _refit(unrotated, population, np.setdiff1d(order, fold), seed)
+        shapes = population.mean + population.deviations[fold].reshape(len(fold), -1, 3)
+        found = []
+        for shape, observed in zip(shapes, population.observed[fold], strict=True):
+            weights = fit.weights * observed / fit.weights[observed].sum()
+            fields = np.concatenate([[population.placement(shape) - fit.mean], fit.modes])
+            flat = measures.without_pose(fields, fit.mean, weights, fit.align)
+            gram = flat @ flat.T
+            scores = np.linalg.lstsq(gram[1:, 1:], gram[0, 1:])[0]
+            found.append(float(np.linalg.norm(flat[0] - scores @ flat[1:])))
+        return found
+
+    return np.concatenate(list(process_stream(errors, folds)))[np.argsort(order)]
