@@ -18,7 +18,10 @@ from anamode.cli.summary import Summary
     type=options.Output(folder=True),
     help="Also write the model's copy of each shape, overlaying it, into this folder.",
 )
-def project(model_path: Path, meshes: list[Path], output: Path, fitted: Path | None) -> Summary:
+@shape_options.force
+def project(
+    model_path: Path, meshes: list[Path], output: Path, fitted: Path | None, force: bool
+) -> Summary:
     """Score new shapes in a model.
 
     The meshes must be in correspondence with the model, in any pose. A large residual means a
@@ -36,15 +39,16 @@ def project(model_path: Path, meshes: list[Path], output: Path, fitted: Path | N
     from anamode.core.shape.model import project as scored
 
     model, population = read_model(model_path), shape_options.read_population(meshes)
-    results = scored(model, population)
+    results = scored(model, population, force)
     if fitted:
         results = write_fitted(fitted, population, model.labels, results)
-    rows = [result.row() for result in results]
+    rows, overruled = zip(*((result.row(), result.overruled) for result in results), strict=True)
     write_table(output, rows)
     return {
         "subjects": len(rows),
         "mean_residual": fmean(row["residual"] for row in rows),
         "worst_fitted": max(rows, key=lambda row: row["residual"])["subject"],
         "most_unusual": max(rows, key=lambda row: row["mahalanobis"])["subject"],
+        **({"status": "check"} if any(overruled) else {}),
         "output": output,
     }

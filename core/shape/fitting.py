@@ -113,12 +113,12 @@ def local_model(
     growth, share = surface.growth(deviations, population.sizes)
     sized = population.align != "similarity" and share >= _LEAST_STRETCH
     best = surface.fit(deviations, modes, growth if sized else None)
-    fields = best.fields(places, best.amplitudes @ patches.blend.T) * population.used[:, None]
+    fields = best.fields(places, best.amplitudes @ patches.blend.T) * population.measured
     model = replace(_scored(population, fields, weights, sized), extent=extent)
     if not splits:
         return model
     if len(model.modes) < modes:
-        warn(f"These shapes vary in so few ways that the model has only {len(model.modes)} modes.")
+        warn(f"These shapes vary in few ways: {len(model.modes)} of the {modes} modes are enough.")
 
     def refit(half: Ints) -> Floats:
         growth = surface.growth(deviations[half], population.sizes[half])[0] if sized else None
@@ -157,7 +157,8 @@ def _local_count(
 
 def _scored(population: Aligned, fields: Floats, weights: Floats, sized: bool) -> ShapeModel:
     """The local model with these `fields` (L, V, 3), of which the first may be the size mode."""
-    kept, scores = local_scores.scores_on(fields, population, weights, sized)
+    kept = local_scores.needed(fields, population, weights, sized)
+    scores = local_scores.training_scores(population, fields[kept], weights)
     spreads = scores.std(axis=0)
     loadings = fields[kept].reshape(len(kept), -1) * spreads[:, None]
     outward = None

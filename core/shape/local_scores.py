@@ -7,22 +7,65 @@ import numpy as np
 
 from anamode.core.arrays import Floats
 from anamode.core.errors import AnamodeError
+from anamode.core.resources import blocks
+from anamode.core.shape.alignment import best_rotations
 from anamode.core.shape.measures import orthonormal_poses, without_pose
 from anamode.core.shape.pca import ROUNDING
 from anamode.core.shape.population import Aligned
 
 # A mode is dropped if those before it can make all but this share of it.
 _LEAST_NEW = 0.01
+# Each step cuts the error of the scores about tenfold.
+_POSE_STEPS = 8
+_BLOCK_VALUES = 2_000_000
 
 
-def scores_on(
-    fields: Floats, population: Aligned, weights: Floats, fixed: int
-) -> tuple[list[int], Floats]:
-    """The `fields` (L, V, 3) that are needed, and the subjects' scores on those.
+class Scorer:
+    """Fits `modes` (L, V, 3) to shapes by least squares over the area, with the pose free.
 
-    The scores are least squares by area, with the pose free. After the first `fixed`, the fields
-    are listed by falling variance.
+    Local modes hold the rest of the shape still, so together they also turn and scale it a little.
+    A shape is therefore aligned to its own fit, and not to the `mean`.
     """
+
+    def __init__(self, mean: Floats, modes: Floats, weights: Floats, align: str) -> None:
+        basis = without_pose(modes, mean, weights, align)
+        norms = np.linalg.norm(basis, axis=1, keepdims=True)
+        basis /= norms
+        projector = np.linalg.pinv(basis @ basis.T, hermitian=True) @ basis / norms
+        projector = projector.reshape(modes.shape) * np.sqrt(weights)[:, None]
+        fields = np.concatenate([[mean], modes])
+        fields = (fields - (weights @ fields)[:, None]) * weights[:, None]
+        # Every step needs only a shape's 3 x 3 moments with these fields.
+        self._fields = np.concatenate([projector, fields]).swapaxes(0, 1).reshape(len(mean), -1)
+        self._origin, self._weights, self._align = np.tensordot(projector, mean, 2), weights, align
+
+    def __call__(self, shapes: Floats) -> Floats:
+        """(N, L) for `shapes` (N, V, 3) in any pose."""
+        moments = (np.concatenate(shapes.mT) @ self._fields).reshape(len(shapes), 3, -1, 3)
+        projected, crossed = np.split(moments, [len(self._origin)], axis=2)
+        if self._align == "none":
+            return np.asarray(np.einsum("nili->nl", projected) - self._origin)
+        squares = np.sum(self._weights @ shapes**2 - (self._weights @ shapes) ** 2, axis=1)
+        scores = np.zeros((len(shapes), len(self._origin)))
+        for _ in range(_POSE_STEPS):
+            cross = crossed[:, :, 0] + np.einsum("nilj,nl->nij", crossed[:, :, 1:], scores)
+            motions = best_rotations(cross)
+            if self._align == "similarity":
+                motions *= (np.einsum("nij,nij->n", motions, cross) / squares)[:, None, None]
+            scores = np.einsum("nilj,nij->nl", projected, motions) - self._origin
+        return scores
+
+
+def training_scores(population: Aligned, fields: Floats, weights: Floats) -> Floats:
+    """(N, L): the subjects' scores on `fields` (L, V, 3)."""
+    score = Scorer(population.mean, fields, weights, population.align)
+    deviations = population.deviations.reshape(-1, *population.mean.shape)
+    parts = blocks(len(deviations), _BLOCK_VALUES // population.mean.size + 1)
+    return np.concatenate([score(population.mean + deviations[part]) for part in parts])
+
+
+def needed(fields: Floats, population: Aligned, weights: Floats, fixed: int) -> list[int]:
+    """The `fields` (L, V, 3) that add something: the first `fixed`, then by falling variance."""
     count = len(population.subjects)
     basis = without_pose(fields, population.mean, weights, population.align)
     norms = np.linalg.norm(basis, axis=1)
@@ -38,7 +81,7 @@ def scores_on(
             kept.append(index)
     if not kept:
         raise AnamodeError(f"The {count} subjects are all the same shape, so there is no mode.")
-    return kept, along[:, kept] @ np.linalg.inv(gram[np.ix_(kept, kept)]) / norms[kept]
+    return kept
 
 
 def total_variance(population: Aligned, weights: Floats) -> float:
@@ -55,7 +98,7 @@ def shrunk_correlations(scores: Floats) -> Floats:
 
     They are drawn by the share under which each subject is likeliest, given only the others.
     """
-    count, modes = scores.shape
+    (count, modes), scores = scores.shape, scores - scores.mean(axis=0)
     sample = scores.T @ scores / count
     values, vectors = np.linalg.eigh(sample)
     shares = np.geomspace(1e-4, 1, 100)[:, None]

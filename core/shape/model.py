@@ -18,10 +18,10 @@ from anamode.core.shape.alignment import REFLECTION, motion_onto
 from anamode.core.shape.clustering.field import Field
 from anamode.core.shape.completion import completed
 from anamode.core.shape.factor_analysis import posterior_projector
-from anamode.core.shape.outliers import require_models_unit
+from anamode.core.shape.local_scores import Scorer
 from anamode.core.shape.population import Population
 from anamode.core.shape.projection import Projection, Projections, score_columns
-from anamode.core.shape.screening import Shape, screen
+from anamode.core.shape.screening import Shapes, overruled, projection_faults
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -184,14 +184,16 @@ class ShapeModel:
         return pandas.DataFrame(self.rows())
 
     @overload
-    def project(self, shapes: Population) -> Projections: ...
+    def project(self, shapes: Population, force: bool = False) -> Projections: ...
     @overload
-    def project(self, shapes: MeshLike | Floats) -> Projection: ...
-    def project(self, shapes: Population | MeshLike | Floats) -> Projections | Projection:
+    def project(self, shapes: MeshLike | Floats, force: bool = False) -> Projection: ...
+    def project(
+        self, shapes: Population | MeshLike | Floats, force: bool = False
+    ) -> Projections | Projection:
         """The scores and fit of each subject of a population, or of one mesh or (V, 3) array."""
         if isinstance(shapes, Population):
-            return Projections(project(self, shapes))
-        return next(project(self, projection.alone(shapes, self.faces, self.space)))
+            return Projections(project(self, shapes, force))
+        return next(project(self, projection.alone(shapes, self.faces, self.space), force))
 
     @cached_property
     def _projector(self) -> Floats:
@@ -201,19 +203,32 @@ class ShapeModel:
             loadings = (modes @ self.frame).reshape(count, -1)
             projector = posterior_projector(loadings, self.uniqueness[self.used].ravel())
             return np.asarray(projector.reshape(count, -1, 3) @ self.frame.T).reshape(count, -1)
-        basis, root = modes.reshape(count, -1), np.ones(1)
+        loadings = modes.reshape(count, -1)
+        return np.asarray(np.linalg.pinv(loadings @ loadings.T, hermitian=True) @ loadings)
+
+    @cached_property
+    def _scorer(self) -> Scorer:
+        used = self.used
+        return Scorer(self.mean[used], self.modes[:, used], self.weights[used], self.align)
+
+    def _fitted(self, shape: Floats) -> tuple[Floats, Floats]:
+        """The scores of a shape's used vertices (n, 3), and its copy (V, 3), which overlays it."""
+        mean = self.mean[self.used]
         if self.method == "local":
-            weights = self.weights[self.used]
-            basis = measures.without_pose(modes, self.mean[self.used], weights, self.align)
-            root = np.repeat(np.sqrt(weights), 3)
-        return np.asarray(np.linalg.pinv(basis @ basis.T, hermitian=True) @ basis * root)
+            scores = self._scorer(shape[None])[0]
+            copy = self.displaced(np.tensordot(scores, self.modes, 1)).points
+            return scores, motion_onto(copy[self.used], shape, self.align)(copy)
+        motion = projection.motion_into(shape, mean, self.align, self.size)
+        scores = self._projector @ (motion(shape) - mean).ravel()
+        return scores, motion.inverse()(self.displaced(np.tensordot(scores, self.modes, 1)).points)
 
 
-def project(model: ShapeModel, population: Population) -> Iterator[Projection]:
+def project(model: ShapeModel, population: Population, force: bool = False) -> Iterator[Projection]:
     """Align each shape as in training, then score it. The results come one at a time.
 
     PCA scores are least squares, and PFA scores are posterior means. Local scores are least squares
-    by area, with the pose free. What a shape lacks is first estimated by the model.
+    by area, with the pose free. What a shape lacks is first estimated by the model. With `force`,
+    shapes that look mirrored, misplaced or in other units are scored all the same.
     """
     require_instance("model", model, ShapeModel, "fit_local, fit_pca, fit_pfa or read_model")
     population = projection.matched(
@@ -225,28 +240,25 @@ def project(model: ShapeModel, population: Population) -> Iterator[Projection]:
     if model.align != "none":
         flips[list(population.mirrored)] *= REFLECTION
     shapes = population.shapes * flips if (flips < 0).any() else population.shapes
-    observed, names = population.is_data & model.used, population.names
-    subjects = list(map(Shape, shapes, observed))
-    ratios = screen(subjects, model.faces, names, Shape(model.mean, model.used))
-
+    observed = population.is_data & model.used
     used = slice(None) if model.observed is None else model.observed
     mean, modes = model.mean[used], model.independent_modes[:, used]
-    if model.align != "similarity":
-        outward = mean - centroid(mean)
-        growth = np.tensordot(modes, outward, 2) / np.vdot(outward, outward)
-        require_models_unit(ratios, float(np.linalg.norm(growth)), names)
+    outward = mean - centroid(mean)
+    size_deviation = float(np.linalg.norm(np.tensordot(modes, outward, 2)) / np.sum(outward**2))
+    faults = projection_faults(
+        Shapes(shapes, observed),
+        model.faces,
+        population.names,
+        Shapes(model.mean[None], model.used[None]),
+        None if model.align == "similarity" else size_deviation,
+    )
+    reasons = overruled(faults, force)
 
     def score(index: int) -> Projection:
         part, seen = shapes[index, used], observed[index]
         if not seen[used].all():
             part = completed(part, seen[used], mean, modes, model.align)
-        motion = projection.motion_into(part, mean, model.align, model.size)
-        scores = model._projector @ (motion(part) - mean).ravel()
-        fitted = model.displaced(np.tensordot(scores, model.modes, 1)).points
-        # Local modes leave the rest of the shape still, so their copy needs a pose of its own.
-        is_local = model.method == "local"
-        back = motion_onto(fitted[used], part, model.align) if is_local else motion.inverse()
-        fitted = back(fitted)
+        scores, fitted = model._fitted(part)
         residuals = np.where(seen, lengths(fitted - shapes[index]), 0)
         marks = {"residual": residuals} | (
             {} if seen.all() else {"observed": seen.astype(np.uint8)}
@@ -256,6 +268,7 @@ def project(model: ShapeModel, population: Population) -> Iterator[Projection]:
         if population.source_spaces:
             mesh = mesh.placed_in(population.source_spaces[index])
         distance = float(np.linalg.norm(model.independent_scores(scores)))
-        return Projection(scores, mesh, residuals, seen, distance, population.subjects[index])
+        name = population.subjects[index]
+        return Projection(scores, mesh, residuals, seen, distance, name, reasons)
 
     return map(score, range(len(shapes)))

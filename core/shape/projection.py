@@ -28,6 +28,7 @@ class Projection:
     The copy overlays the shape. `residuals` (V,) are the distances between their vertices where
     those are `observed` (V,) in both the shape and the model, and zero elsewhere. `mahalanobis` is
     the distance from the mean within the model, which is about √L for a typical subject.
+    `overruled` has the refusals, of any shape projected with it, that `force` overruled.
     """
 
     scores: Floats
@@ -36,6 +37,7 @@ class Projection:
     observed: Bools
     mahalanobis: float
     subject: str
+    overruled: tuple[str, ...] = ()
 
     @property
     def residual(self) -> float:

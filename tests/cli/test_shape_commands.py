@@ -213,7 +213,36 @@ def test_compare_modes_reports_what_cluster_modes_measures(run, summary, meshes,
     page = (tmp_path / "study/report.html").read_text()
     assert "=&lt;b&gt;$x^$&amp;" in page
     assert odd not in page
-    assert re.findall(r'(?:src|href)="(.{10})', page) == ["data:image"] * 4
+    assert re.findall(r'(?:src|href)="(.{5})', page) == ["data:"] * 5
+    assert page.index("described in a sentence") < page.index("<table")
+    assert float(second["chance_spread_low"]) < float(second["chance_spread_high"])
+    assert float(first["held_out_error"]) < float(second["held_out_error"])  # it has more modes
+
+
+def test_compare_modes_writes_figures_for_journals_and_leaves_no_stale_ones(run, model, tmp_path):
+    run("compare-modes", model, "--modes", 1, "--figures", "pdf", "-o", "study")
+    assert [path.read_bytes()[:4] for path in tmp_path.glob("study/*.pdf")] == [b"%PDF"] * 4
+    run("compare-modes", model, "--modes", 1, "--clusters", 5, "-o", "study")
+    assert not list(tmp_path.glob("study/*.pdf"))
+
+
+def test_every_command_takes_a_local_model(run, summary, meshes, tmp_path):
+    found = summary("fit-local", *meshes, "--modes", 16, "--scores", "s.csv", "-o", "m.npz")
+    assert found["modes"] == len(found["stability_by_mode"]) == 16 > found["subjects"]
+    assert re.fullmatch(r"The .* moves \S+ units along [+-][xyz].*stable, .*", found["mode_16"])
+    run("mode-field", "m.npz", "--mode", 3, "-o", "f.vtk")
+    for field in (["f.vtk"], ["m.npz", "--mode", 3]):
+        assert summary("cluster-modes", *field, "-o", "c.vtk")["clusters"] == 1
+    run("project", "m.npz", *meshes, "-o", "p.csv")
+    run("synthesize", "m.npz", "--scores", "s.csv", "-o", "made")
+    run("project", "m.npz", *sorted(tmp_path.glob("made/*.vtk")), "-o", "again.csv")
+    stored, projected, again = (
+        [float(row["mode_3"]) for row in rows(tmp_path / f"{name}.csv")]
+        for name in ("s", "p", "again")
+    )
+    assert projected == pytest.approx(stored, abs=1e-4)
+    assert again == pytest.approx(stored, abs=1e-3)
+    assert summary("compare-modes", "m.npz", "--modes", 2, "-o", "study")["clusters"] == {"m": 1}
 
 
 @pytest.mark.parametrize(
@@ -229,13 +258,16 @@ def test_compare_modes_reports_what_cluster_modes_measures(run, summary, meshes,
         ("mode-field MODEL --mode 0 -o out.npz", 1, "pfa.npz: .* 1 to 5"),
         ("mode-field MODEL --mode 1 --sd nan -o out.npz", 2, "not a finite number"),
         ("mode-field MODEL --mode 1 -o MODEL", 1, "also an input"),
-        ("cluster-modes MODEL -o out.npz", 1, "pfa.npz: .*kind 'model'.*mode-field"),
         ("cluster-modes FIRST -o out.npz", 1, "s000.vtk: .*no 3-component point data"),
         ("synthesize MODEL -o out.vtk", 2, "one of --mean"),
         ("synthesize MODEL --mean --sd 2 -o out.vtk", 2, "--sd goes with --mode"),
         ("synthesize MODEL --random 2 -o out.vtk", 2, "need a folder"),
         ("synthesize MODEL --mean -o out.off", 2, "must end in .vtk"),
-        ("compare-modes MODEL --modes 6 -o out", 1, "pfa.npz has modes 1 to 5"),
+        ("compare-modes MODEL --modes 6 -o out", 1, "pfa has modes 1 to 5"),
+        ("cluster-modes MODEL -o out.npz", 1, "model of 5 modes. Choose a --mode"),
+        ("cluster-modes MODEL --mode 6 -o out.npz", 1, "pfa.npz: .* 1 to 5"),
+        ("cluster-modes FIRST --mode 1 -o out.npz", 1, "is not a model"),
+        ("fit-local MESHES --extent 10 -o out.npz", 2, "0.01<=x<=0.5"),
     ],
 )
 def test_bad_requests_are_refused_and_write_nothing(

@@ -19,6 +19,7 @@ class Field:
 def require_faces(faces: Ints) -> None:
     if not len(faces):
         raise AnamodeError(
-            "landmarks and point lists have no faces, and this needs a surface. Give `faces` "
-            "from a mesh with the same vertices when the points are read."
+            "landmarks and point lists have no faces, and this needs a surface. Give the "
+            "faces of a mesh with the same vertices where the points are read, as `faces_from` in "
+            "Python or --faces in a fit command."
         )

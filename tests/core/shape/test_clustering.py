@@ -209,5 +209,5 @@ def test_a_field_with_nothing_to_cluster_is_refused():
     field = wavy(0)
     with pytest.raises(AnamodeError, match="zero everywhere"):
         hierarchy(replace(field, vectors=0 * field.vectors))
-    with pytest.raises(AnamodeError, match="Lower that least magnitude"):
+    with pytest.raises(AnamodeError, match="Lower `min_magnitude`"):
         hierarchy(field, 1.0)

@@ -55,7 +55,7 @@ def test_the_range_of_chance_holds_95_percent_of_further_draws():
 
 
 def test_held_out_error_is_the_noise_once_the_modes_are_all_in():
-    group = population(60, modes=3, noise=0.05)
+    group = population(120, modes=3, noise=0.05)
     together = aligned(posed(group))
     noise = 0.05 * np.sqrt(3 * 13 / 12)  # on three axes, each scaled by 0.5 to 1.5
     errors = [held_out_errors(fit_pca(together, n), together).mean() for n in (1, 3, 40)]

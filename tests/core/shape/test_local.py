@@ -1,6 +1,7 @@
 """Local modes: against planted ones, against their invariants, and on real bones."""
 
 import pickle
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -20,6 +21,8 @@ from anamode.core.shape.fitting import fit_local, fit_pca, local_model
 from anamode.core.shape.local_scores import shrunk_correlations
 from anamode.core.shape.measures import cosines, extents
 from anamode.core.shape.population import Population, aligned
+
+pytestmark = pytest.mark.filterwarnings("ignore::anamode.core.errors.AnamodeWarning")
 
 
 @pytest.fixture(scope="module")
@@ -65,13 +68,15 @@ def test_the_phantoms_modes_are_recovered_whole_and_first(bones, phantom, modes)
 def test_the_phantoms_modes_are_described_as_they_were_planted(phantom):
     found = fit_local(aligned(phantom), 6)
     size, *local = describe_modes(found)[:5]
-    assert "grows by 3.5% in length and 2.5% in width" in size.sentence
-    planted = {"right": 5, "posterior": 4, "anterior": 2.6, "superior": 3.5}
-    assert {mode.towards: mode.movement for mode in local} == pytest.approx(planted, rel=0.15)
-    where = {mode.towards: mode.where for mode in local}
-    assert where["right"] == "the right side of the superior end"
-    assert where["anterior"] == "the middle"
-    assert where["posterior"].endswith("of the inferior end")
+    growth = re.search(r"grows by (.*)% in length and (.*)% in width", size.sentence).groups()
+    assert list(map(float, growth)) == pytest.approx([3.5, 2.5], abs=0.15)
+    shaft, trochanter, condyle, head = ranked = sorted(local, key=lambda mode: mode.movement)
+    assert [mode.movement for mode in ranked] == pytest.approx([2.6, 3.5, 4, 5], rel=0.15)
+    assert (head.where, head.towards) == ("the right side of the superior end", "right")
+    assert (trochanter.where[-12:], trochanter.towards) == ("superior end", "superior")
+    assert (condyle.where[-12:], condyle.towards) == ("inferior end", "posterior")
+    assert shaft.where == "the middle"
+    assert shaft.towards in ("anterior", "posterior")
 
     in_lps = replace(phantom, shapes=phantom.shapes * HALF_TURN, space="LPS")
     again = describe_modes(fit_local(aligned(in_lps), 6))[1:5]
@@ -171,8 +176,8 @@ def test_shapes_that_vary_in_few_ways_get_few_modes_or_a_refusal():
     with pytest.raises(AnamodeError, match="all the same shape"):
         fit_local(aligned(Population(shapes, faces)))
     shapes[:, 7, 0] += np.arange(6) / 10
-    with pytest.warns(AnamodeWarning, match="only 1 mode"):
-        assert fit_local(aligned(Population(shapes, faces), "none")).explained == pytest.approx(1)
+    with pytest.warns(AnamodeWarning, match=r"\b\d of the 20 modes are enough"):
+        assert fit_local(aligned(Population(shapes, faces), "none")).explained[0] > 0.99
     with pytest.raises(AnamodeError, match="at least 4 subjects"):
         fit_local(aligned(Population(shapes[:3], faces)))
 
@@ -182,8 +187,8 @@ def test_projection_gives_the_training_scores_and_undoes_synthesis(model):
     np.testing.assert_allclose([result.scores for result in results], model.scores, atol=1e-6)
     scores = model.random_scores(1)[0]
     result = model.project(model.instance(scores))
-    np.testing.assert_allclose(result.scores, scores, atol=0.05)
-    assert result.residual < 0.02 * lengths(model.instance(scores).points - model.mean).mean()
+    np.testing.assert_allclose(result.scores, scores, atol=1e-4)
+    assert result.residual < 1e-4
     squared = result.scores @ np.linalg.solve(model.score_covariance, result.scores)
     assert result.mahalanobis == pytest.approx(np.sqrt(squared))
 

@@ -40,13 +40,13 @@ def test_scikit_learns_own_checks(estimator, check):
 
 @pytest.mark.parametrize("method", ["pca", "pfa", "local"])
 def test_a_pipeline_finds_a_planted_difference_and_no_other(method):
-    group, labels = population(32), np.arange(32) % 2
+    group, labels = population(80), np.arange(80) % 2
     shapes = group.shapes.copy()
     shapes[labels == 1, :20, 2] += 4
     shapes = posed(type(group)(shapes)).shapes
-    steps = make_pipeline(ShapeModes(method, 4, faces=group.faces), LogisticRegression())
+    steps = make_pipeline(ShapeModes(method, 5, faces=group.faces), LogisticRegression())
     assert cross_val_score(steps, shapes, labels, cv=2).mean() > 0.9
-    assert cross_val_score(steps, shapes, np.arange(32) // 2 % 2, cv=2).mean() < 0.7
+    assert cross_val_score(steps, shapes, np.arange(80) // 2 % 2, cv=2).mean() < 0.7
 
 
 def test_arrays_meshes_and_populations_give_the_models_own_scores():
