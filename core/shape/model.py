@@ -203,8 +203,8 @@ class ShapeModel:
             loadings = (modes @ self.frame).reshape(count, -1)
             projector = posterior_projector(loadings, self.uniqueness[self.used].ravel())
             return np.asarray(projector.reshape(count, -1, 3) @ self.frame.T).reshape(count, -1)
-        loadings = modes.reshape(count, -1)
-        return np.asarray(np.linalg.pinv(loadings @ loadings.T, hermitian=True) @ loadings)
+        flat = modes.reshape(count, -1)
+        return np.asarray(np.linalg.pinv(flat @ flat.T, hermitian=True) @ flat)
 
     @cached_property
     def _scorer(self) -> Scorer:
