@@ -52,7 +52,7 @@ def in_one_order(specimens: Sequence[Landmarks], names: Sequence[str]) -> list[L
     counts = Counter(specimen.labels for specimen in specimens)
     labels = max(counts, key=lambda each: (len(each), _is_anatomical(each), counts[each]))
     example = next(n for n, each in zip(names, specimens, strict=True) if each.labels == labels)
-    places = cache(lambda own: _places(own, labels, example))
+    places = cache(lambda own: label_order(own, labels, example))
     ordered = []
     for specimen, name in zip(specimens, names, strict=True):
         with about(name):
@@ -64,8 +64,11 @@ def in_one_order(specimens: Sequence[Landmarks], names: Sequence[str]) -> list[L
     return ordered
 
 
-def _places(own: tuple[str, ...], labels: tuple[str, ...], example: str) -> list[int] | None:
-    """Where each of `labels` is among `own`, or -1. None means that the file's order holds."""
+def label_order(own: tuple[str, ...], labels: tuple[str, ...], example: str) -> list[int] | None:
+    """Where each of `labels` is among `own`, or -1. None means that the file's order holds.
+
+    Either may have labels that the other lacks, but not both. `example` says whose `labels` are.
+    """
     if not own or own == labels:
         return None
     anatomical = _is_anatomical(own), _is_anatomical(labels)
@@ -75,7 +78,8 @@ def _places(own: tuple[str, ...], labels: tuple[str, ...], example: str) -> list
     )
     places = {key: place for place, key in enumerate(keys)}
     distinct = len(places) == len(keys) and len(set(wanted)) == len(wanted)
-    if anatomical[1] and distinct and places.keys() <= set(wanted):
+    fewer, more = places.keys() <= set(wanted), places.keys() >= set(wanted)
+    if distinct and ((fewer and anatomical[1]) or (more and anatomical[0])):
         return [places.get(key, -1) for key in wanted]
     if keys == wanted:
         return None

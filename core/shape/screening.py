@@ -356,15 +356,3 @@ def named(bad: Bools, names: Sequence[str], cause: str) -> Iterator[str]:
 
 def _lower_median(values: Floats) -> Floats:
     return np.asarray(np.sort(values, axis=0)[(len(values) - 1) // 2])
-
-
-class Shape(NamedTuple):
-    points: Floats
-    observed: Bools
-
-
-def screen(shapes: Sequence[Shape], faces: Ints, names: Sequence[str], reference: Shape) -> Floats:
-    stacked = Shapes(np.array([s.points for s in shapes]), np.array([s.observed for s in shapes]))
-    mean = Shapes(reference.points[None], reference.observed[None])
-    overruled(projection_faults(stacked, faces, names, mean, None), False)
-    return _fit(stacked, mean).size

@@ -15,7 +15,7 @@ from anamode.core.io.landmarks import (
     read_specimens,
     write_landmarks,
 )
-from anamode.core.shape.landmarks import Landmarks, in_one_order
+from anamode.core.shape.landmarks import Landmarks, in_one_order, label_order
 
 GAP = [np.nan] * 3
 POINTS = np.array([[1.5, 2, -3], GAP, [7, 8.25, 9], [4, 0, 6]])
@@ -194,6 +194,11 @@ def test_labels_match_however_they_are_typed(other):
 def test_labels_that_contradict_the_others_are_refused_by_name(usual, other, message):
     with pytest.raises(AnamodeError, match=f"^file0: .*{message}"):
         labelled(other, usual, usual)
+
+
+def test_either_set_of_labels_may_be_part_of_the_other():
+    assert label_order(("Chin", "NOSE"), ("nose", "ear", "chin"), "") == [1, -1, 0]
+    assert label_order(("nose", "ear", "chin"), ("Chin", "NOSE"), "") == [2, 0]
 
 
 def test_a_bare_point_list_is_no_landmark_file_but_can_serve_as_one(tmp_path):
