@@ -92,20 +92,13 @@ def population_faults(
         yield from _other_units(fit.size, names, 'use `align="similarity"`')
     if len(names) < _PANEL:
         return
-    for index in (
-        np.flatnonzero(fit.nearer > STRAY_DISTANCE * usual).tolist() if not len(faces) else ()
-    ):
+    strayed = (fit.nearer > STRAY_DISTANCE * usual) & (len(faces) == 0)
+    for index in np.flatnonzero(strayed).tolist():
         yield from _strays(few.chosen([index]), typical, names[index], UNUSUAL_DISTANCE * usual)
-    off_size = np.abs(np.log(fit.size / _lower_median(fit.size))) > np.log(UNUSUAL_SIZE_RATIO)
-    for respect, odd in (
-        ("shape", fit.nearer > UNUSUAL_DISTANCE * usual),
-        ("size", off_size & one_unit),
-    ):
-        for index in np.flatnonzero(odd).tolist() if _are_few(odd) else ():
-            warn(
-                f"{names[index]} is unusual in {respect}, and may take a mode to itself. Check it, "
-                "and leave it out if it is faulty."
-            )
+    _warn_of(fit.nearer > UNUSUAL_DISTANCE * usual, names, "shape")
+    if one_unit:
+        ratios = fit.size / _lower_median(fit.size)
+        _warn_of(np.maximum(ratios, 1 / ratios) > UNUSUAL_SIZE_RATIO, names, "size")
 
 
 def projection_faults(
@@ -340,6 +333,14 @@ def _other_side(others: str) -> str:
         f"it is a mirror image of {others} (the other side?). Bring all to one side with "
         "`anamode align --mirror`, or leave it out."
     )
+
+
+def _warn_of(odd: Bools, names: Sequence[str], respect: str) -> None:
+    for index in np.flatnonzero(odd & _are_few(odd)).tolist():
+        warn(
+            f"{names[index]} is unusual in {respect}, and may take a mode to itself. Check it, and "
+            "leave it out if it is faulty."
+        )
 
 
 def _are_few(odd: Bools) -> bool:
