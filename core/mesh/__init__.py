@@ -157,12 +157,18 @@ def _consistent_winding(faces: Ints) -> tuple[Ints, Floats]:
 
 
 def components(first: Ints, second: Ints, count: int) -> Ints:
-    """(count,): the connected component of each node of a graph, given its edges' ends."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
+    """(count,): the connected component of each node of a graph, given its edges' ends.
 
-    graph = coo_array((np.ones(len(first)), (first, second)), shape=(count, count))
-    return connected_components(graph, directed=False)[1]
+    Each root joins the lowest root that it touches. SciPy takes longer to import than this to run.
+    """
+    roots = np.arange(count)
+    while (apart := first != second).any():
+        first, second = first[apart], second[apart]
+        np.minimum.at(roots, np.maximum(first, second), np.minimum(first, second))
+        while not np.array_equal(above := roots[roots], roots):
+            roots = above
+        first, second = roots[first], roots[second]
+    return np.unique(roots, return_inverse=True)[1]
 
 
 def enclosed_volume(points: Floats, faces: Ints) -> float:

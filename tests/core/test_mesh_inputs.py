@@ -5,11 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import pyvista
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial.transform import Rotation
 
 import anamode
 from anamode.core.io.meshes import as_mesh
-from anamode.core.mesh import Mesh, outward_faces, outward_normals
+from anamode.core.mesh import Mesh, components, outward_faces, outward_normals
 
 
 def eggs(count=6, **tags):
@@ -111,3 +113,10 @@ def test_the_template_travels_from_the_files_to_the_alignment(tmp_path, suffix):
     assert np.array_equal(anamode.aligned(anamode.read_population(paths)).template, template)
     with pytest.warns(anamode.AnamodeWarning, match="no such mark"):
         anamode.aligned(anamode.read_population([*paths, *eggs(1)]))
+
+
+@pytest.mark.parametrize("edges", [0, 100, 300, 900])
+def test_components_are_scipys(edges):
+    first, second = np.random.default_rng(edges).integers(300, size=(2, edges))
+    graph = coo_array((np.ones(edges), (first, second)), shape=(300, 300))
+    assert np.array_equal(components(first, second, 300), connected_components(graph, False)[1])
