@@ -1,22 +1,19 @@
 """A segmented head, and the images and tables that follow from it."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from anamode.core.arrays import Floats, Ints
-from anamode.core.image.grids import resampled
 from anamode.core.image.lattice import Lattice, spacing_of, transformed
-from anamode.core.image.region import Region
 from anamode.core.image.volume import Volume
 from anamode.core.image.warp import Warp
-from anamode.core.tissue.mixture.tissues import NAMES
-from anamode.core.tissue.restoration import Channel
+from anamode.core.tissue.tissue_map import TissueMap
 
 # Under this share in view, a volume is that of a part.
 WHOLE = 0.97
+LESION = 77
 
 
 @dataclass(frozen=True)
@@ -44,46 +41,33 @@ class Quality:
     in_view: float
 
 
-@dataclass(frozen=True)
-class Segmentation:
-    """Tissues and structures on the first image's grid.
+@dataclass(frozen=True, kw_only=True)
+class Segmentation(TissueMap):
+    """A `TissueMap` of CSF, grey matter and white matter, with the structures of an atlas.
 
     Attributes:
-        images: The channels, each with the affine that registers it to the first.
-        region: The voxels that were labelled.
-        voxel_classes: (voxels,) uint8: 0 CSF, 1 grey matter, 2 white matter.
-        fractions: (3, voxels) their partial volumes.
         voxel_structures: (voxels,) the atlas's labels.
         structure_names: Of all the atlas's labels within the skull.
-        intensities: (3, channels) of the ventricles, the cortex and the white matter.
-        intracranial_ml: The volume within the skull. In a stripped scan, the atlas estimates it.
-        channels: The noise and the field of each image.
-        gains: Gives the (voxels,) field of the channel with a number.
+        coverage: The share of each of them that the first image shows, outside any lesion mask.
+        intracranial_ml: The volume within the skull. The atlas completes what is out of view.
         quality: How far to trust the result.
         warp: From the first image's mm to the atlas's.
         warp_affine: (4, 4) from the (z, y, x) indices of the warp's box to mm.
-        seen: (3, n) evenly spread places of the atlas's brain, in its mm, that the scan shows.
+        seen: (3, n) evenly spread places of the brain that the scan shows, in the atlas's mm.
         unseen: (3, n) the others.
-        overruled: The refusals that `force` overruled. If there are any, check the result.
     """
 
-    images: Sequence[Volume]
-    region: Region
-    voxel_classes: Ints
-    fractions: Floats
     voxel_structures: Ints
     structure_names: dict[int, str]
-    intensities: Floats
+    coverage: dict[int, float]
     intracranial_ml: float
-    channels: tuple[Channel, ...]
-    gains: Callable[[int], Floats]
     quality: Quality
     warp: Warp
     warp_affine: Floats
     seen: Floats
     unseen: Floats
-    overruled: tuple[str, ...] = ()
-    names = NAMES
+
+    IMAGES = (*TissueMap.IMAGES, "structures")
 
     def atlas_places(self, distance: float = 2.0) -> Volume:
         """(x, y, z, 3) the atlas's RAS mm, about every `distance` mm over the first image."""
@@ -96,59 +80,38 @@ class Segmentation:
         points = self.warp.points(lattice, np.arange(np.prod(lattice.shape)))
         return Volume(points.reshape(3, *lattice.shape).T, lattice.to_mm[:, [2, 1, 0, 3]])
 
-    @cached_property
-    def labels(self) -> Ints:
-        """(x, y, z) uint8: 0 outside the brain, 1 CSF, 2 grey matter, 3 white matter."""
-        return self.region.scatter(self.voxel_classes + np.uint8(1))
-
-    @cached_property
-    def voxel_counts(self) -> Ints:
-        """(3,) voxels of each tissue."""
-        return np.array([np.count_nonzero(self.voxel_classes == number) for number in range(3)])
-
     @property
     def structures(self) -> Ints:
         """(x, y, z) int16 structures, by FreeSurfer's numbers."""
         return self.region.scatter(self.voxel_structures)
 
-    def partial_volume(self, number: int) -> Floats:
-        """(x, y, z) the share of each voxel that the tissue of this `number`, from 0, fills."""
-        return self.region.scatter(self.fractions[number])
-
-    def bias(self, channel: int = 0) -> Floats:
-        """(x, y, z) the multiplicative field of one image; 1 outside the brain."""
-        return self.region.scatter(self.gains(channel), background=1)
-
-    def corrected(self, channel: int = 0) -> Floats:
-        """One image on the first's grid, divided by its field; 0 outside the brain."""
-        first, image = self.images[0], self.images[channel]
-        data = resampled(image, first.affine, first.data.shape) if channel else first.data
-        values = self.channels[channel].corrected(self.region.gather(data), self.gains(channel))
-        return self.region.scatter(values)
-
     def totals(self) -> dict[str, float]:
-        """`csf_ml`, `gm_ml`, `wm_ml` and `intracranial_ml`."""
-        csf, grey, white = (self.voxel_counts * self.region.spacing.prod() / 1000).tolist()
+        """`csf_ml`, `gm_ml`, `wm_ml`, `lesion_ml` (a part of that) and `intracranial_ml`."""
+        csf, grey, white = (self.voxel_counts * self.voxel_ml).tolist()
         return {
             "csf_ml": csf,
             "gm_ml": grey,
             "wm_ml": white,
-            "lesion_ml": np.count_nonzero(self.voxel_structures == 77)
-            * self.images[0].voxel_volume
-            / 1000,
+            "lesion_ml": float(np.count_nonzero(self.voxel_structures == LESION) * self.voxel_ml),
             "intracranial_ml": self.intracranial_ml,
         }
 
-    def volumes(self) -> list[dict[str, float | str | None]]:
-        """A row for each tissue, one for the inside of the skull, and one for each structure."""
-        ml = float(self.region.spacing.prod()) / 1000
+    def volumes(self) -> list[dict[str, Any]]:
+        """A row for each tissue, one for the inside of the skull, and one for each structure.
+
+        Volumes are in ml. A structure that is not wholly in view has None.
+        """
+        ml, seen = self.voxel_ml, self.quality.in_view
         partial = self.fractions.sum(axis=1, dtype=np.float64) * ml
         counts = np.bincount(self.voxel_structures, minlength=max(self.structure_names) + 1)
-        rows: list[tuple[str, str, int | None, float, float | None]] = [
-            (name, "tissue", n + 1, self.voxel_counts[n] * ml, partial[n])
-            for n, name in enumerate(NAMES)
+        rows: list[tuple[str, str, int | None, float | None, float | None, float]] = [
+            (name, "tissue", n + 1, self.voxel_counts[n] * ml, partial[n], seen)
+            for n, name in enumerate(self.names)
         ]
-        rows.append(("intracranial", "total", None, self.intracranial_ml, None))
-        rows += [(s, "structure", n, counts[n] * ml, None) for n, s in self.structure_names.items()]
-        columns = ("name", "kind", "label", "volume_ml", "pve_volume_ml")
+        rows.append(("intracranial", "total", None, self.intracranial_ml, None, seen))
+        for label, name in self.structure_names.items():
+            share = self.coverage[label]
+            volume = counts[label] * ml if share >= WHOLE else None
+            rows.append((name, "structure", label, volume, None, share))
+        columns = ("name", "kind", "label", "volume_ml", "pve_volume_ml", "in_view")
         return [dict(zip(columns, row, strict=True)) for row in rows]

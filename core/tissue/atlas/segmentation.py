@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from anamode.core.tissue.atlas.warping import warp_atlas
 from anamode.core.tissue.gaps import fill_gaps, find_gaps
 from anamode.core.tissue.mixture.posterior import likeliest
 from anamode.core.tissue.restoration import Channel, restore
+from anamode.core.tissue.tissue_map import NAMES
 
 # A further channel may miss this share of the voxels in and near the brain.
 MOST_MISSING = 0.35
@@ -80,9 +81,6 @@ def segment_head(
     classes = likeliest(fractions)
     structures = native.labels(likeliest_structures(fit, atlas, box), classes)
 
-    def gains(channel: int) -> Floats:
-        return native.smooth(measured[channel].field.on_grid(region.inside.shape)[region.core])
-
     field = measured[0].field.on_grid(region.inside.shape)[region.core][inside]
     low, high = np.quantile(field[::50], (0.01, 0.99)).tolist()
     _, grey, white = groups.pure[:, 0].tolist()
@@ -104,21 +102,23 @@ def segment_head(
         len(classes) * first.voxel_size.prod(),
     )
     return Segmentation(
-        registered,
-        native.region,
-        classes,
-        fractions,
-        structures,
-        atlas.structure_names,
-        groups.pure,
-        float(capacity / 1000),
-        measured,
-        gains,
-        quality,
-        fit.warp,
-        affine,
-        atlas.brain[:, seen],
-        atlas.brain[:, ~seen],
+        images=registered,
+        region=native.region,
+        voxel_classes=classes,
+        mixing=fractions,
+        intensities=groups.pure,
+        names=NAMES,
+        channels=measured,
+        gains=partial(native.gains, region, measured),
+        voxel_structures=structures,
+        structure_names=atlas.structure_names,
+        coverage=dict.fromkeys(atlas.structure_names, quality.in_view),
+        intracranial_ml=float(capacity / 1000),
+        quality=quality,
+        warp=fit.warp,
+        warp_affine=affine,
+        seen=atlas.brain[:, seen],
+        unseen=atlas.brain[:, ~seen],
     )
 
 
@@ -166,6 +166,10 @@ class _Native:
 
     def smooth(self, image: Floats) -> Floats:
         return self.coarsening.smooth(image, self.box, self.region.box)[self._chosen]
+
+    def gains(self, fitted: Region, channels: Sequence[Channel], number: int) -> Floats:
+        """(voxels,) the field of one of the `channels`, which were `fitted` on the working grid."""
+        return self.smooth(channels[number].field.on_grid(fitted.inside.shape)[fitted.core])
 
     def fractions(self, shares: Floats) -> Floats:
         fractions = np.empty((3, np.count_nonzero(self._chosen)), np.float32)
