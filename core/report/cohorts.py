@@ -12,7 +12,7 @@ from anamode.core.mesh import Mesh, centroid, lengths, vertex_normals
 from anamode.core.report import colours
 from anamode.core.report.scenes import Scene, number_text
 from anamode.core.shape.alignment import principal_axes, superimpose
-from anamode.core.shape.landmarks import Landmarks
+from anamode.core.shape.landmarks import Landmarks, in_one_order
 
 MOST_SUBJECTS = 48
 # A subject is marked if it slips this many times as far as the median one.
@@ -54,6 +54,7 @@ def landmark_scene(
     specimens: Mapping[str, Landmarks], colouring: colours.Colouring, units: str
 ) -> Scene:
     """One specimen as it lies, or several at one pose and size round their mean."""
+    specimens = dict(zip(specimens, in_one_order([*specimens.values()], [*specimens]), strict=True))
     (name, first), *others = specimens.items()
     if not others:
         known = first.observed

@@ -112,7 +112,9 @@ def show(
     elif meshes:
         marks = _marks_on(meshes, specimens)
         scenes = [
-            replace(scene(name, Annotated(mesh, space=mesh.space)), marks=marks.get(name))
+            replace(scene(name, Annotated(mesh, space=mesh.space)), marks=marks.get(name)).noted(
+                "Red dots are the landmarks." * bool(marks)
+            )
             for name, mesh in list(meshes.items())[: cohorts.MOST_SUBJECTS]
         ]
         figures.append(cohorts.plain_sheet(scenes, len(meshes)) if scenes[1:] else scenes[0])

@@ -79,7 +79,7 @@ class Modes:
     @cached_property
     def descriptions(self) -> list[ModeDescription]:
         """Of every mode of a local model; none of any other."""
-        return describe_modes(self.model) if self.model.method == "local" else []
+        return describe_modes(self.model, self.units) if self.model.method == "local" else []
 
     @cached_property
     def places(self) -> list[Place]:

@@ -13,12 +13,13 @@ from matplotlib.lines import Line2D
 from matplotlib.transforms import Affine2D, Bbox, TransformedBbox
 
 from anamode.core.arrays import Array, Floats
+from anamode.core.errors import AnamodeError
 from anamode.core.mesh import lengths, unit
 from anamode.core.report import charts
 from anamode.core.report.colours import INK, Scale
 from anamode.core.report.scenes import number_text, printable, round_below
 
-WIDTH_INCHES = 7.0
+WIDTH_INCHES, MOST_INCHES = 7.0, 100
 # In points.
 TEXT, LINE, GAP = 7.0, 9.5, 4.0
 _MARGIN, _TITLE, _KEY = 6.0, 9.0, 150.0
@@ -44,6 +45,11 @@ class Plate:
     def strip(self, height: float) -> float:
         """Take this much room, and return its top."""
         self.height += height
+        if self.height > 72 * MOST_INCHES:
+            raise AnamodeError(
+                f"The figure would be over {MOST_INCHES} inches tall. Show fewer things at once, "
+                "or write an .html page."
+            )
         return self.height - height
 
     def heading(self, title: str, note: str = "", scale: Scale | None = None) -> None:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from anamode.core.tissue.tissue_map import TissueMap
 
 _FILLS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9")
-_OPACITY = 0.5
+_OPACITY, _LITTLE = 0.5, 0.1
 _EDGE, _LESION = "#ff3c3c", "#e020e0"
 _SURROUND = 12.0  # mm shown about the labels, so that the skull can be seen
 _FIELD = Scale("Bias field: the scan's gain", 0.6, 1.4, SIGNED)
@@ -91,8 +91,11 @@ class _Knife:
             for start, stop, count in zip(low, high, counts, strict=True)
         ]
         self.axes = [axis for axis in _PLANES if min(np.delete(shape, axis)) > 1] or [2]
-        values = self.turned(scan.data)[self.turned(labels) > 0][::7].astype(np.float32)
-        self._window = np.quantile(np.nan_to_num(values), (0.002, 0.995))
+        # The grey scale suits what is labelled or, if that is little, all that is in view.
+        sample = np.ix_(*(picks[:: pixels // 60] for picks in self._picks))
+        values, inside = self.turned(scan.data)[sample], self.turned(labels)[sample] > 0
+        values = np.nan_to_num(values[inside] if inside.mean() > _LITTLE else values)
+        self._window = np.quantile(values.astype(np.float32), (0.002, 0.995))
         self._window[0] -= 0.1 * np.ptp(self._window)
 
     def cut(self, volume: Array, axis: int, place: int) -> Array:

@@ -36,7 +36,8 @@ def cluster_picture(studies: Mapping[str, ModelStudy], kind: str = "png") -> byt
     """The paper's figure 3: a colour for each cluster, and grey where there is none."""
 
     def dressed(mode: ModeStudy, scene: Scene) -> Scene:
-        note = f"{len(mode.shown.areas)} clusters, spread {mode.shown.mean_spread:.2f} rad"
+        count = len(mode.shown.areas)
+        note = f"{count} cluster{'s' * (count > 1)}, spread {mode.shown.mean_spread:.2f} rad"
         return replace(scene, clusters=mode.shown.labels, note=note)
 
     note = "Each colour is a connected region that moves along one axis. Light grey hardly moves."

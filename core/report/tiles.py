@@ -88,10 +88,12 @@ def draw_tile(plate: Plate, scene: Scene, view: View, corner: Floats, *busy: Flo
         plate.arrows(places, tips, scene.arrow_colours(), max(radius / 2, 0.6))
         away = np.where(lengths(places - tips)[:, None] > 1, places - tips, away)
         taken += [*np.linspace(places, tips, 8)]
-    painted = scene.values is not None or scene.colours is not None
+    boxed, painted = scene.cloud is not None, scene.values is not None or scene.colours is not None
     rim = INK if painted else "white"
     plate.dots(places, scene.landmark_colours(), radius + 0.7 * painted, mec=rim, mew=0.3)
-    _add_labels(plate, places, scene.labels, np.ones(len(places), bool), away, np.vstack(taken))
+    _add_labels(
+        plate, places, scene.labels, np.ones(len(places), bool), away, np.vstack(taken), boxed
+    )
 
 
 def ways(angle: float) -> Floats:

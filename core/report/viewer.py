@@ -68,7 +68,9 @@ class _Packer:
                 shared = firsts[-1].cameras(*firsts)[0] if figure.aligned else None
                 for own in figure.subjects:
                     titled = [own[0], *(replace(s, title=f"{s.title}, slip") for s in own[1:])]
-                    scenes += [self._scene(s, shared or s.cameras()[0]) for s in titled]
+                    scenes += [
+                        self._scene(s, shared or s.cameras()[0]) | {"note": ""} for s in titled
+                    ]
                 return texts | {"scenes": scenes}
             case Scene():
                 return texts | {"note": "", "scenes": [self._scene(figure, figure.cameras()[0])]}

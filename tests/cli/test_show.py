@@ -123,6 +123,7 @@ def test_landmarks_are_paired_with_meshes_in_another_folder(summary, study, tmp_
     ("inputs", "code", "cause"),
     [
         ("model.npz --modes 9", 1, "from 1 to 3"),
+        ("model.npz --modes " + ",".join("1" * 70), 1, "inches tall"),
         ("model.npz --by group", 2, "go together"),
         ("model.npz --table subjects.csv --by height", 1, "height"),
         ("field.npz --table subjects.csv --by group", 1, "neither"),
@@ -207,7 +208,7 @@ def test_a_local_models_page_opens_on_all_its_modes_and_describes_each(run, stud
         return [numbers, buttons.map(each => each.textContent), $("caption").textContent];
     """
     numbers, listed, caption = in_browser(tmp_path / "a.html", SET + script)
-    modes = describe_modes(read_model(study / "local.npz"))
+    modes = describe_modes(read_model(study / "local.npz"), "mm")
     assert sorted(numbers) == [str(mode.number) for mode in modes if not mode.is_size]
     assert listed == [f"{mode.number}. {mode.sentence}" for mode in modes]
     assert caption.startswith(modes[2].sentence)

@@ -151,6 +151,8 @@ def study(bones):
     ("make", "phrase"),
     [
         (lambda s: s.model.field(1), "Distance moved, mm"),
+        (lambda s: anamode.hierarchy(s.model.field(2)).at_count(7), "one of 7 clusters"),
+        (lambda s: anamode.hierarchy(s.model.field(2)), "one of 30 clusters"),
         (lambda s: s.population, "10 corresponded meshes"),
         (lambda s: s.shapes, "10 corresponded meshes"),
         (lambda s: s.model.project(s.population), "Mode 2, SD"),
