@@ -28,10 +28,13 @@ if TYPE_CHECKING:
     from anamode.core.io.meshes import write_meshes as write_meshes
     from anamode.core.io.models import read_field as read_field
     from anamode.core.io.models import read_model as read_model
+    from anamode.core.io.models import write_clusters as write_clusters
     from anamode.core.io.models import write_field as write_field
     from anamode.core.io.models import write_model as write_model
     from anamode.core.io.outputs import together as together
     from anamode.core.io.population import read_population as read_population
+    from anamode.core.io.population import read_sliders as read_sliders
+    from anamode.core.io.population import write_aligned as write_aligned
     from anamode.core.io.subjects import read_subjects as read_subjects
     from anamode.core.io.volumes import as_volume as as_volume
     from anamode.core.io.volumes import read_volume as read_volume
@@ -47,6 +50,8 @@ if TYPE_CHECKING:
     from anamode.core.resources import set_thread_count as set_thread_count
     from anamode.core.shape.clustering import hierarchy as hierarchy
     from anamode.core.shape.clustering.field import Field as Field
+    from anamode.core.shape.comparison import Comparison as Comparison
+    from anamode.core.shape.comparison import compare_modes as compare_modes
     from anamode.core.shape.correspondence import correspond as correspond
     from anamode.core.shape.correspondence.reconstruction import reconstruct as reconstruct
     from anamode.core.shape.correspondence.transfer import transfer_landmarks as transfer_landmarks
@@ -66,10 +71,12 @@ if TYPE_CHECKING:
     from anamode.core.shape.statistics.groups import compare_groups as compare_groups
     from anamode.core.shape.statistics.regression import Regression as Regression
     from anamode.core.shape.statistics.regression import regress as regress
+    from anamode.core.shape.transformer import ShapeModes as ShapeModes
     from anamode.core.tissue.classification import classify_tissue as classify_tissue
     from anamode.core.tissue.overlap import tao as tao
     from anamode.core.tissue.settings import Settings as Settings
     from anamode.core.tissue.tissue_map import TissueMap as TissueMap
+    from anamode.core.workflows.comparison import write_comparison as write_comparison
     from anamode.core.workflows.heads import segment as segment
 
 _EXPORTS = {
@@ -80,9 +87,9 @@ _EXPORTS = {
     "io.effects": "write_difference write_regression",
     "io.landmarks": "read_landmarks read_specimens write_landmarks",
     "io.meshes": "as_mesh read_mesh read_meshes write_mesh write_meshes",
-    "io.models": "read_field read_model write_field write_model",
+    "io.models": "read_field read_model write_clusters write_field write_model",
     "io.outputs": "together",
-    "io.population": "read_population",
+    "io.population": "read_population read_sliders write_aligned",
     "io.subjects": "read_subjects",
     "io.volumes": "as_volume read_volume to_nibabel write_volume write_volumes",
     "mesh": "Mesh",
@@ -92,6 +99,7 @@ _EXPORTS = {
     "resources": "set_thread_count",
     "shape.clustering": "hierarchy",
     "shape.clustering.field": "Field",
+    "shape.comparison": "Comparison compare_modes",
     "shape.correspondence": "correspond",
     "shape.correspondence.reconstruction": "reconstruct",
     "shape.correspondence.transfer": "transfer_landmarks",
@@ -104,10 +112,12 @@ _EXPORTS = {
     "shape.statistics.evaluation": "evaluate",
     "shape.statistics.groups": "Difference compare_groups",
     "shape.statistics.regression": "Regression regress",
+    "shape.transformer": "ShapeModes",
     "tissue.classification": "classify_tissue",
     "tissue.overlap": "tao",
     "tissue.settings": "Settings",
     "tissue.tissue_map": "TissueMap",
+    "workflows.comparison": "write_comparison",
     "workflows.heads": "segment",
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
