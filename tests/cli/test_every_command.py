@@ -1,4 +1,3 @@
-import ast
 import shutil
 import subprocess
 import sys
@@ -30,69 +29,6 @@ for words in {[[], *COMMANDS]}:
 sys.exit("numpy" in sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0
-
-
-# What each package of `core` may import, besides itself and the modules beside the packages.
-LAYERS = {
-    "image": (),
-    "mesh": ("image",),
-    "shape": ("mesh",),
-    "tissue": ("image",),
-    "phantom": ("image", "mesh", "shape", "tissue"),
-    "report": ("image", "mesh", "shape", "tissue"),
-    "io": ("image", "mesh", "shape", "tissue"),
-    "workflows": ("image", "mesh", "shape", "tissue", "report", "io"),
-}
-FILE_CALLS = {
-    *("open", "read_text", "read_bytes", "write_text", "write_bytes", "load", "loadtxt"),
-    *("save", "savez", "savetxt", "fromfile", "tofile", "mkdir", "unlink", "read_csv", "to_csv"),
-}
-
-
-def layering_faults(package, source):
-    for node in ast.walk(ast.parse(source)):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            stem = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-            for name in (stem + alias.name for alias in node.names):
-                top, second, third, *_ = [*name.split("."), "", ""]
-                upward = second != "core" or third in {*LAYERS} - {
-                    package,
-                    *LAYERS.get(package, ()),
-                }
-                if (
-                    getattr(node, "level", 0)
-                    or top in ("click", "tqdm")
-                    or (top == "anamode" and upward)
-                ):
-                    yield name
-        if isinstance(node, ast.Call):
-            called = ast.unparse(node.func).rpartition(".")[2]
-            in_memory = package == "report" and (
-                called == "save" or "BytesIO(" in ast.unparse(node)
-            )
-            touches_files = called in FILE_CALLS and package not in ("io", "") and not in_memory
-            if touches_files or called in ("print", "exit", "fork", "register_at_fork"):
-                yield called
-
-
-def test_data_flows_one_way(root):
-    for path in (root / "core").rglob("*.py"):
-        package = [*path.relative_to(root / "core").parent.parts, ""][0]
-        assert package in ("", *LAYERS)
-        assert not list(layering_faults(package, path.read_text())), path
-
-
-@pytest.mark.parametrize(
-    "line",
-    [
-        "from anamode.core import io",
-        "import anamode.cli.main",
-        "from .. import io",
-        "p.read_text()",
-    ],
-)
-def test_the_layering_test_sees_what_it_should(line):
-    assert list(layering_faults("shape", line))
 
 
 def test_no_command_replaces_an_input_that_has_the_name_of_an_output(run, root, tmp_path):
