@@ -52,7 +52,8 @@ def real(name):
     second = np.array(table["side" if "side" in table else "rep"]) == 2
 
     def study(random):
-        group, swapped = (random.permutation(who.max() + 1)[who] % 2 == 1 for _ in range(2))
+        group = random.permutation(who.max() + 1)[who] % 2 == 1
+        swapped = random.random(who.max() + 1)[who] < 0.5
         return together, {"who": who, "group": group, "side": second ^ swapped}
 
     return study

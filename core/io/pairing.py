@@ -20,6 +20,7 @@ _INDEX_TITLE = re.compile(
 )
 _ID_TITLE = re.compile(r"(\b|_)id(\b|_)|id$|subj|participant|specimen|patient|individual|case")
 _WORD = re.compile(r"[^\W_]+")
+_WHOLE = re.compile(r"0*(\d+?)(\.0)?")
 _MAX_WORDS = 12
 
 
@@ -128,7 +129,8 @@ def _matches(
 
 def _namings(subjects: Sequence[str], sources: Sequence[str]) -> dict[tuple[str, ...], bool]:
     """Each naming that tells all subjects apart, and whether it takes whole names."""
-    paths = [_parts(str(Path(source).absolute())) for source in sources]
+    files = sources != subjects
+    paths = [_parts(str(Path(source).absolute()) if files else source) for source in sources]
     bare = [[*parts[:-1], _stem(parts[-1])] for parts in paths]
     found = {tuple(map(name_key, subjects)): True}
     for depth in range(1, min(map(len, paths)) + 1):
@@ -175,5 +177,5 @@ def _endings(parts: list[str]) -> set[str]:
 
 def name_key(name: str) -> str:
     """A spreadsheet turns the subject 007 into 7, and pandas into 7.0."""
-    number = re.fullmatch(r"0*(\d+?)(\.0)?", name)
+    number = _WHOLE.fullmatch(name)
     return number[1] if number else folded(name)

@@ -30,12 +30,13 @@ class Variable:
     """A column of the table or a function of some, which are its `sources`.
 
     Its `value` is a factor, or columns (N, k). `ranks` (N,) order the subjects: they are a
-    factor's codes, or the numbers that a curve is a function of.
+    factor's codes, or the numbers that a curve is a function of, whose name is `ranked`.
     """
 
     name: str
     value: Factor | Floats
     ranks: Floats
+    ranked: str
     sources: frozenset[str]
 
     @property
@@ -47,7 +48,7 @@ class Variable:
     def at(self, subject: int) -> str:
         if isinstance(self.value, Factor):
             return self.value.levels[int(self.ranks[subject])]
-        return f"{self.ranks[subject]:.4g}"
+        return f"{self.ranked} {self.ranks[subject]:.4g}"
 
 
 # A term before it has columns: its variables, by their text in folded case.
@@ -207,13 +208,13 @@ def _variable(node: Node, table: SubjectsTable, population: Aligned) -> Variable
             lacking = listed([population.subjects[index] for index in bad])
             raise AnamodeError(f"The term {name} has no finite value for {lacking}.")
         value = Factor.of(value) if value.dtype.kind == "b" else columns
+    sources = frozenset(map(folded, node.names()))
     if isinstance(value, Factor):
-        ranks: Floats = value.codes.astype(float)
-    elif value.shape[1] == 1:
-        ranks = value[:, 0]
-    else:
-        ranks = _variable(node.parts[0], table, population).ranks
-    return Variable(name, value, ranks, frozenset(map(folded, node.names())))
+        return Variable(name, value, value.codes.astype(float), name, sources)
+    if value.shape[1] == 1:
+        return Variable(name, value, value[:, 0], name, sources)
+    inner = _variable(node.parts[0], table, population)
+    return Variable(name, value, inner.ranks, inner.ranked, sources)
 
 
 def term(parts: Sequence[Variable], against_first: Sequence[bool] = (True,)) -> Term:

@@ -12,6 +12,7 @@ from anamode.core.arrays import Array, Floats, Ints
 from anamode.core.errors import AnamodeError, listed
 from anamode.core.io.sheets import folded, number
 from anamode.core.io.subjects import SubjectsTable
+from anamode.core.shape.pca import ROUNDING
 from anamode.core.shape.population import Aligned
 from anamode.core.shape.screening import require_one_unit
 from anamode.core.shape.statistics.syntax import Node
@@ -60,6 +61,8 @@ def column(table: SubjectsTable, name: str, population: Aligned) -> Value:
     """With no such column, `size` is centroid size."""
     if name not in table and name.lower() in CENTROID_SIZE:
         advice = "give the sizes as a column `size` of the table"
+        if np.ptp(population.sizes) < ROUNDING * population.sizes.mean():
+            raise AnamodeError(f"The shapes have been scaled to one size. To test it, {advice}.")
         require_one_unit(population.sizes, population.subjects, advice)
         return population.sizes
     cells = table[name]

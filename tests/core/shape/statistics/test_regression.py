@@ -123,6 +123,14 @@ def test_size_in_other_units_is_refused_even_when_alignment_removes_it():
         regress(aligned(group, "similarity"), {}, "log(size)")
 
 
+def test_size_is_refused_where_it_is_only_a_files_rounding():
+    shapes = population(30).shapes
+    centred = shapes - shapes.mean(axis=1, keepdims=True)
+    scaled = np.round(100 * centred / np.linalg.norm(centred, axis=(1, 2), keepdims=True), 5)
+    with pytest.raises(AnamodeError, match="scaled to one size"):
+        regress(aligned(anamode.Population(scaled)), {}, "log(size)")
+
+
 def test_the_salamanders_give_the_independently_calculated_table(data):
     jaws = anamode.read_population(data / "landmarks/plethodon.tps")
     table = anamode.read_subjects(data / "landmarks/plethodon.csv", jaws)
