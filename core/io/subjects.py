@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -85,20 +86,21 @@ class SubjectsTable:
                 yield title, np.unique_inverse(keys).inverse_indices, numbers
 
     def words(self, name: str) -> list[str]:
-        """A column's cells. Those that differ only in case get the commonest spelling."""
+        """A column's cells. Those that differ only in case or a full stop get one spelling."""
         place = self._place(name)
         cells = [row[place] for _, row in self.sheet.rows]
         with about(self.source):
             require_utf8(cells)
-        advice = "Fill it in, with another word if it is a category of its own"
+        worded = all(cell and math.isnan(number(cell)) for cell in cells)
+        advice = "Fill it in" + ", with another word if it is a category of its own" * worded
         self._refuse(name, cells, map(is_missing, cells), advice)
         if self.factors.get(place):
             return cells
         spellings: dict[str, str] = {}
         for cell, _ in Counter(cells).most_common():
-            if (usual := spellings.setdefault(folded(cell), cell)) != cell:
+            if (usual := spellings.setdefault(_spelling(cell), cell)) != cell:
                 warn(f"{self.source}: in '{name}', '{cell}' is taken to be '{usual}'.")
-        return [spellings[folded(cell)] for cell in cells]
+        return [spellings[_spelling(cell)] for cell in cells]
 
     def values(self, name: str) -> list[float] | list[str]:
         """A column as numbers, or as categories if none of its cells is a number."""
@@ -131,6 +133,10 @@ class SubjectsTable:
                 f"{self.source}: line {line} has {found} for '{name}'. {advice}, or leave out "
                 f"{who}."
             )
+
+
+def _spelling(cell: str) -> str:
+    return unicodedata.normalize("NFKC", folded(cell)).rstrip(".,;")
 
 
 def are_few(levels: Collection[str], subjects: int) -> bool:

@@ -85,7 +85,10 @@ def _wide_columns(header: list[str]) -> dict[str, list[int]]:
             columns.setdefault(match[2], {})[match[1]] = place
         elif match := _LABELLED.fullmatch(title):
             columns.setdefault(match[1], {})[match[2]] = place
-    columns = {label: axes for label, axes in columns.items() if len(axes) > 1}
+    # A lone title such as size_x is no landmark's, but x7 after x6 and y6 has lost its partner.
+    whole = {label for label, axes in columns.items() if len(axes) > 1}
+    kept = whole | {str(int(label) + 1) for label in whole if label.isdecimal()}
+    columns = {label: axes for label, axes in columns.items() if label in kept}
     if len(columns) < 3:
         return {}
     needed = "xyz" if any("z" in axes for axes in columns.values()) else "xy"

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from anamode.core.arrays import Floats
-from anamode.core.errors import AnamodeError, listed
+from anamode.core.errors import AnamodeError, listed, warn
 from anamode.core.io.sheets import folded
 from anamode.core.io.subjects import SubjectsTable
 from anamode.core.resources import require_memory
@@ -20,6 +20,7 @@ _EXAMPLE = 'A formula reads like "log(size) + species * site".'
 _RESPONSES = ("", "shape", "shapes", "coords", "y")
 _JOINING = ("-", "*", "/", ":", "%in%", "**")
 _MAX_TERMS = 256
+_USUAL_LEVEL = 5  # beside levels of so many subjects, a level of one stands out
 _UNIT = re.compile(
     r"(.+?)(?:[ _.]+in)?[ _.(\[]+(?:([Yy]ear|[Mm]onth|[Ww]eek|[Dd]ay)s?|(kg|mg|mm|cm))[)\].]?"
 )
@@ -210,6 +211,9 @@ def _variable(node: Node, table: SubjectsTable, population: Aligned) -> Variable
         value = Factor.of(value) if value.dtype.kind == "b" else columns
     sources = frozenset(map(folded, node.names()))
     if isinstance(value, Factor):
+        sizes = np.bincount(value.codes)[value.codes]
+        if np.median(sizes) >= _USUAL_LEVEL and (lone := value.words[sizes == 1].tolist()):
+            warn(f"In {name}, one subject alone has {listed([*map(repr, lone)])}. Is it misspelt?")
         return Variable(name, value, value.codes.astype(float), name, sources)
     if value.shape[1] == 1:
         return Variable(name, value, value[:, 0], name, sources)

@@ -89,6 +89,8 @@ def regress(
             effect, _ = study.effect(place, hypothesis)
             if hypothesis is not hypotheses[-1]:
                 effect = replace(effect, term=f"{effect.term} (between individuals)")
+            elif len(hypotheses) > 1:
+                effect = replace(effect, contrast=f"{effect.contrast}, within individuals")
             effects[effect.term] = effect
     whole, count = basis(study.whole), len(population.subjects)
     residual, total = (

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 from openpyxl import Workbook
 
-from anamode.core.errors import AnamodeError
+from anamode.core.errors import AnamodeError, AnamodeWarning
 from anamode.core.io.landmarks import read_specimens
 from anamode.core.io.subjects import read_subjects
 
@@ -186,6 +186,22 @@ def test_a_long_tables_labels_match_in_any_case_and_a_typo_is_named(tmp_path):
     path.write_text(text.replace("b,inion", "b,inoin"))
     with pytest.raises(AnamodeError, match="only b has a landmark 'inoin'"):
         read_specimens(path)
+
+
+def test_a_wide_table_that_has_lost_its_last_column_is_refused(tmp_path):
+    (tmp_path / "wide.csv").write_text("id,x1,y1,x2,y2,x3,y3,x4\na,0,0,9,1,4,5,7\n")
+    with pytest.raises(AnamodeError, match="landmark 4 lacks a column"):
+        read_specimens(tmp_path / "wide.csv")
+
+
+def test_a_stray_spelling_is_taken_for_the_usual_one_and_named(tmp_path):
+    with pytest.warns(AnamodeWarning, match=r"'Left\.' is taken to be 'left'"):
+        assert column(tmp_path, ["Left.", "left", "right", "left"]) == [
+            "left",
+            "left",
+            "right",
+            "left",
+        ]
 
 
 def test_measurements_with_units_are_no_categories(tmp_path):

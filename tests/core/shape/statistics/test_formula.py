@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from shapes import population
 
-from anamode import AnamodeError, aligned, regress
+from anamode import AnamodeError, AnamodeWarning, aligned, regress
 
 RANDOM = np.random.default_rng(0)
 SITE, SEX = np.array(list("pqr") * 10), np.array(list("ffmfm") * 6)
@@ -48,6 +48,11 @@ def terms(formula, table=WIDE):
 )
 def test_formulas_read_as_in_r(formula, degrees):
     assert [term.df for term in terms(formula)] == degrees
+
+
+def test_a_level_of_one_subject_is_pointed_out():
+    with pytest.warns(AnamodeWarning, match="alone has 'mm'"):
+        terms("sex", {"sex": ["mm", *SEX[1:]]})
 
 
 def test_a_full_stop_is_every_column_but_the_names():
