@@ -30,7 +30,7 @@ def select_labels(volume: Volume, labels: Label | Iterable[Label] | None = None)
     """
     if volume.data.ndim != 3:
         raise AnamodeError(f"its shape is {volume.data.shape}; one 3-D image was expected.")
-    data = _whole(volume.data)
+    data = as_whole(volume.data)
     if not volume.segments:
         check_not_interpolated(data)
     if labels is None:
@@ -100,7 +100,7 @@ def check_not_interpolated(data: Array) -> None:
         raise _interpolated(f"label {found[0]:g} coats the higher labels, one voxel deep")
 
 
-def _whole(data: Array) -> Array:
+def as_whole(data: Array) -> Array:
     if data.dtype.kind != "f":
         return data
     whole = np.rint(data)

@@ -1,47 +1,110 @@
-"""`segment`, from files or volumes."""
+"""`segment`, from files or images."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from os import PathLike as _PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from anamode.core.errors import AnamodeError
-from anamode.core.image.volume import Volume
+from anamode.core.errors import AnamodeError, about
 from anamode.core.io.atlas import read_atlas
 from anamode.core.io.names import PathLike
-from anamode.core.io.volumes import read_volume
+from anamode.core.io.reading import reading
+from anamode.core.io.sheets import is_missing, number, read_records, require_utf8
+from anamode.core.io.volumes import ImageLike, as_volume
 from anamode.core.tissue.atlas import Atlas
 from anamode.core.tissue.atlas.result import Segmentation
 from anamode.core.tissue.atlas.segmentation import segment_head
+from anamode.core.tissue.mni import MniSegmentation
+from anamode.core.tissue.mni.regions import Regions
 
-Scan = Volume | PathLike
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
 MOST_CHANNELS = 8
 
 
 def segment(
-    images: Scan | Sequence[Scan], mask: Scan | None = None, atlas: Atlas | PathLike | None = None
+    images: ImageLike | Sequence[ImageLike],
+    mask: ImageLike | None = None,
+    atlas: Atlas | PathLike | None = None,
+    *,
+    lesion_mask: ImageLike | None = None,
+    force: bool = False,
+    mni: bool = False,
+    regions: ImageLike | Regions | None = None,
+    region_names: "PathLike | Mapping[int, str] | DataFrame | None" = None,
 ) -> Segmentation:
     """Label the tissues and structures of an adult human head, or of its stripped brain.
+
+    Each image is a path, a nibabel image or a `Volume`.
 
     Args:
         images: One or more MR scans of one head, in any contrast. The results lie on the first,
             and the others are registered to it.
         mask: Exactly the voxels to label; by default the inside of the skull.
         atlas: By default SAMSEG's, which comes with anamode.
+        lesion_mask: A stroke or a tumour, which takes no part in the fit and counts as no tissue.
+        force: Go on where the scan would be refused for its anatomy. Check such a result.
+        mni: Also register the head to MNI space. The result's `to_nibabel` then takes "to_mni"
+            and "from_mni", the displacement fields for ANTs, and "mni_gm", the modulated grey map.
+        regions: Any label atlas in MNI space; implies `mni`. The result's `to_frame` then has a
+            row for the grey matter of each region, and its `to_nibabel` takes "region_labels".
+        region_names: A table with the columns `index` and `name`, or names by their numbers.
     """
-    scans = [images] if isinstance(images, Volume | str | _PathLike) else list(images)
+    several = isinstance(images, Sequence) and not isinstance(images, str)
+    scans: list[Any] = [*images] if isinstance(images, Sequence) and several else [images]
     if not 1 <= len(scans) <= MOST_CHANNELS:
         raise AnamodeError(
             f"{len(scans)} images were given; give 1 to {MOST_CHANNELS} contrasts of one head."
         )
-    return segment_head(
-        [_volume(scan) for scan in scans],
+    regions = mni_regions(atlas, mni, regions, region_names)
+    head = segment_head(
+        [as_volume(scan, f"images[{n}]" if several else "images") for n, scan in enumerate(scans)],
         atlas if isinstance(atlas, Atlas) else read_atlas(atlas),
-        None if mask is None else _volume(mask),
+        None if mask is None else as_volume(mask, "mask"),
+        None if lesion_mask is None else as_volume(lesion_mask, "lesion_mask"),
+        force,
     )
+    return MniSegmentation.of(head, regions) if mni or regions else head
 
 
-def _volume(scan: Scan) -> Volume:
-    if isinstance(scan, str | _PathLike):
-        return read_volume(scan)
-    if not isinstance(scan, Volume) or scan.data.ndim != 3:
-        raise AnamodeError("Each scan must be a path, or a 3-D Volume, which has its affine.")
-    return scan
+def mni_regions(
+    atlas: object, mni: bool, regions: ImageLike | Regions | None, names: Any
+) -> Regions | None:
+    """The regions, if `segment`'s parameters that concern MNI space go together."""
+    if atlas is not None and (mni or regions is not None):
+        raise AnamodeError(
+            "`atlas` can't be used with `mni` or `regions`: only the atlas that comes with anamode "
+            "has a known place in MNI space."
+        )
+    if regions is None and names is not None:
+        raise AnamodeError("`region_names` names the labels of `regions`; give that too.")
+    if regions is None or isinstance(regions, Regions):
+        return regions
+    labels, named = as_volume(regions, "regions"), None if names is None else _names(names)
+    with about(labels.name):
+        return Regions.of(labels, named)
+
+
+def _names(table: Any) -> dict[int, str]:
+    if isinstance(table, str | _PathLike):
+        with reading(Path(table), "a table"):
+            rows = read_records(Path(table), "index", "name")
+            require_utf8(row["name"] for row in rows)
+            return _numbered([(row["index"], row["name"]) for row in rows])
+    with about("`region_names`"):
+        if isinstance(table, Mapping):
+            return _numbered([*table.items()])
+        is_frame = {"index", "name"} <= set(getattr(table, "columns", ()))
+        return _numbered([*zip(table["index"], table["name"], strict=True)] if is_frame else [])
+
+
+def _numbered(rows: Sequence[tuple[object, object]]) -> dict[int, str]:
+    if not rows:
+        raise AnamodeError("a table with the columns index and name was expected.")
+    names: dict[int, str] = {}
+    for index, name in rows:
+        if not (label := number(str(index))).is_integer() or label in names:
+            raise AnamodeError(f"the index '{index}' is repeated, or is no whole number.")
+        names[int(label)] = "" if is_missing(str(name)) else str(name)
+    return names

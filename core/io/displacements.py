@@ -1,0 +1,66 @@
+"""Images in MNI space, and displacement fields as ANTs and ITK take them.
+
+A field lies in the space that an image is resampled into. Each of its vectors leads from there to
+the place in the image, in LPS mm.
+"""
+
+import nibabel
+import numpy as np
+
+from anamode.core.arrays import Floats
+from anamode.core.image.volume import Volume
+from anamode.core.io.volumes import to_nibabel
+
+# Vectors are rounded to this share of a mm, which halves the files.
+_PRECISION = np.float32(2**-7)
+_RAS_TO_LPS = np.array([-1, -1, 1], np.float32)
+
+
+def in_mni(data: Floats, affine: Floats) -> nibabel.Nifti1Image:
+    """An image whose header says that it lies in MNI space."""
+    return _image(data, affine, "mni")
+
+
+def field_to_mni(places: Floats, affine: Floats, scan: Volume) -> nibabel.Nifti1Image:
+    """From the (3, x, y, z) `places` in a `scan` of each voxel of a grid in MNI space."""
+    return _field(nibabel.affines.apply_affine(_itk_frame(scan), places.T).T, affine, "mni")
+
+
+def field_from_mni(places: Floats, affine: Floats, scan: Volume) -> nibabel.Nifti1Image:
+    """From the (3, x, y, z) `places` in MNI space of each voxel of a grid along a `scan`'s."""
+    return _field(places, _itk_frame(scan) @ affine, "scanner")
+
+
+def _field(places: Floats, affine: Floats, space: str) -> nibabel.Nifti1Image:
+    own = nibabel.affines.apply_affine(affine, np.moveaxis(np.indices(places.shape[1:]), 0, 3))
+    vectors = (np.moveaxis(places, 0, 3) - own).astype(np.float32) * _RAS_TO_LPS
+    image = _image((np.rint(vectors / _PRECISION) * _PRECISION)[:, :, :, None], affine, space)
+    image.header.set_intent("vector")
+    return image
+
+
+def _image(data: Floats, affine: Floats, space: str) -> nibabel.Nifti1Image:
+    image = nibabel.Nifti1Image(data, affine)
+    image.set_sform(affine, space)
+    image.set_qform(affine, space)
+    image.header.set_xyzt_units("mm")
+    return image
+
+
+def _itk_frame(scan: Volume) -> Floats:
+    """(4, 4) from our mm to ITK's, which differ where a header contradicts itself or is empty.
+
+    ITK takes a NIfTI's sform if that has no shear, and is the scanner's or is all that there is.
+    """
+    header = to_nibabel(scan.data, scan).header
+    (sform, code), (qform, _) = header.get_sform(coded=True), header.get_qform(coded=True)
+    sizes, affine = np.array(header.get_zooms()), qform
+    if sform is not None:
+        axes = sform[:3, :3] / np.linalg.norm(sform[:3, :3], axis=0)
+        if qform is None or (code == 1 and np.allclose(axes.T @ axes, np.eye(3), atol=1e-4)):
+            affine = nibabel.affines.from_matvec(axes * sizes, sform[:3, 3])
+    elif qform is None:
+        affine = np.diag([*sizes * _RAS_TO_LPS, 1])
+    unit = {"meter": 1000, "micron": 0.001}.get(header.get_xyzt_units()[0], 1)
+    frame: Floats = np.diag([unit, unit, unit, 1]) @ affine @ np.linalg.inv(scan.affine)
+    return frame

@@ -1,0 +1,114 @@
+"""A user's atlas of regions in MNI space, and the region of any grey matter there."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from anamode.core.arrays import Bools, Floats, Ints
+from anamode.core.errors import AnamodeError, listed, warn
+from anamode.core.image.labels import as_whole, check_not_interpolated
+from anamode.core.image.lattice import spacing_of
+from anamode.core.image.volume import Volume
+from anamode.core.tissue.mni.deformation import moved, nearest
+from anamode.core.tissue.mni.registration import template
+
+# The template's grey matter is meant to be in no region where it lies this many mm from all.
+REACH = 6.0
+# An atlas in MNI space has at least this share of its regions within `REACH` of the brain.
+NEAR_BRAIN = 0.97
+MOST_REGIONS = 10_000
+
+
+@dataclass(frozen=True)
+class Regions:
+    """(x, y, z) `labels` with their `affine` to MNI mm, and the name of each label in them."""
+
+    labels: Ints
+    affine: Floats
+    names: dict[int, str]
+
+    @classmethod
+    def of(cls, atlas: Volume, names: Mapping[int, str] | None = None) -> "Regions":
+        """Refuses an image that is no atlas in MNI space."""
+        labels = as_whole(atlas.data).astype(np.int32)
+        check_not_interpolated(labels)
+        places = np.array(np.unravel_index(np.flatnonzero(labels.T), labels.T.shape))[::-1]
+        values = labels[*places]
+        numbers = np.unique(values).tolist()
+        if not numbers or numbers[0] < 0 or len(numbers) > MOST_REGIONS:
+            found = f"{len(numbers):,} labels from {numbers[0]}" if numbers else "no labels"
+            raise AnamodeError(f"it has {found}; an atlas has 1 to {MOST_REGIONS:,}, all above 0.")
+        points = moved(atlas.affine, places[:, :: 1 + len(values) // 10**5].astype(np.float32))
+        within = nearest(_reached(template().tissues.any(axis=0)), template().grid.affine, points)
+        if within.mean() < NEAR_BRAIN:
+            raise AnamodeError(
+                f"{1 - within.mean():.0%} of its labels lie outside the MNI152 brain. Give an "
+                "atlas in MNI space, with its header as it came."
+            )
+        return cls(labels, atlas.affine, _named(numbers, names))
+
+    def at(self, points: Floats) -> Ints:
+        """(n,) the region of grey matter at (3, n) MNI mm, or 0."""
+        found = nearest(self.labels, self.affine, points)
+        bare = found == 0
+        found[bare] = nearest(self._extended, template().grid.affine, points[:, bare])
+        return found
+
+    def shares_seen(self, seen: Floats, unseen: Floats) -> dict[int, float]:
+        """How much of each region lies nearer to the (3, n) places `seen` than to the `unseen`."""
+        shares = dict.fromkeys(self.names, 1.0)
+        if unseen.size:
+            from scipy.spatial import KDTree
+
+            labelled = self._coarse > 0
+            tree = KDTree(np.hstack([seen, unseen]).T)
+            is_seen = tree.query(template().grid.points()[:, labelled].T)[1] < seen.shape[1]
+            numbers, which = np.unique(self._coarse[labelled], return_inverse=True)
+            means = np.bincount(which, is_seen) / np.bincount(which)
+            shares.update(zip(numbers.tolist(), means.tolist(), strict=True))
+        return shares
+
+    @cached_property
+    def _coarse(self) -> Ints:
+        return nearest(self.labels, self.affine, template().grid.points())
+
+    @cached_property
+    def _extended(self) -> Ints:
+        """The nearest region, or 0 near grey matter that the atlas leaves out.
+
+        An atlas's cortex is a ribbon that no one's follows exactly. But an atlas of the cortex
+        alone must not take the cerebellum, nor that of one nucleus its neighbours.
+        """
+        from scipy.ndimage import distance_transform_edt
+
+        labelled: Bools = self._coarse > 0
+        bare = (template().tissues[1] > 0.5) & ~labelled
+        left_out = bare & _reached(bare & ~_reached(labelled))
+        sources = distance_transform_edt(~labelled & ~left_out, None, False, True)
+        extended: Ints = self._coarse[*sources]
+        return extended
+
+
+def _reached(mask: Bools) -> Bools:
+    """The template's voxels within `REACH` of a mask of them."""
+    from scipy.ndimage import binary_dilation
+
+    radius = int(REACH / spacing_of(template().grid.affine)[0])
+    ball = np.square(np.indices([2 * radius + 1] * 3) - radius).sum(axis=0) <= radius**2
+    return binary_dilation(mask, ball)
+
+
+def _named(numbers: list[int], names: Mapping[int, str] | None) -> dict[int, str]:
+    """A distinct name for each number."""
+    unnamed = [str(number) for number in numbers if not (names or {}).get(number)]
+    if names is not None and len(unnamed) == len(numbers):
+        raise AnamodeError(f"`region_names` names none of its labels, {listed(unnamed)}.")
+    if names is not None and unnamed:
+        warn(f"`region_names` lacks the regions {listed(unnamed)}, which go by their numbers.")
+    given = [(names or {}).get(number) or str(number) for number in numbers]
+    return {
+        number: name if given.count(name) == 1 else f"{name}_{number}"
+        for number, name in zip(numbers, given, strict=True)
+    }
