@@ -11,24 +11,12 @@ for file in "$TABLE" "$@"; do
 done
 
 if [ -z "${TRACED:-}" ]; then
-    # Results mirror the scans' own folders, so that scans of one name stay apart.
-    root=$(cd "$(dirname "$1")" && pwd)
-    for scan; do
-        folder=$(cd "$(dirname "$scan")" && pwd)/
-        while [ -n "$root" ] && [ "${folder#"$root"/}" = "$folder" ]; do root=${root%/*}; done
-    done
-    for scan; do
-        path=$(cd "$(dirname "$scan")" && pwd)/$(basename "$scan" .gz)
-        name=${path#"$root"/} && name=${name%.*}
-        structures=$out/structures/$name.nii.gz record=$out/structures/$name.source
-        source=$(cksum < "$scan")
-        if [ ! -f "$structures" ] || [ "$(cat "$record" 2> /dev/null)" != "$source" ]; then
-            echo "Segmenting $scan"
-            anamode segment "$scan" -o "$out/tissues/$name.nii.gz" --structures "$structures" \
-                --volumes "$out/volumes/$name.csv" --picture "$out/pictures/$name.png" > /dev/null
-            echo "$source" > "$record"
-        fi
-        shift && set -- "$@" "$structures"
+    mkdir -p "$out"
+    printf '%s\n' "$@" > "$out/scans.tsv"
+    python3 "$(dirname "$0")/cohort/cohort.py" all "$out/scans.tsv" "$out" segment
+    set --
+    for subject in $(tail -n +2 "$out/volumes.csv" | cut -d , -f 1); do
+        set -- "$@" "$out/structures/$subject.nii.gz"
     done
 fi
 

@@ -1,17 +1,17 @@
 """A cohort's list: a line for each subject, with a scan, then optionally a mask and channels."""
 
-import csv
 import hashlib
 import re
-import sys
 import unicodedata
 from collections import Counter
 from pathlib import Path
 
+from anamode import AnamodeError
+from anamode.core.io.reading import reading
+from anamode.core.io.sheets import splittings
+
 NAME_BYTES = 80
-IMAGES = r"nii|hdr|img|mg[hz]|mnc|nrrd|nhdr|mh[ad]"
-IMAGE = rf"(?i)\.({IMAGES})(\.gz)?"
-FILE = rf"(?i)\.({IMAGES}|vt[kpu]|ply|stl|obj|off|gii)(\.gz)?"
+FILE = r"(?i)\.(nii|hdr|img|mg[hz]|mnc|nrrd|nhdr|mh[ad]|vt[kpu]|ply|stl|obj|off|gii)(\.gz)?$"
 CHANNEL = r"(?i)t[12]|pd|flair|channel"
 ID = r"(?i)id|(subject|participant|session)([ _]?id)?"
 
@@ -19,10 +19,13 @@ ID = r"(?i)id|(subject|participant|session)([ _]?id)?"
 class Line:
     """One subject."""
 
-    def __init__(self, fields, identifier):
-        self.fields, self.identifier = fields, unicodedata.normalize("NFC", identifier)
+    def __init__(self, fields, identifier="", lesion_mask=""):
+        while fields and not fields[-1]:
+            fields.pop()
+        self.identifier, self.lesion_mask = unicodedata.normalize("NFC", identifier), lesion_mask
         self.scan, self.mask, *self.channels = fields + [""] * (2 - len(fields))
-        self.digest = hashlib.sha256("\t".join(fields).encode()).hexdigest()[:10]
+        self.files = [self.scan, self.mask, lesion_mask, *self.channels]
+        self.digest = hashlib.sha256("\t".join(fields).encode(errors="replace")).hexdigest()[:10]
 
 
 def absolute(name):
@@ -31,16 +34,31 @@ def absolute(name):
 
 
 def read_lines(listing):
-    lines = {}
-    for number, (identifier, fields) in without_header(read_rows(listing)).items():
-        while fields and not fields[-1]:
-            fields.pop()
-        line = Line(fields, identifier)
-        if not line.scan or lines.setdefault(line.digest, line) is not line:
-            sys.exit(f"Error: {listing}: line {number} has no scan, or repeats another line.")
-    if not lines:
-        sys.exit(f"Error: {listing} names no scans.")
+    """Its cells are between tabs, commas or semicolons: whichever parts most files and titles."""
+    with reading(listing, "a list of scans"):
+        readings = [
+            {number: cells for number, cells in rows if any(cells) and cells[0][:1] != "#"}
+            for delimiter in "\t,;"
+            for rows in splittings(listing, delimiter)
+        ]
+        lines = {}
+        for number, line in _without_header(max(readings, key=_parts)).items():
+            if not line.scan or lines.setdefault(line.digest, line) is not line:
+                raise AnamodeError(f"line {number} has no scan, or repeats another line.")
+        if not lines:
+            raise AnamodeError("it names no scans.")
     return list(lines.values())
+
+
+def _parts(rows):
+    return sum(
+        len(cells) if _is_header(cells) else sum(bool(re.search(FILE, cell)) for cell in cells)
+        for cells in rows.values()
+    )
+
+
+def _is_header(cells):
+    return not any(re.search(FILE, cell) or "/" in cell for cell in cells)
 
 
 def hashed_names(lines):
@@ -57,7 +75,7 @@ def readable_names(lines):
     choices = []
     for line in lines:
         scan = Path(unicodedata.normalize("NFC", line.scan))
-        parts = [*scan.parent.parts, re.sub(FILE + "$", "", scan.name)]
+        parts = [*scan.parent.parts, re.sub(FILE, "", scan.name)]
         tails = [parts[-depth:] for depth in range(1, len(parts) + 1)]
         if line.identifier:
             tails = [[line.identifier], *([line.identifier, *tail] for tail in tails)]
@@ -76,52 +94,31 @@ def _joined(parts, word=r"[\w.-]+"):
     return name.encode()[-NAME_BYTES:].decode(errors="ignore").lstrip("-_.")
 
 
-def read_rows(listing):
-    """Each line's cells by its number, without blank lines and # comments."""
-    try:
-        text = Path(listing).read_text(encoding="utf-8-sig")
-    except (OSError, UnicodeError) as error:
-        sys.exit(f"Error: {listing} cannot be read as a UTF-8 list of scans: {error}")
-    # A comma or a semicolon may be part of a name, but not after a suffix or in a header.
-    plain = re.sub(r"(?m)^\s*#.*\n?", "", text)
-    between = re.search(FILE + r'"? *([,;])', plain) or re.match(r"[^./]*([,;])[^./]*\n", plain)
-    delimiter = "\t" if "\t" in plain or not between else between[between.lastindex]
-    rows = {}
-    for number, line in enumerate(text.split("\n"), 1):
-        (cells,) = csv.reader([line], delimiter=delimiter, skipinitialspace=True)
-        cells = [cell.strip() for cell in cells]
-        if any(cells) and not cells[0].startswith("#"):
-            rows[number] = cells
-    return rows
-
-
-def without_header(rows):
-    """A header may move the mask to any column, and add columns that hold no files.
-
-    Returns each line's id, if a column has them, and its files.
-    """
+def _without_header(rows):
+    """Each `Line` by its number. A header may order the columns, and add some with no files."""
     header = None
-    for number, cells in list(rows.items()):
-        if any(re.search(FILE + "$", cell) or Path(cell).parent != Path() for cell in cells):
-            break
-        header = rows.pop(number)
+    while rows and _is_header(next(iter(rows.values()))):
+        header = rows.pop(next(iter(rows)))
     if header is None:
-        return {number: ("", cells) for number, cells in rows.items()}
+        return {number: Line(cells) for number, cells in rows.items()}
     width = max(map(len, [header, *rows.values()]))
     header, *table = (cells + [""] * (width - len(cells)) for cells in [header, *rows.values()])
-    images = [n for n in range(width) if any(re.search(FILE + "$", row[n]) for row in table)]
+    images = [n for n in range(width) if any(re.search(FILE, row[n]) for row in table)]
     images.sort(key=lambda n: not re.fullmatch(r"(?i)scans?|t1w?", header[n]))
+    lesions = [n for n in images if "lesion" in header[n].lower()]
+    images = [n for n in images if n not in lesions]
     masks = [n for n in images if "mask" in header[n].lower()]
     if not masks and images[1:] and images[1] == images[0] + 1:
         masks = [] if re.search(CHANNEL, header[images[1]]) else [images[1]]
     scan, *channels = [n for n in images if n not in masks] or [0]
-    if len(masks) > 1:
-        sys.exit("Error: the list's header names more than one column of masks.")
+    if masks[1:] or lesions[1:]:
+        raise AnamodeError("its header names more than one column of masks.")
     ids = [n for n in range(width) if n not in images and re.fullmatch(ID, header[n])]
     return {
-        number: (
+        number: Line(
+            [row[scan], "".join(row[n] for n in masks), *(row[n] for n in channels)],
             "_".join(row[n] for n in ids if row[n]),
-            [row[scan], row[masks[0]] if masks else "", *(row[n] for n in channels)],
+            "".join(row[n] for n in lesions),
         )
         for number, row in zip(rows, table, strict=True)
     }

@@ -12,51 +12,61 @@ set -euo pipefail
 # Slurm's default MaxArraySize is 1001. With more scans than tasks, each task takes several.
 MAX_TASKS=${MAX_TASKS:-1000}
 
-classify_share() {
-    local pending=$1 tasks=$2 failed=0 row
-    while IFS=$'\t' read -r -a row; do  # a log, then a command's words
-        "${row[@]:1}" < /dev/null > "${row[0]}" 2>&1 || failed=1
-    done < <(awk -v n="$tasks" -v k="$SLURM_ARRAY_TASK_ID" 'NR % n == k % n' < "$pending")
-    return $failed
-}
-
 submit() {
-    local list=$1 out=$2 cohort batch count tasks array table after=() memory=2G
-    local work="classifies %s scans" result=volumes.csv
+    local list=$1 out=$2 cohort batch count tasks array table after=() options=() memory=2G
+    local range=${SBATCH_ARRAY_INX:-} throttle= work="classifies %s scans" result=volumes.csv
     shift 2
+    # The subjects set the array's range, so only the user's %N is kept. The table is no array.
+    unset SBATCH_ARRAY_INX
+    while (($#)); do
+        case $1 in
+            -a | --array) range=$2 && shift ;;
+            -a* | --array=*) range=$1 ;;
+            *) options+=("$1") ;;
+        esac
+        shift
+    done
+    if [[ $range =~ %[0-9]+$ ]]; then
+        throttle=${BASH_REMATCH[0]}
+    elif [[ $range ]]; then
+        echo "Error: the subjects set the array's range. --array=%20 runs 20 at a time." >&2
+        return 2
+    fi
+    set -- ${options[@]+"${options[@]}"}
     # sbatch takes only one of --mem, --mem-per-cpu and --mem-per-gpu.
     [[ " $* " =~ \ --mem(-per-[cg]pu)?[=\ ] || -n ${!SBATCH_MEM_PER_*} ]] && memory=
     cohort=$(dirname "$0")/cohort.py
-    command -v anamode > /dev/null || { echo "Error: anamode is not on the PATH." >&2; return 1; }
     mkdir -p "$out/logs"
-    # The jobs read copies, so the list may be edited while they wait.
     batch=$(mktemp -d "$out/logs/batch-XXXXXX")
-    python3 "$cohort" pending "$list" "$out" "${METHOD:-}" "${SETTINGS:-}" > "$batch/pending.tsv"
+    python3 "$cohort" pending "$list" "$out" "${METHOD:-}" "${SETTINGS:-}" > "$batch/pending.txt"
     if [[ -d $list ]]; then
         work="segments %s participants" result=volumes.tsv
-    else
-        cp "$list" "$batch/scans.tsv"
-        list=$batch/scans.tsv
+    else  # The jobs read a copy, so the list may be edited while they wait.
+        cp -- "$list" "$batch/list-${list##*/}"
+        list=$batch/list-${list##*/}
     fi
     [[ ${METHOD:-} == fit-* ]] && work="fits %s subjects" result=model.npz
-    count=$(($(wc -l < "$batch/pending.tsv")))
+    local study=("$list" "$out" "${METHOD:-}" "${SETTINGS:-}")
+    count=$(($(wc -l < "$batch/pending.txt")))
     if ((count)); then
         tasks=$((count < MAX_TASKS ? count : MAX_TASKS))
-        array=$(sbatch --parsable --array="1-$tasks" --output="${batch//%/%%}/task-%a.log" \
-            ${memory:+--mem=$memory} "$@" "$0" --task "$batch/pending.tsv" "$tasks")
+        array=$(sbatch --parsable --array="1-$tasks$throttle" ${memory:+--mem=$memory} \
+            --output="${batch//%/%%}/task-%a.log" "$@" \
+            "$0" --task "$batch/pending.txt" "$tasks" "$cohort" run "${study[@]}")
         after=(--dependency="afterany:${array%%;*}")
         echo "Job $array ${work/\%s/$count}."
     fi
     table=$(sbatch --parsable --job-name=anamode-table ${memory:+--mem=$memory} \
         --output="${batch//%/%%}/table.log" "$@" ${after[@]+"${after[@]}"} \
-        "$0" --table "$cohort" "$list" "$out" "${METHOD:-}" "${SETTINGS:-}")
+        "$0" --table "$cohort" table "${study[@]}")
     echo "Job $table writes $out/$result."
 }
 
 if [[ ${1:-} == --task ]]; then
-    classify_share "$2" "$3"
+    # Names hold no spaces or wildcards.
+    python3 "${@:4}" $(awk -v n="$3" -v k="$SLURM_ARRAY_TASK_ID" 'NR % n == k % n' < "$2")
 elif [[ ${1:-} == --table ]]; then
-    python3 "$2" table "${@:3}"
+    python3 "${@:2}"
 elif (($# >= 2)) && [[ $0 != */slurm_script ]]; then
     submit "$@"
 else

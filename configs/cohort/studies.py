@@ -1,194 +1,166 @@
-"""The kinds of cohort. Each has a job for each subject, and a last step that gathers them."""
+"""The kinds of cohort. Each names its `pending` subjects, can `run` one, and can `finish`."""
 
-import csv
 import functools
 import json
 import os
 import re
-import shlex
 import subprocess
 import sys
+import tomllib
+from dataclasses import replace
 from pathlib import Path
 
-from listing import IMAGE, absolute, hashed_names, read_lines, readable_names
+from listing import absolute, hashed_names, read_lines, readable_names
 
-# A spreadsheet runs a cell that starts with one of these as a formula.
-FORMULA_STARTS = ("=", "+", "-", "@")
-# Options that name a file to write. Each subject gets its own, in a folder of the option's name.
-FURTHER_OUTPUTS = ("pve", "bias", "corrected", "picture", "features", "structures", "brain-mask")
+from anamode import AnamodeError, __version__
+from anamode.core.io.names import VOLUME_INPUTS, suffix
+from anamode.core.io.reading import reading
+from anamode.core.io.records import Job, Record
+from anamode.core.io.sheets import read_records
+from anamode.core.resources import thread_map
+
+# Options that name a file to write, or a prefix of some. Each subject gets its own, in a folder
+# of the option's name.
+FILES = ("bias", "corrected", "picture", "features", "structures", "brain-mask", "region-labels")
+PREFIXES = {"pve": "_pve_0.nii.gz", "mni": "_gm.nii.gz"}
 
 
 def open_study(scans, out, method="", settings=""):
     if Path(scans).is_dir():
         if method not in ("", "segment", "bids"):
-            sys.exit(f"Error: {scans} is a folder, so its method is segment, and not {method}.")
+            raise AnamodeError(f"{scans} is a folder, so its method is segment, and not {method}.")
         return Bids(scans, out, "bids", settings)
-    kinds = {"segment": Heads, "fit-pca": Shapes, "fit-pfa": Shapes}
+    kinds = {"segment": Heads} | dict.fromkeys(("fit-pca", "fit-pfa", "fit-local"), Shapes)
     kinds |= dict.fromkeys(("spectral-nystrom", "spectral-ss", "spectral-exact"), Tissues)
     method = method or "spectral-nystrom"
     if method not in kinds:
-        sys.exit(f"Error: the method for a list is one of {', '.join(kinds)}, and not {method}.")
+        raise AnamodeError(f"the method for a list is one of {', '.join(kinds)}, and not {method}.")
     return kinds[method](scans, out, method, settings)
 
 
 class Study:
-    """What the workflows ask of a cohort.
-
-    A subclass gives `names`, each job's `command`, `inputs` and `outputs`, the names that are
-    `pending`, and `finish`, which writes the `results` and returns what went wrong.
-    """
-
     def __init__(self, scans, out, method, settings):
-        self.scans, self.out, self.method, self.settings = scans, Path(out), method, settings
-        self.anamode = ["anamode", *(("--config", absolute(settings)) if settings else ())]
+        self.scans, self.out, self.method = scans, Path(absolute(out)), method
+        self.settings = settings and absolute(settings)
 
-    def log(self, name):
-        return self.out / "logs" / f"{name}.log"
-
-    def options(self, command):
-        """What the settings give that command."""
-        return {k.replace("_", "-"): v for k, v in self._tables.get(command, {}).items()}
-
-    @functools.cached_property
-    def _tables(self):
-        if not self.settings:
-            return {}
-        import tomllib
-
-        try:
-            return tomllib.loads(Path(self.settings).read_text(encoding="utf-8-sig"))
-        except (OSError, ValueError) as error:
-            sys.exit(f"Error: {self.settings} cannot be read as a TOML file: {error}")
-
-    def run(self, *words):
-        """The summary of an anamode command; None if it failed. Its messages go to stderr."""
-        done = subprocess.run([*self.anamode, *words, "--json"], stdout=subprocess.PIPE)
+    def anamode(self, *words, log=None):
+        """The summary of a command; None if it failed. Its messages go to `log`, or to stderr."""
+        command = ["anamode", *(("--config", self.settings) if self.settings else ()), *words]
+        done = subprocess.run([*command, "--json"], stdout=subprocess.PIPE, stderr=log)
         return None if done.returncode else json.loads(done.stdout)
+
+    def open_log(self, name):
+        (self.out / "logs").mkdir(parents=True, exist_ok=True)
+        return (self.out / "logs" / f"{name}.log").open("w+", encoding="utf-8", errors="replace")
 
 
 class Bids(Study):
-    """A BIDS dataset: a job for each participant. anamode itself knows what is still to do."""
+    """A BIDS dataset: a job for each participant."""
 
-    @property
-    def results(self):
-        return [self.out / "volumes.tsv", self.out / "report.html"]
-
-    @property
-    def names(self):
-        return sorted(self._state["done"] + self._state["to_do"])
+    def bids(self, *words, log=None):
+        return self.anamode("bids", absolute(self.scans), self.out, *words, log=log)
 
     def pending(self):
-        return self._state["to_do"]
+        return (self.bids("participant", "--dry-run") or sys.exit(1))["to_do"]
 
-    @functools.cached_property
-    def _state(self):
-        return self.run(*self._words("participant"), "--dry-run") or sys.exit(1)
-
-    def _words(self, level):
-        return ["bids", absolute(self.scans), absolute(self.out), level]
-
-    def command(self, name):
-        return [*self.anamode, *self._words("participant"), "--participant-label", name]
-
-    def inputs(self, name):
-        return []
-
-    def outputs(self, name):
-        return [self.out / "logs" / f"{name}.done"]
-
-    def mark_done(self):
-        """For Snakemake, which goes by files."""
-        (self.out / "logs").mkdir(parents=True, exist_ok=True)
-        for name in self._state["to_do"]:
-            self.outputs(name)[0].unlink(missing_ok=True)
-        for name in self._state["done"]:
-            if not self.outputs(name)[0].exists():
-                self.outputs(name)[0].touch()
+    def run(self, name):
+        with self.open_log(name) as log:
+            return self.bids("participant", "--participant-label", name, log=log)
 
     def finish(self):
-        if not self.run(*self._words("group")):
+        """Returns what went wrong."""
+        if not self.bids("group"):
             return ["There is no table."]
-        with self.results[0].open(newline="", encoding="utf-8") as file:
-            rows = list(csv.DictReader(file, delimiter="\t"))
+        rows = read_records(self.out / "volumes.tsv", "scan", "error")
         return [f"{row['scan']} has no labels: {row['error']}" for row in rows if row["error"]]
 
 
 class Listed(Study):
-    """A list: a job for each line, which is done again if a file that it reads is newer."""
+    """A list: a job for each line.
+
+    A subclass gives the `commands` whose settings matter, each subject's `outputs` and `steps`,
+    the `heading` of its row, and the `measures` that follow.
+    """
 
     name_lines = staticmethod(readable_names)
 
     def __init__(self, *args):
         super().__init__(*args)
-        lines = read_lines(self.scans)
-        self.names = self.name_lines(lines)
-        self.lines = dict(zip(self.names, lines, strict=True))
-        self._protect_inputs()
-
-    def _protect_inputs(self):
-        """A stale result is deleted before its job runs, so none may be an input."""
-        real = functools.cache(os.path.realpath)
-        written = {(real(p.parent), p.name) for name in self.names for p in self.written(name)}
-        for source in {path for name in self.names for path in self.inputs(name)}:
-            if {(real(p.parent), p.name) for p in map(Path, (source, real(source)))} & written:
-                sys.exit(f"Error: {source} would be replaced. Choose another output folder.")
-
-    def written(self, name):
-        return self.outputs(name)
-
-    def sources(self, name):
-        """The files that a job reads, as the user wrote them."""
-        return self.lines[name].fields
+        lines, tables = read_lines(Path(self.scans)), {}
+        self.lines = dict(zip(self.name_lines(lines), lines, strict=True))
+        if self.settings:
+            with reading(Path(self.settings), "a TOML file"):
+                tables = tomllib.loads(Path(self.settings).read_text(encoding="utf-8-sig"))
+        self.options = {
+            command: {k.replace("_", "-"): v for k, v in tables.get(command, {}).items()}
+            for command in self.commands
+        }
 
     def inputs(self, name):
-        return [absolute(source) for source in self.sources(name) if source]
+        """The line's files, and those that the settings name."""
+        options = self.options[self.commands[-1]]
+        named = [options.get(option) for option in ("atlas", "regions", "region-names", "mask")]
+        return [Path(absolute(path)) for path in (*self.lines[name].files, *named) if path]
 
-    def is_done(self, name):
-        return all(path.exists() for path in self.outputs(name))
+    def job(self, name):
+        # A file that moves to another column of the line plays another part.
+        parts = [bool(path) for path in self.lines[name].files]
+        settings = {"version": __version__, "options": json.dumps(self.options, default=str)}
+        record = self.out / "logs" / f"{name}.json"
+        return Job(record, settings | {"parts": parts}, self.inputs(name), self.outputs(name))
+
+    def outstanding(self):
+        return dict(zip(self.lines, thread_map(Job.outstanding, self._jobs), strict=True))
+
+    @functools.cached_property
+    def _jobs(self):
+        return [*map(self.job, self.lines)]
 
     def pending(self):
-        """Stale results are removed."""
-        settings = Path(self.settings).read_text(encoding="utf-8") if self.settings else ""
-        chosen = _recorded(self.out / "settings.txt", f"{self.method}\n{settings}")
-        names = [name for name in self.names if self._is_stale(name, self.decided(name, chosen))]
-        for name in names:
-            for path in (*self.outputs(name), self.log(name)):
-                path.unlink(missing_ok=True)
-        return names
+        """A job deletes its old results first, so none of those may be an input."""
+        real = functools.cache(os.path.realpath)
+        written = {(real(path.parent), path.name) for job in self._jobs for path in job.outputs}
+        for source in {path for job in self._jobs for path in job.inputs}:
+            if {(real(p.parent), p.name) for p in (source, Path(real(source)))} & written:
+                raise AnamodeError(f"{source} would be replaced. Choose another output folder.")
+        return [name for name, cause in self.outstanding().items() if cause]
 
-    def decided(self, name, chosen):
-        """When the job became what it is. An edit of the list can give its name to other files."""
-        sources = "\n".join(self.sources(name))
-        return max(chosen, _recorded(self.log(name).with_suffix(".sources"), sources))
+    def run(self, name):
+        """Whether it succeeded. The record comes last, so a job that is killed has none."""
+        job = self.job(name)
+        record, summary = job.begun(), None
+        for path in (job.path, *job.outputs):
+            path.unlink(missing_ok=True)
+        with self.open_log(name) as log:
+            for words in self.steps(name):
+                if (summary := self.anamode(*words, log=log)) is None:
+                    break
+            log.seek(0)
+            said = log.read()
+        if summary is None:
+            errors = re.split(r"(?m)^Error: ", said)[1:] or [f"not finished; see {log.name}"]
+            record = replace(record, error=" ".join(errors[-1].split()))
+        else:
+            notes = re.findall(r"(?m)^Warning: (.*)", said)
+            record = replace(record, measures={"row": self.measures(name, summary)}, notes=notes)
+        record.write(job.path)
+        return not record.error
 
-    def _is_stale(self, name, since):
-        inputs = list(map(Path, self.inputs(name)))
-        if not self.is_done(name) or not all(path.exists() for path in inputs):
-            return True
-        changed = max(since, *(path.stat().st_mtime for path in inputs))
-        return changed > self.outputs(name)[0].stat().st_mtime
+    def write_table(self, file, what):
+        """A row for each subject. Returns why each that failed has no `what`, by its name."""
+        from anamode.core.io.tables import write_columns
 
-    def said(self, name):
-        log = self.log(name)
-        return log.read_text("utf-8", "replace") if log.exists() else ""
-
-    def warnings(self, name):
-        return " ".join(re.findall(r"(?m)^Warning: (.*)", self.said(name)))
-
-    def write_table(self, what):
-        """A row for each subject, failed or not. Returns why each that failed has no `what`."""
-        rows, failures = [], []
-        for name, line in self.lines.items():
-            if self.is_done(name):
-                rows.append({**self.heading(name), what: self.outputs(name)[0], **self.row(name)})
-                continue
-            errors = re.split(r"(?m)^Error: ", self.said(name))[1:]
-            error = (
-                " ".join(errors[-1].split()) if errors else f"not finished; see {self.log(name)}"
-            )
-            rows.append({**self.heading(name), what: "", "error": error})
-            failures.append(f"{line.scan} has no {what}: {error}")
-        _write_csv(self.results[0], rows)
+        rows, failures = [], {}
+        for (name, cause), job in zip(self.outstanding().items(), self._jobs, strict=True):
+            record = Record() if cause else Record.read(job.path)
+            row = {**self.heading(name), what: "" if cause else str(job.outputs[0])}
+            rows.append(row | record.measures.get("row", {}))
+            rows[-1] |= {"warnings": " ".join(record.notes), "error": cause}
+            if cause:
+                failures[name] = f"{self.lines[name].scan} has no {what}: {cause}"
+        last = ("warnings", "error")
+        titles = [*dict.fromkeys(key for row in rows for key in row if key not in last), *last]
+        write_columns(self.out / file, {key: [row.get(key) for row in rows] for key in titles})
         return failures
 
 
@@ -196,192 +168,128 @@ class Tissues(Listed):
     """A spectral command on each scan, then a table of the classes' volumes."""
 
     name_lines = staticmethod(hashed_names)
+    always = ()
 
     @property
-    def results(self):
-        return [self.out / "volumes.csv"]
+    def commands(self):
+        return [self.method]
 
-    def decided(self, name, chosen):
-        return chosen  # the name is a hash of the line
+    def destinations(self, name):
+        """What each option that names an output is given for this subject."""
+        asked = dict(self.always) | self.options[self.method]
+        endings = {option: suffix(Path(str(asked[option]))) for option in FILES if option in asked}
+        endings |= {option: "" for option in PREFIXES if option in asked}
+        paths = {
+            "output": self.out / "labels" / f"{name}.nii.gz",
+            "volumes": self.out / "volumes" / f"{name}.csv",
+        }
+        return paths | {option: self.out / option / (name + end) for option, end in endings.items()}
 
     def outputs(self, name):
-        return [self.out / "labels" / f"{name}.nii.gz", self.out / "volumes" / f"{name}.csv"]
+        return [Path(f"{path}{PREFIXES.get(o, '')}") for o, path in self.destinations(name).items()]
 
-    def further_outputs(self):
-        """The suffix of each output that the settings ask for."""
-        asked = self.options(self.method)
-        return {
-            option: "" if option == "pve" else _suffix(str(asked[option]))
-            for option in FURTHER_OUTPUTS
-            if option in asked
-        }
-
-    def command(self, name):
-        line, (labels, volumes, *_) = self.lines[name], self.outputs(name)
-        words = [*self.anamode, self.method]
-        words += [absolute(image) for image in (line.scan, *line.channels) if image]
-        words += ["--mask", absolute(line.mask)] if line.mask else []
-        words += ["--output", str(labels), "--volumes", str(volumes)]
-        for option, suffix in self.further_outputs().items():
-            words += [f"--{option}", str(self.out / option / f"{name}{suffix}")]
-        return words
+    def steps(self, name):
+        line = self.lines[name]
+        masks = {"mask": line.mask, "lesion-mask": line.lesion_mask}
+        options = {o: absolute(path) for o, path in masks.items() if path} | self.destinations(name)
+        images = [absolute(image) for image in (line.scan, *line.channels) if image]
+        return [[self.method, *images, *(f"--{o}={path}" for o, path in options.items())]]
 
     def heading(self, name):
         return {"scan": self.lines[name].scan, "mask": self.lines[name].mask}
 
-    def volumes(self, name):
-        with self.outputs(name)[1].open(newline="", encoding="utf-8") as file:
-            return list(csv.DictReader(file))
-
-    def row(self, name):
-        classes = self.volumes(name)
+    def measures(self, name, summary):
+        classes = read_records(self.outputs(name)[1], "class")
         return {
-            f"{column}_{each['class']}": each[column]
+            f"{column}_{each['class']}": float(each[column])
             for column in ("volume_ml", "pve_volume_ml")
             for each in classes
-            if column in each
         }
 
     def finish(self):
-        return self.write_table("labels")
+        return [*self.write_table("volumes.csv", "labels").values()]
 
 
 class Heads(Tissues):
     """`segment` on each scan, with every output, then a table of volumes and quality measures."""
 
-    name_lines, decided = staticmethod(readable_names), Listed.decided
-
-    def sources(self, name):
-        return [*super().sources(name), str(self.options("segment").get("atlas", ""))]
-
-    def further_outputs(self):
-        images = dict.fromkeys(("structures", "brain-mask", "bias", "corrected"), ".nii.gz")
-        return {**images, "pve": "", "picture": ".png", **super().further_outputs()}
-
-    def outputs(self, name):
-        further = [
-            self.out / option / f"{name}{ending}"
-            for option, suffix in self.further_outputs().items()
-            for ending in ([suffix] if suffix else [f"_pve_{n}.nii.gz" for n in range(3)])
-        ]
-        return super().outputs(name) + further
-
-    def command(self, name):
-        return [*super().command(name), "--json"]
+    name_lines = staticmethod(readable_names)
+    always = (
+        *((option, "s.nii.gz") for option in ("structures", "brain-mask", "bias", "corrected")),
+        ("picture", "s.png"),
+        ("pve", "s"),
+    )
 
     def heading(self, name):
         return {"subject": name, **super().heading(name)}
 
-    def row(self, name):
-        totals = iter(("csf_ml", "gm_ml", "wm_ml", "intracranial_ml"))
-        row = {
-            each["name"] if each["kind"] == "structure" else next(totals): each["volume_ml"]
-            for each in self.volumes(name)
-        }
-        for summary in re.findall(r"(?m)^\{.*\}$", self.said(name)):
-            measures = json.loads(summary).items()
-            row |= {k: f"{v:.7g}" for k, v in measures if k not in row and isinstance(v, float)}
-        return {**row, "warnings": self.warnings(name)}
+    def measures(self, name, summary):
+        row = {key: value for key, value in summary.items() if not isinstance(value, str)}
+        for each in read_records(self.outputs(name)[1], "name", "kind"):
+            if each["kind"] in ("structure", "region"):
+                title = "region_" * (each["kind"] == "region") + each["name"]
+                row[title] = float(each["volume_ml"]) if each["volume_ml"] else None
+        return row
 
 
 class Shapes(Listed):
     """`correspond` on each mesh or label volume, then a model of those that have finished."""
 
+    commands = ("surface", "correspond")
+
     def __init__(self, *args):
         super().__init__(*args)
-        if several := [line.scan for line in self.lines.values() if line.fields[1:]]:
-            sys.exit(
-                f"Error: {self.scans}: a shape is one file, and {several[0]} has more beside it."
-            )
-
-    @property
-    def results(self):
-        return [self.out / name for name in ("subjects.csv", "model.npz", "scores.csv")]
+        if several := [line.scan for line in self.lines.values() if any(line.files[1:])]:
+            raise AnamodeError(f"{self.scans}: a shape is one file, and {several[0]} has more.")
 
     @functools.cached_property
     def template(self):
         """The one that the settings name, or else the first subject that can be read."""
-        if named := self.options("correspond").get("template"):
+        if named := self.options["correspond"].get("template"):
             return str(named)
         for line in self.lines.values():
-            info = subprocess.run(["anamode", "info", absolute(line.scan)], capture_output=True)
-            if not info.returncode:
+            if self.anamode("info", absolute(line.scan), log=subprocess.DEVNULL):
                 return line.scan
-        sys.exit(f"{info.stderr.decode(errors='replace')}Error: no subject can be read.")
+        raise AnamodeError(f"no subject can be read; `anamode info {line.scan}` says why.")
 
-    def sources(self, name):
-        return [self.lines[name].scan, self.template]
+    def inputs(self, name):
+        return [Path(absolute(path)) for path in (self.lines[name].scan, self.template)]
 
     def outputs(self, name):
-        return [self.out / "meshes" / f"{name}.vtk"]
+        """The mesh; and its source under the subject's name, since results take their input's."""
+        ending = suffix(Path(self.lines[name].scan))
+        surface = self.out / "surfaces" / (name + (".vtk" if ending in VOLUME_INPUTS else ending))
+        return [self.out / "meshes" / f"{name}.vtk", surface]
 
-    def written(self, name):
-        return [*self.outputs(name), self._surface(name)]
-
-    def _surface(self, name):
-        """Results take their input's name, so a mesh is linked here under its subject's."""
-        scan = self.lines[name].scan
-        suffix = ".vtk" if re.search(IMAGE + "$", scan) else _suffix(scan)
-        return Path(absolute(self.out), "surfaces", name + suffix)
-
-    def command(self, name):
-        (source, template), surface = self.inputs(name), self._surface(name)
-        folder = surface.parent
-        steps = [["mkdir", "-p", folder]]
-        if re.search(IMAGE + "$", source):
-            steps.append([*self.anamode, "surface", source, "-o", surface])
+    def steps(self, name):
+        (source, template), (mesh, surface) = self.inputs(name), self.outputs(name)
+        if suffix(source) in VOLUME_INPUTS:
+            yield ["surface", source, "-o", surface]
         else:
-            steps.append(["ln", "-sf", source, surface])
-        if re.search(IMAGE + "$", template):  # each job makes its own, so that none waits
-            volume, template = template, folder / f".template-{name}.vtk"
-            steps.append([*self.anamode, "surface", volume, "-o", template])
-        meshes = folder.with_name("meshes")
-        steps.append([*self.anamode, "correspond", surface, "--template", template, "-o", meshes])
-        steps.append(["rm", "-f", folder / f".template-{name}.vtk"])
-        return ["sh", "-c", " && ".join(shlex.join(map(str, step)) for step in steps)]
+            surface.parent.mkdir(exist_ok=True)
+            surface.symlink_to(source)
+        own = surface.with_name(f".template-{name}.vtk")  # each job's, so that none waits
+        if suffix(template) in VOLUME_INPUTS:
+            yield ["surface", template, "-o", own]
+            template = own
+        yield ["correspond", surface, "--template", template, "-o", mesh.parent]
+        own.unlink(missing_ok=True)
 
     def heading(self, name):
         return {"subject": name, "file": self.lines[name].scan}
 
-    def row(self, name):
-        return {"warnings": self.warnings(name)}
+    def measures(self, name, summary):
+        return {}
 
     def finish(self):
-        _, model, scores = self.results
+        model, scores, listing = (self.out / n for n in ("model.npz", "scores.csv", "meshes.txt"))
         for path in (model, scores):
             path.unlink(missing_ok=True)
-        failures = self.write_table("mesh")
-        meshes = [absolute(self.outputs(name)[0]) for name in self.names if self.is_done(name)]
-        listing = self.out / "meshes.txt"
-        _recorded(listing, "".join(f"{mesh}\n" for mesh in meshes))
-        fit = [self.method, f"@{listing}", "-o", absolute(model), "--scores", absolute(scores)]
-        if not (meshes and self.run(*fit)):
-            return [*failures, "There is no model."]
-        part = f"The model is of {len(meshes)} of the {len(self.names)} subjects."
-        return failures and [*failures, part]
-
-
-def _suffix(name):
-    return re.search(r"(?i)(\.\w+(\.gz)?)?$", name)[0]
-
-
-def _recorded(path, text):
-    """Keep `text` in a file. Returns when it last changed."""
-    if not path.exists() or path.read_text(encoding="utf-8") != text:
-        path.write_text(text, encoding="utf-8")
-    return path.stat().st_mtime
-
-
-def _write_csv(path, rows):
-    columns = dict.fromkeys(key for row in rows for key in row if key != "error")
-    temporary = path.with_name(f".{path.stem}-{os.urandom(8).hex()}.csv")
-    try:
-        with temporary.open("w", newline="", encoding="utf-8") as file:
-            writer = csv.DictWriter(file, [*columns, "error"], lineterminator="\n")
-            writer.writeheader()
-            for row in rows:
-                cells = zip(row, map(str, row.values()), strict=True)
-                writer.writerow({k: "'" * v.startswith(FORMULA_STARTS) + v for k, v in cells})
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
+        failed = self.write_table("subjects.csv", "mesh")
+        meshes = [self.outputs(name)[0] for name in self.lines if name not in failed]
+        listing.write_text("".join(f"{mesh}\n" for mesh in meshes), encoding="utf-8")
+        fit = [self.method, f"@{listing}", "-o", model, "--scores", scores]
+        if not (meshes and self.anamode(*fit)):
+            return [*failed.values(), "There is no model."]
+        part = f"The model is of {len(meshes)} of the {len(self.lines)} subjects."
+        return failed and [*failed.values(), part]

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from importlib import import_module
 
 import pytest
 from cohorts import LINES, check_table, environment, stamps, write_cohort
@@ -33,11 +34,24 @@ def snakemake(root, tmp_path):
 @pytest.fixture
 def cohort(root, tmp_path):
     def cohort(action, *args):
-        (tmp_path / OUT / "logs").mkdir(parents=True, exist_ok=True)
         command = [sys.executable, root / "configs/cohort/cohort.py", action, "scans.tsv", OUT]
-        return subprocess.run([*command, *args], cwd=tmp_path, capture_output=True, text=True)
+        return subprocess.run(
+            [*command, *args], cwd=tmp_path, env=environment(), capture_output=True, text=True
+        )
 
     return cohort
+
+
+@pytest.fixture
+def read(root, tmp_path, monkeypatch):
+    """Each line's scan, mask, lesion mask and channels."""
+    monkeypatch.syspath_prepend(root / "configs/cohort")
+
+    def read(text):
+        (tmp_path / "scans.tsv").write_bytes(text.encode())
+        return [line.files for line in import_module("listing").read_lines(tmp_path / "scans.tsv")]
+
+    return read
 
 
 @needs_snakemake
@@ -85,26 +99,30 @@ def test_a_killed_run_resumes_where_it_stopped(root, tmp_path, snakemake):
     assert (tmp_path / "jobs").read_text().count("\n") == 5  # the killed job and the last, again
 
 
-def test_only_missing_and_stale_results_are_pending(root, tmp_path, cohort, run, monkeypatch):
-    def pending(*args):
-        return [line.split("\t") for line in cohort("pending", *args).stdout.splitlines()]
+def test_only_what_is_missing_or_has_other_content_is_pending(root, tmp_path, cohort):
+    def pending(*settings):
+        return cohort("pending", "spectral-exact", *settings).stdout.split()
 
-    monkeypatch.chdir(tmp_path)
-    expected = write_cohort(root, tmp_path)
-    for _log, _program, *args in pending("spectral-exact"):
-        run(*args)
-    assert pending("spectral-exact") == []
-    assert cohort("table").returncode == 0
+    expected, names = write_cohort(root, tmp_path), pending()
+    assert cohort("all", "spectral-exact").returncode == 0
     check_table(tmp_path, OUT, expected)
+    for line in LINES:
+        os.utime(tmp_path / line[0], (2e9, 2e9))
+    (tmp_path / "my.toml").write_text("[fit-pca]\nmodes = 2\n")
+    assert pending("my.toml") == []
 
-    later = time.time() + 100
-    os.utime(tmp_path / LINES[1][1], (later, later))
-    assert [words[3] for words in pending("spectral-exact")] == [str(tmp_path / LINES[1][0])]
-    assert cohort("table").returncode == 1
-    check_table(tmp_path, OUT, [expected[0], "not finished", *expected[2:]])
+    was = (mask := tmp_path / LINES[1][1]).stat()
+    shutil.copyfile(tmp_path / LINES[1][0], mask)
+    os.utime(mask, ns=(was.st_atime_ns, was.st_mtime_ns))
+    (tmp_path / OUT / f"volumes/{names[2]}.csv").unlink()
+    assert pending() == names[1:3]
+    assert cohort("table", "spectral-exact").returncode == 1
+    check_table(tmp_path, OUT, [expected[0], "have changed", "are missing", expected[3]])
 
-    (tmp_path / "my.toml").write_text("[spectral-exact]\nclasses = 2\n")
-    assert len(pending("spectral-exact", "my.toml")) == 4
+    (tmp_path / "my.toml").write_text('[spectral-exact]\npve = "p"\nbias = "field.nii.gz"\n')
+    assert pending("my.toml") == names
+    assert cohort("run", "spectral-exact", "my.toml", *names[:2]).returncode == 0
+    assert [len([*tmp_path.glob(f"{OUT}/{name}/*.nii.gz")]) for name in ("pve", "bias")] == [6, 2]
 
 
 @pytest.mark.parametrize(
@@ -130,26 +148,19 @@ PLAIN = "a, b/t1.nii\tm.nii\tt2.mgz\nc.nii.gz\nd.nii\t\td2.nii\n"
         ',id,T1,T2,Mask\n1,x,"a, b/t1.nii",t2.mgz,m.nii\n2,y,c.nii.gz,,\n3,z,d.nii,d2.nii,\n',
     ],
 )
-def test_a_list_from_a_spreadsheet_is_read_as_the_plain_one(tmp_path, cohort, saved):
-    def pending(text):
-        (tmp_path / "scans.tsv").write_bytes(text.encode())
-        return cohort("pending", "spectral-exact").stdout.splitlines()
-
-    assert len(pending(PLAIN)) == 3 and pending(saved) == pending(PLAIN)
-    assert pending("id,scan\n7,c.nii.gz\n") == pending(PLAIN)[1:2]
-    assert "a, b/t1.nii" in pending("a, b/t1.nii\n")[0]
-
-
-def test_each_subject_gets_its_own_further_outputs(root, tmp_path, cohort, run, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    write_cohort(root, tmp_path)
-    (tmp_path / "my.toml").write_text('[spectral-exact]\npve = "p"\nbias = "field.nii.gz"\n')
-    for line in cohort("pending", "spectral-exact", "my.toml").stdout.splitlines()[:2]:
-        run(*line.split("\t")[2:])
-    assert [len(list(tmp_path.glob(f"{OUT}/{name}/*.nii.gz"))) for name in ("pve", "bias")] == [
-        6,
-        2,
+def test_a_list_from_a_spreadsheet_is_read_as_the_plain_one(read, saved):
+    files = [
+        ["a, b/t1.nii", "m.nii", "", "t2.mgz"],
+        ["c.nii.gz", "", ""],
+        ["d.nii", "", "", "d2.nii"],
     ]
+    assert read(saved) == read(PLAIN) == files
+
+
+def test_one_column_or_a_column_of_lesions_is_not_mistaken(read):
+    assert read("id,scan\n7,c.nii.gz\n") == [["c.nii.gz", "", ""]]
+    assert read("a, b/t1.nii\n") == [["a, b/t1.nii", "", ""]]
+    assert read("scan,lesion_mask\nc.nii,l.nii\n") == [["c.nii", "", "l.nii"]]
 
 
 @needs_snakemake
@@ -193,7 +204,7 @@ def test_each_kind_survives_a_bad_subject_and_a_killed_job(kind, run, root, tmp_
 )
 def test_subjects_of_segment_have_readable_and_distinct_names(tmp_path, cohort, text, names):
     (tmp_path / "scans.tsv").write_text(text, encoding="utf-8")
-    found = re.findall(r"logs/(\S+)\.log\t", cohort("pending", "segment").stdout)
+    found = cohort("pending", "segment").stdout.split()
     assert [re.sub("[0-9a-f]{10}", "#", name) for name in found] == names
     assert len(set(found)) == len(names)
 
@@ -205,8 +216,7 @@ def test_a_name_that_passes_to_another_file_is_done_again(root, tmp_path, cohort
 
     femurs = root / "data-samples/femurs"
     assert pending("femur_01.vtk") == 1
-    (tmp_path / OUT / "meshes").mkdir()
-    (tmp_path / OUT / "meshes/x.vtk").touch()
+    assert cohort("run", "fit-pca", "", "x").returncode == 0
     assert [pending("femur_01.vtk"), pending("femur_02.vtk")] == [0, 1]
 
 
@@ -218,3 +228,35 @@ def test_an_input_is_never_taken_for_a_stale_result(root, tmp_path, cohort, fold
     )
     (tmp_path / "scans.tsv").write_text(f"{own}\n")
     assert "would be replaced" in cohort("pending", "fit-pca").stderr and own.exists()
+
+
+# In place of sbatch: notes its options, and runs the job or each task at once.
+SBATCH = """#!/usr/bin/env bash
+options=()
+while [[ $1 == -* ]]; do options+=("$1"); shift; done
+echo "${options[*]} ${SBATCH_ARRAY_INX:-}" >> submitted
+[[ ${options[*]} =~ --array=1-([0-9]+) ]]
+for task in $(seq "${BASH_REMATCH[1]:-1}"); do SLURM_ARRAY_TASK_ID=$task "$@" >&2; done
+echo 7
+"""
+
+
+def test_the_array_is_throttled_and_the_table_is_no_array(root, tmp_path):
+    def submit(*options, **variables):
+        command = [root / "configs/cohort/slurm-array.sh", "scans.tsv", OUT, *options]
+        variables["PATH"] = f"{tmp_path}{os.pathsep}{environment()['PATH']}"
+        return subprocess.run(command, cwd=tmp_path, env=os.environ | variables).returncode
+
+    expected = write_cohort(root, tmp_path)
+    (tmp_path / "sbatch").write_text(SBATCH)
+    (tmp_path / "sbatch").chmod(0o755)
+    assert submit("--array=1-2") == 2
+    assert submit("--array=1-240%20", "--account=lab", MAX_TASKS="3") == 0
+    check_table(tmp_path, OUT, expected)
+    for options, variables in ((("-a", "%5"), {}), ((), {"SBATCH_ARRAY_INX": "1-9%2"})):
+        next((tmp_path / OUT / "labels").iterdir()).unlink()
+        assert submit(*options, **variables) == 0
+    jobs = (tmp_path / "submitted").read_text().splitlines()
+    arrays = [re.findall(r"\S*%\d+", job) for job in jobs]
+    assert arrays == [["--array=1-3%20"], [], ["--array=1-1%5"], [], ["--array=1-1%2"], []]
+    assert all("--account=lab" in job for job in jobs[:2])
