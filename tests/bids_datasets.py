@@ -23,8 +23,8 @@ def table(output):
 
 def stamps(output):
     """When each scan's labels were written."""
-    labels = (path for path in output.rglob("*_dseg.nii.gz") if "aseg" not in path.name)
-    return {path.name.removesuffix("_dseg.nii.gz"): path.stat().st_mtime_ns for path in labels}
+    ending = "_desc-tissue_dseg.nii.gz"
+    return {p.name.removesuffix(ending): p.stat().st_mtime_ns for p in output.rglob(f"*{ending}")}
 
 
 def multiply(dataset, output, subject, count, folder, spread=0.02):
@@ -39,7 +39,7 @@ def multiply(dataset, output, subject, count, folder, spread=0.02):
                     copy.symlink_to(source.absolute())
                     continue
                 record = json.loads(source.read_text())
-                for values in (record[kind] for kind in ("totals", "structures", "quality")):
+                for values in record["measures"].values():
                     values.update({k: v * rng.lognormal(0, spread) for k, v in values.items()})
                 copy.write_text(json.dumps(record))
     return folder / "raw", folder / "out"

@@ -70,7 +70,7 @@ class Cohort:
         self.files[0].write_bytes(self.whole)
 
     def result(self, name):
-        forms = {"bids": "{0}/anat/{0}_dseg.nii.gz", "segment": "labels/{0}.nii.gz"}
+        forms = {"bids": "{0}/anat/{0}_desc-tissue_dseg.nii.gz", "segment": "labels/{0}.nii.gz"}
         return self.out / forms.get(self.kind, "meshes/{0}.vtk").format(name)
 
     def check(self, *errors):

@@ -1,18 +1,21 @@
 """The anatomical scans of a BIDS dataset, found by the naming rules of the BIDS schema."""
 
-import hashlib
+import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache, cached_property
 from pathlib import Path
+from typing import Any
 
-from anamode.core.errors import AnamodeError, listed, warn
-from anamode.core.io.names import BIDS_CONTRASTS
+from anamode.core.errors import AnamodeError, listed
+from anamode.core.io.reading import reading
+from anamode.core.io.sheets import read_records, require_utf8
 
-_POINTER = b"/annex/objects/"
-_POINTER_BYTES = 1024
+# The suffixes that can be segmented, in the order of preference. UNIT1 is MP2RAGE's T1.
+CONTRASTS = ("T1w", "UNIT1", "T2w", "PDw", "FLAIR")
 
 
 @dataclass(frozen=True)
@@ -27,9 +30,21 @@ class Image:
         return self.parts["suffix"]
 
     @property
+    def weighting(self) -> str:
+        """The same for contrasts that would add nothing to each other."""
+        return "T1w" if self.contrast == "UNIT1" else self.contrast
+
+    @property
     def entities(self) -> str:
         """Such as `sub-01_ses-a_run-2`."""
         return self.path.name.rpartition("_")[0]
+
+    @cached_property
+    def enhanced(self) -> bool:
+        """Whether its name or its sidecar tells of a contrast agent."""
+        sidecar = json_object(self.path.with_name(f"{self.entities}_{self.contrast}.json"))
+        agent = str(sidecar.get("ContrastBolusIngredient") or "none")
+        return "ceagent" in self.parts or agent.lower() not in ("none", "n/a", "unknown")
 
 
 @dataclass(frozen=True)
@@ -60,43 +75,75 @@ class Scan:
     def paths(self) -> list[Path]:
         return [self.image.path, *self.twins, *(other.path for other in self.others)]
 
-    def fingerprints(self) -> list[str]:
-        return list(map(fingerprint, self.paths))
 
-    def absent(self) -> int:
-        """How many of its files have no content here."""
-        return sum(bool(absence(path)) for path in self.paths)
+@dataclass
+class Contents:
+    """What a dataset holds.
+
+    Attributes:
+        scans: Those that can be segmented.
+        gaps: Why there is none, for each participant or session, by its folder in the dataset.
+        skipped: Images beside the scans whose names are not BIDS.
+    """
+
+    scans: list[Scan] = field(default_factory=list)
+    gaps: dict[Path, str] = field(default_factory=dict)
+    skipped: list[str] = field(default_factory=list)
 
 
 def find_scans(
-    dataset: Path, participants: Sequence[str] = (), contrasts: Sequence[str] = BIDS_CONTRASTS
-) -> list[Scan]:
+    dataset: Path,
+    participants: Sequence[str] = (),
+    sessions: Sequence[str] = (),
+    contrasts: Sequence[str] = CONTRASTS,
+) -> Contents:
     """In each session, a scan for each image of the first of the `contrasts` that it has."""
-    folders = sorted(path for path in dataset.glob("sub-*") if path.is_dir())
-    if not folders:
+    everyone = _folders(dataset, "sub-*", "*/anat", "*/ses-*/anat") - {"derivatives", "sourcedata"}
+    if not any(name.startswith("sub-") for name in everyone):
         raise AnamodeError(f"{dataset} has no sub-* folders. Give the top of a BIDS dataset.")
-    wanted = {f"sub-{label.removeprefix('sub-')}" for label in participants}
-    if unknown := sorted(wanted - {folder.name for folder in folders}):
-        known = listed([folder.name for folder in folders])
-        raise AnamodeError(f"{dataset} has no {listed(unknown)}; it has {known}.")
+    everyone |= {name for name, _ in read_variables(dataset / "participants.tsv")}
+    visits = {
+        name: _folders(dataset / name, "ses-*", "*/anat")
+        for name in _chosen(dataset, "sub-", participants, everyone)
+    }
+    wanted = set(_chosen(dataset, "ses-", sessions, set().union(*visits.values())))
 
-    scans: list[Scan] = []
-    misnamed: list[str] = []
-    without = []
-    for subject in (folder for folder in folders if not wanted or folder.name in wanted):
-        before = len(scans)
-        for session in (subject, *sorted(subject.glob("ses-*"))):
-            images = list(_images(dataset, session / "anat", contrasts, misnamed))
-            scans += _scans(images, session.relative_to(dataset) / "anat", contrasts)
-        without += [subject.name] * (len(scans) == before)
-    if misnamed:
-        warn(f"These names are not those of raw BIDS images, and are skipped: {listed(misnamed)}.")
-    lack = f"no {' or '.join(contrasts)} image in an anat folder"
-    if not scans:
-        raise AnamodeError(f"{dataset} has {lack} of {listed(without)}.")
-    if without:
-        warn(f"There is {lack} of {listed(without)}.")
-    return scans
+    found = Contents()
+    lack = f"no {' or '.join(contrasts)} image in an anat folder."
+    for name, own in visits.items():
+        places = [Path(name, s) for s in own & wanted] + [Path(name)] * (not sessions)
+        before = len(found.scans) + len(found.gaps)
+        for place in sorted(places):
+            images, misnamed = _images(dataset, place / "anat")
+            if scans := [*_scans(images, place / "anat", contrasts)]:
+                found.scans += scans
+                found.skipped += misnamed
+            elif misnamed:
+                found.gaps[place] = f"these names are not BIDS: {listed(misnamed)}. Rename them."
+            elif images:
+                has = listed(sorted({image.contrast for image in images}))
+                found.gaps[place] = f"{lack} It has {has}."
+        if places and before == len(found.scans) + len(found.gaps):
+            found.gaps[Path(name)] = lack
+    if not found.scans:
+        causes = [f"{place}: {cause}" for place, cause in found.gaps.items()][:3]
+        raise AnamodeError("\n".join([f"{dataset} has no scan to segment.", *causes]))
+    return found
+
+
+def _folders(parent: Path, *patterns: str) -> set[str]:
+    """Those in `parent` that are named as they should be, or only laid out so."""
+    paths = (path for pattern in patterns for path in parent.glob(pattern) if path.is_dir())
+    return {name for path in paths if (name := path.relative_to(parent).parts[0])[0] != "."}
+
+
+def _chosen(dataset: Path, prefix: str, labels: Sequence[str], known: set[str]) -> list[str]:
+    wanted = {prefix + label.removeprefix(prefix) for label in labels}
+    if unknown := sorted(wanted - known):
+        raise AnamodeError(
+            f"{dataset} has no {listed(unknown)}; it has {listed(sorted(known)) or 'none'}."
+        )
+    return sorted(wanted or known)
 
 
 @cache
@@ -109,31 +156,34 @@ def _naming_rules() -> list[re.Pattern[str]]:
     return [re.compile(rule["regex"]) for rule in rules]
 
 
-def _images(
-    dataset: Path, folder: Path, contrasts: Sequence[str], misnamed: list[str]
-) -> Iterator[Image]:
-    """The magnitude images of these contrasts. Files that only look like one join `misnamed`."""
-    for path in sorted(folder.glob("[!.]*.nii*")):
-        name = path.relative_to(dataset).as_posix()
+def _images(dataset: Path, folder: Path) -> tuple[list[Image], list[str]]:
+    """The magnitude images of a folder, and the names of those that are not BIDS."""
+    images, misnamed = [], []
+    for path in sorted((dataset / folder).glob("[!.]*.[nN][iI][iI]*")):
+        name = (folder / path.name).as_posix()
         if found := next(filter(None, (rule.match(name) for rule in _naming_rules())), None):
             parts = {key: value for key, value in found.groupdict().items() if value}
-            if parts["suffix"] in contrasts and parts.get("part", "mag") == "mag":
-                yield Image(path, parts)
-        elif any(contrast.lower() in path.name.lower() for contrast in contrasts):
+            images += [Image(path, parts)] * (parts.get("part", "mag") == "mag")
+        else:
             misnamed.append(name)
+    return images, misnamed
 
 
 def _scans(images: Sequence[Image], folder: Path, contrasts: Sequence[str]) -> Iterator[Scan]:
-    first = min((image.contrast for image in images), key=contrasts.index, default=None)
+    """An enhanced image is used only where there is no plain one of its weighting."""
+    images = [image for image in images if image.contrast in contrasts]
+    plain = {image.weighting for image in images if not image.enhanced}
+    images = [image for image in images if not (image.enhanced and image.weighting in plain)]
+    images.sort(key=lambda image: contrasts.index(image.contrast))
     by_name = defaultdict(list)
     for image in images:
-        if image.contrast == first:
+        if image.contrast == images[0].contrast:
             by_name[image.entities].append(image)
     for image, *twins in by_name.values():
         ranked = sorted(
             (contrasts.index(other.contrast), _unlikeness(image, other), number)
             for number, other in enumerate(images)
-            if other.contrast != first
+            if other.weighting != image.weighting
         )
         others = tuple(images[number] for *_, number in ranked)
         yield Scan(image, folder, others, tuple(twin.path for twin in twins))
@@ -144,36 +194,32 @@ def _unlikeness(image: Image, other: Image) -> int:
     return sum(image.parts.get(key) != other.parts.get(key) for key in keys)
 
 
-def fingerprint(path: Path) -> str:
-    """Text that changes with a file's content, and not with its date, place or being fetched.
+def read_variables(path: Path, participant: str = "") -> dict[tuple[str, str], dict[str, str]]:
+    """The rows of participants.tsv, or of a `participant`'s sessions.tsv, if there is one.
 
-    It is the MD5 sum, which DataLad's links hold too, so saving or unlocking a file keeps it.
+    Each is under its participant and its session, which is empty if the row holds for all.
     """
-    try:
-        if key := _annex_key(path):
-            return re.sub(r"^MD5E?-.*--([0-9a-f]{32}).*", r"\1", key)
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
-    except OSError:
-        return "unreadable"
+    if not path.exists():
+        return {}
+    key, found = "session_id" if participant else "participant_id", {}
+    with reading(path, "a table"):
+        if not (rows := read_records(path, key)):
+            raise AnamodeError(f"it has no rows under a column named {key}, as BIDS asks.")
+        for row in rows:
+            require_utf8([*row, *row.values()])
+            person, visit = row.pop("participant_id", participant), row.pop("session_id", "")
+            names = _prefixed("sub-", person), _prefixed("ses-", visit)
+            if names[0] and found.setdefault(names, row) != row:
+                raise AnamodeError(f"{' '.join(names).strip()} has two rows that differ.")
+    return found
 
 
-def _annex_key(path: Path) -> str | None:
-    """What git-annex calls the content, if the file is its link or its placeholder for it."""
-    if path.is_symlink() and "annex/objects/" in (target := path.readlink()).as_posix():
-        return target.name
-    if path.is_file() and path.stat().st_size < _POINTER_BYTES:
-        content = path.read_bytes()
-        if content.startswith(_POINTER):
-            return content.removeprefix(_POINTER).decode(errors="replace").strip()
-    return None
+def _prefixed(prefix: str, label: str) -> str:
+    return "" if label in ("", "n/a") else prefix + label.removeprefix(prefix)
 
 
-def absence(path: Path) -> str | None:
-    """Why a file that is listed has no content here, if it has none."""
-    if not path.exists() or path.stat().st_size < _POINTER_BYTES:
-        if _annex_key(path):
-            return "its content has not been fetched. Run `datalad get` on it."
-        if path.is_symlink() and not path.exists():
-            return f"it is a link to {path.readlink()}, which does not exist."
-    return None
+def json_object(path: Path) -> dict[str, Any]:
+    """A sidecar's fields. One that is missing or damaged has none."""
+    with suppress(OSError, ValueError, TypeError):
+        return dict(json.loads(path.read_bytes()))
+    return {}

@@ -1,33 +1,41 @@
-"""A BIDS derivative of segmentations: its files, and the record of how each scan went."""
+"""A BIDS derivative of segmentations: the names of its files, and those of its top folder."""
 
 import json
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from anamode.core.errors import AnamodeError
 from anamode.core.io.bids_inputs import Scan
 from anamode.core.io.outputs import check_folder, remove, together, write_bytes
+from anamode.core.io.records import Job, Record
 
 BIDS_VERSION = "1.10.0"
+SPACE = "MNI152NLin2009aSym"
 _GROUP_FILES = "volumes.tsv", "volumes.json", "report.html"
 # What BIDS has no rule for, and its validator is told to pass over.
-_IGNORED = ("log", "figures", *_GROUP_FILES)
+_IGNORED = ("log", "figures", "*_xfm.*", *_GROUP_FILES)
 # Each tissue's abbreviation, and its number in BIDS's own table.
 TISSUES = {"CSF": 3, "GM": 1, "WM": 2}
-LABELS, STRUCTURES, MASK = "dseg", "desc-aseg_dseg", "desc-brain_mask"
-FRACTIONS = tuple(f"label-{tissue}_probseg" for tissue in TISSUES)
-_ENDINGS = (
-    *(
-        kind + end
-        for kind in (LABELS, STRUCTURES, MASK, *FRACTIONS)
-        for end in (".nii.gz", ".json")
-    ),
-    *(f"{kind}.tsv" for kind in (LABELS, STRUCTURES)),
-)
+# Each of a result's images: the end of its name, and its description. A sidecar applies to every
+# image whose name has all its entities, so no name here has all of another's.
+IMAGES = {
+    "labels": ("desc-tissue_dseg", "Tissues."),
+    "structures": ("desc-aseg_dseg", "Structures, by FreeSurfer's numbers."),
+    "mask": ("desc-brain_mask", "The brain and the CSF within the skull."),
+    **{
+        f"pve_{number}": (f"label-{tissue}_probseg", f"The share of each voxel that is {tissue}.")
+        for number, tissue in enumerate(TISSUES)
+    },
+    "region_labels": ("desc-regions_dseg", "Grey matter, by the regions of an atlas in MNI space."),
+    "mni_gm": (f"space-{SPACE}_label-GMmod_probseg", "Grey matter, modulated to keep its volume."),
+    "to_mni": (f"from-{{}}_to-{SPACE}_mode-image_xfm", "Takes an image to MNI space, in ANTs."),
+    "from_mni": (f"from-{SPACE}_to-{{}}_mode-image_xfm", "Takes an image from MNI space, in ANTs."),
+}
+# The images that only one of the options gives.
+_OPTIONAL = {"region_labels": "regions", "mni_gm": "mni", "to_mni": "mni", "from_mni": "mni"}
 _README = """Tissues and structures of each anatomical scan, from `anamode bids`.
 
 sub-*/[ses-*/]anat holds the labels, the brain mask and the partial volumes, on each scan's grid.
@@ -37,51 +45,21 @@ report.html shows which scans to check.
 
 
 @dataclass(frozen=True)
-class Record:
-    """What was done with one scan.
-
-    Attributes:
-        version: Of anamode.
-        atlas: The fingerprint of the user's own atlas, if there was one.
-        contrasts: Those that were asked for.
-        inputs: The fingerprint of each of the scan's files.
-        absent: How many of them had no content.
-        used: The contrasts that the result rests on.
-        totals, structures, quality: The measures, by their columns' names.
-        notes: What the user was warned of.
-        error: Why there is no result, if there is none.
-    """
-
-    version: str
-    atlas: str
-    contrasts: list[str]
-    inputs: list[str]
-    absent: int
-    used: list[str] = field(default_factory=list)
-    totals: dict[str, float] = field(default_factory=dict)
-    structures: dict[str, float] = field(default_factory=dict)
-    quality: dict[str, float] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
-    error: str = ""
-
-    @property
-    def settings(self) -> tuple[str, str, tuple[str, ...]]:
-        return self.version, self.atlas, tuple(self.contrasts)
-
-    def is_of(self, scan: Scan) -> bool:
-        """Whether no image has changed or been fetched since. Dropping one changes nothing."""
-        return self.inputs == scan.fingerprints() and self.absent <= scan.absent()
-
-
-@dataclass(frozen=True)
 class Derivative:
     """The output `folder` for a `dataset`. A scan's files are all under its participant's."""
 
     folder: Path
     dataset: Path
 
-    def result(self, scan: Scan, ending: str) -> Path:
-        return self.folder / scan.folder / f"{scan.name}_{ending}"
+    def images(self, scan: Scan, settings: Mapping[str, Any]) -> dict[str, list[Path]]:
+        """For each image that the `settings` give: its file, its sidecar and any table of names."""
+        start, files = self.folder / scan.folder / scan.name, {}
+        for name, (ending, _) in IMAGES.items():
+            if name not in _OPTIONAL or settings.get(_OPTIONAL[name]):
+                suffixes = [".nii.gz", ".json"] + [".tsv"] * ending.endswith("dseg")
+                stem = f"{start}_{ending.format(scan.image.contrast)}"
+                files[name] = [Path(stem + suffix) for suffix in suffixes]
+        return files
 
     def picture(self, scan: Scan) -> Path:
         return self.folder / scan.participant / "figures" / f"{scan.name}.png"
@@ -89,31 +67,24 @@ class Derivative:
     def record_path(self, scan: Scan) -> Path:
         return self.folder / scan.participant / "log" / f"{scan.name}.json"
 
-    def files(self, scan: Scan) -> list[Path]:
-        """Those of a finished scan, but for its record."""
-        return [*(self.result(scan, ending) for ending in _ENDINGS), self.picture(scan)]
-
-    def is_whole(self, scan: Scan) -> bool:
-        """A link counts even if DataLad has dropped its content."""
-        return all(map(os.path.lexists, self.files(scan)))
-
-    def record(self, scan: Scan) -> Record | None:
-        return _read_record(self.record_path(scan))
+    def job(self, scan: Scan, settings: Mapping[str, Any]) -> Job:
+        files = [path for paths in self.images(scan, settings).values() for path in paths]
+        return Job(self.record_path(scan), settings, scan.paths, [*files, self.picture(scan)])
 
     def records(self) -> dict[Path, Record]:
         """All that there are, by their paths."""
         paths = sorted(self.folder.glob("sub-*/log/sub-*.json"))
-        return {path: record for path in paths if (record := _read_record(path))}
+        return {path: record for path in paths if (record := Record.read(path))}
 
     def keep(self, scan: Scan, files: Mapping[Path, bytes], record: Record) -> None:
         """Replace all of a scan's files. The record comes last, and vouches for the others."""
         with together():
-            for path in self.files(scan):
+            for path in self.job(scan, dict.fromkeys(_OPTIONAL.values(), True)).outputs:
                 if path in files:
                     write_bytes(path, files[path])
                 else:
                     remove(path)
-            write_bytes(self.record_path(scan), _as_json(asdict(record)))
+            record.write(self.record_path(scan))
 
     def group_files(self) -> list[Path]:
         """The table, the meanings of its columns, and the report."""
@@ -126,10 +97,13 @@ class Derivative:
                 write_bytes(path, content)
         return paths
 
-    def sidecar(self, description: str, sources: Sequence[Path], **more: str) -> bytes:
+    def sidecar(self, name: str, sources: Sequence[Path]) -> bytes:
+        """Of the image with this `name` among `IMAGES`."""
         names = [f"bids:raw:{path.relative_to(self.dataset).as_posix()}" for path in sources]
-        fields = {"Description": description, "Sources": names, "SpatialReference": names[0]}
-        return _as_json(fields | more)
+        fields = {"Description": IMAGES[name][1], "Sources": names}
+        if _OPTIONAL.get(name) != "mni":
+            fields["SpatialReference"] = names[0]
+        return _as_json(fields | ({"Type": "Brain"} if name == "mask" else {}))
 
     def check(self) -> None:
         """Refuse a folder that holds another dataset, whose files could be replaced."""
@@ -160,9 +134,12 @@ class Derivative:
             if entry.get("Version") != version:
                 entry["Version"] = version
                 write_bytes(self.folder / "dataset_description.json", _as_json(description))
-            for name, text in (("README", _README), (".bidsignore", "\n".join([*_IGNORED, ""]))):
-                if not os.path.lexists(self.folder / name):
-                    write_bytes(self.folder / name, text.encode())
+            if not os.path.lexists(self.folder / "README"):
+                write_bytes(self.folder / "README", _README.encode())
+            ignored = self.folder / ".bidsignore"
+            lines = ignored.read_bytes().splitlines() if ignored.exists() else []
+            if more := [line for line in map(str.encode, _IGNORED) if line not in lines]:
+                write_bytes(ignored, b"\n".join([*lines, *more, b""]))
 
     def _description(self) -> dict[str, Any] | None:
         path = self.folder / "dataset_description.json"
@@ -174,13 +151,6 @@ class Derivative:
             raise AnamodeError(
                 f"{path}: not a JSON object ({error}). Mend or delete it."
             ) from error
-
-
-def _read_record(path: Path) -> Record | None:
-    """One that is damaged is as good as none: its scan is done again."""
-    with suppress(OSError, ValueError, TypeError):
-        return Record(**json.loads(path.read_bytes()))
-    return None
 
 
 def _our_entry(description: Mapping[str, Any]) -> dict[str, Any]:

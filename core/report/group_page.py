@@ -1,15 +1,15 @@
 """The page by which a study's segmentations are checked: the worst scans first."""
 
-import pkgutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from jinja2 import Environment, StrictUndefined
 
 from anamode.core.arrays import Floats
-from anamode.core.report.group_outliers import OUTLIER, Measure
+from anamode.core.report import group_outliers
+from anamode.core.report.group_outliers import OUTLIER, Measure, Visits
+from anamode.core.report.pages import filled
 
 # So many of the worst scans have their picture on the page; the others' are a click away.
 CARDS = 24
@@ -39,6 +39,7 @@ def group_page(
     entries: Sequence[Entry],
     measures: Sequence[Measure],
     scores: Floats,
+    visits: Sequence[Visits],
     meanings: Mapping[str, str],
     remarks: Sequence[str],
 ) -> bytes:
@@ -50,16 +51,13 @@ def group_page(
         entries,
         key=lambda e: (not e.error, not faulty[e.number], not e.reasons, -np.nan_to_num(e.score)),
     )
-    environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    environment.filters["figure"] = _figure
-    template = environment.from_string(
-        (pkgutil.get_data(__name__, "group_page.html") or b"").decode()
-    )
     columns = [n for n, measure in enumerate(measures) if measure.kind != "structure"]
-    page = template.render(
+    return filled(
+        "group_page.html",
+        {"figure": _figure},
         entries=ranked,
+        by_number=entries,
+        visits=sorted(visits, key=lambda each: (not each.disagree, -each.skull)),
         columns=[(measures[n], outlying[:, n].tolist()) for n in columns],
         charts=[
             _chart(measure, scores[:, n], entries)
@@ -69,22 +67,22 @@ def group_page(
         meanings=meanings,
         remarks=remarks,
         cards=CARDS,
-        outlier=OUTLIER,
+        limits=group_outliers,
     )
-    return page.encode(errors="backslashreplace")
 
 
 def _chart(measure: Measure, scores: Floats, entries: Sequence[Entry]) -> dict[str, Any]:
     """A histogram and its marks, with places and heights in percent."""
     known = np.flatnonzero(np.isfinite(measure.values))
     values = measure.values[known]
-    ends = values.min(), max(values.max(), values.min() + measure.slight / 10)
+    ends = values.min(), max(values.max(), values.min() + max(measure.slight, values.min()) / 10)
     counts, edges = np.histogram(values, int(np.clip(2 * len(values) ** 0.5, *BARS)), ends)
     places = 100 * (measure.values - edges[0]) / (edges[-1] - edges[0])
     farthest = known[np.argsort(np.nan_to_num(np.abs(scores[known])), kind="stable")[-MARKS:]]
     return {
         "measure": measure,
-        "ends": (edges[0], np.median(values), edges[-1]),
+        "ends": (edges[0], edges[-1]),
+        "median": (np.median(values), np.median(places[known])),
         "bars": (100 * counts / counts.max()).tolist(),
         "marks": [(entries[n], places[n], abs(scores[n]) > OUTLIER) for n in farthest],
     }

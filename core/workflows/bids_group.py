@@ -3,23 +3,31 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 import numpy as np
 
-from anamode.core.arrays import Floats
 from anamode.core.errors import AnamodeError, listed, warn
-from anamode.core.io.bids_inputs import Scan, find_scans
-from anamode.core.io.bids_outputs import Derivative, Record
+from anamode.core.io.bids_inputs import Scan, find_scans, json_object, read_variables
+from anamode.core.io.bids_outputs import Derivative
+from anamode.core.io.names import PathLike
 from anamode.core.io.outputs import check_outputs
+from anamode.core.io.records import Record
 from anamode.core.io.tables import tsv
-from anamode.core.report.group_outliers import FEWEST_SCANS, Measure, findings, robust_scores
+from anamode.core.report import group_outliers as outliers
+from anamode.core.report.group_outliers import Measure
 from anamode.core.report.group_page import Entry, group_page
 from anamode.core.resources import thread_map
 from anamode.core.tissue.atlas.result import Quality
+from anamode.core.workflows.bids_participants import as_labels
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 # A browser is slow to show a longer table.
 MOST_SCANS = 20_000
@@ -28,14 +36,15 @@ SLIGHT_STRUCTURE_ML, SLIGHT_ML, SLIGHT = 1.0, 30.0, 0.01
 TOTALS = {
     "csf_ml": "Cerebrospinal fluid.",
     "gm_ml": "Grey matter, with the deep nuclei.",
-    "wm_ml": "White matter, with the brainstem.",
+    "wm_ml": "White matter, with the brainstem and any lesions.",
     "intracranial_ml": "The volume within the skull.",
+    "lesion_ml": "White-matter lesions. It takes a FLAIR to find them reliably.",
 }
 MEANINGS = {
     "participant_id": "The participant.",
     "session_id": "The session.",
     "scan": "The entities of the scan's name, with which its results' names start.",
-    "contrasts": "The contrasts that were segmented together. The results lie on the first.",
+    "contrasts": "Those that were segmented together; (ce) marks one with a contrast agent.",
     **TOTALS,
     **dict(re.findall(r"^ +(\w+): (.*)$", Quality.__doc__ or "", re.MULTILINE)),
     "outlier_score": "The farthest that any measure lies from the median, in robust SDs.",
@@ -44,145 +53,215 @@ MEANINGS = {
 }
 
 
-def summarise_group(
-    dataset: Path, output: Path, participants: Sequence[str] = ()
-) -> dict[str, object]:
-    """Write the table and the report of these `participants`, or of all. Returns their counts."""
-    derivative = Derivative(output, dataset)
+@dataclass(frozen=True)
+class BidsGroup:
+    """The `rows` of the `table` that the group level wrote, and the path of its `report`."""
+
+    rows: list[dict[str, Any]]
+    table: Path
+    report: Path
+
+    def to_frame(self) -> "DataFrame":
+        """The table, as pandas reads it: a row for each scan, with volumes in ml."""
+        import io
+
+        import pandas
+
+        return pandas.read_csv(io.BytesIO(tsv(self.rows)), sep="\t")
+
+    def summary(self) -> dict[str, Any]:
+        """How many rows there are, how many have no result and how many are to be checked."""
+        failed, to_check = (sum(bool(row[key]) for row in self.rows) for key in ("error", "check"))
+        counts = {"scans": len(self.rows), "failed": failed, "to_check": to_check}
+        return {**counts, "table": self.table, "report": self.report}
+
+
+@dataclass(frozen=True)
+class _Item:
+    """A row to be: a `scan`, or else a participant's or a session's `folder` that has none."""
+
+    folder: Path
+    record: Record
+    scan: Scan | None = None
+
+    @property
+    def name(self) -> str:
+        return self.scan.name if self.scan else "_".join(self.folder.parts)
+
+    @property
+    def visit(self) -> tuple[str, str]:
+        return self.folder.parts[0], "".join(self.folder.parts[1:])
+
+    @property
+    def protocol(self) -> list[str]:
+        return [
+            *self.record.used,
+            self.scan.image.parts.get("acquisition", "") if self.scan else "",
+        ]
+
+
+def summarise_bids(
+    dataset: PathLike,
+    output: PathLike,
+    *,
+    participants: str | Sequence[str] = (),
+    sessions: str | Sequence[str] = (),
+) -> BidsGroup:
+    """Write volumes.tsv and report.html in the folder `output` that `segment_bids` has filled.
+
+    They are of the `participants` and `sessions` of the `dataset` with these labels, or of all.
+    """
+    derivative = Derivative(Path(output), Path(dataset))
     derivative.check()
     check_outputs(derivative.group_files())
-    scans, records, remarks = _gather(derivative, participants)
+    items, remarks = _gather(derivative, as_labels(participants), as_labels(sessions))
 
-    measures = list(_measures(records))
-    sizes = np.array([record.totals.get("intracranial_ml", np.nan) for record in records])
-    protocols = [
-        (scan.image.parts.get("acquisition"), *record.used)
-        for scan, record in zip(scans, records, strict=True)
-    ]
-    scores = np.transpose([robust_scores(measure, sizes, protocols) for measure in measures])
+    columns = list(_measures([item.record for item in items]))
+    measures = [measure for measure in columns if measure.kind != "region"]
+    sizes = next(measure.values for measure in measures if measure.name == "intracranial_ml")
+    protocols = [item.protocol for item in items]
+    scores = np.transpose([outliers.robust_scores(each, sizes, protocols) for each in measures])
+    visits = outliers.compare_visits([item.visit[0] for item in items], sizes, measures)
+    disagreements = {n: [each.finding()] for each in visits if each.disagree for n in each.scans}
     entries = [
-        _entry(number, scan, record, derivative, measures, scores[number])
-        for number, (scan, record) in enumerate(zip(scans, records, strict=True))
+        Entry(
+            number,
+            item.name,
+            "+".join(item.record.used),
+            _picture(item, derivative),
+            float(np.fmax.reduce(np.abs(scores[number]))),
+            [note.rstrip(".") for note in item.record.notes]
+            + disagreements.get(number, [])
+            + outliers.findings(measures, scores[number]),
+            item.record.error,
+        )
+        for number, item in enumerate(items)
     ]
-    rows = [_row(scan, entry, measures) for scan, entry in zip(scans, entries, strict=True)]
-    meanings = {each.name: f"{each.name}." for each in measures} | MEANINGS
-    in_ml = {m.name for m in measures if m.kind == "structure" or m.name.endswith("_ml")}
-    dictionary = {
+    if alone := [entry.name for entry in entries if not entry.error and np.isnan(entry.score)]:
+        remarks.append(
+            f"It takes {outliers.FEWEST_SCANS} scans of one contrast to tell an outlier, so look "
+            f"at the picture of {listed(alone)}."
+        )
+
+    rows = [_row(item, entry, columns) for item, entry in zip(items, entries, strict=True)]
+    meanings = {each.name: f"{each.name}." for each in columns} | MEANINGS
+    in_ml = {m.name for m in columns if m.kind != "quality" or m.name.endswith("_ml")}
+    dictionary: dict[str, Any] = {
         name: {"Description": meanings[name], **({"Units": "mL"} if name in in_ml else {})}
         for name in rows[0]
     }
-    page = group_page(entries, measures, scores, meanings, remarks)
+    dictionary |= _join_variables(rows, items, derivative.dataset)
+    page = group_page(entries, measures, scores, visits, meanings, remarks)
     table, _, report = derivative.keep_group(tsv(rows), dictionary, page)
 
-    failed = [entry.name for entry in entries if entry.error]
-    if failed:
-        remarks.append(f"{len(failed)} of {len(scans)} scans have no result: {listed(failed)}.")
+    if failed := [entry.name for entry in entries if entry.error]:
+        remarks.append(f"{len(failed)} of {len(items)} scans have no result: {listed(failed)}.")
     for remark in remarks:
         warn(remark)
-    to_check = sum(entry.status == "check" for entry in entries)
-    counts = {"scans": len(scans), "failed": len(failed), "to_check": to_check}
-    return {**counts, "table": table, "report": report}
+    return BidsGroup(rows, table, report)
 
 
 def _gather(
-    derivative: Derivative, participants: Sequence[str]
-) -> tuple[list[Scan], list[Record], list[str]]:
-    """The dataset's scans, a record for each, and remarks on the study as a whole."""
-    found = derivative.records()
-    if not found:
+    derivative: Derivative, participants: Sequence[str], sessions: Sequence[str]
+) -> tuple[list[_Item], list[str]]:
+    """What each row is of, and remarks on the study as a whole."""
+    records = derivative.records()
+    if not records:
         raise AnamodeError(f"{derivative.folder} has no results. Run the participant level first.")
-    settings = Counter(record.settings for record in found.values()).most_common(1)[0][0]
-    usual = next(record for record in found.values() if record.settings == settings)
-    scans = find_scans(derivative.dataset, participants, usual.contrasts)
-    if len(scans) > MOST_SCANS:
+    commonest = Counter(str(record.settings) for record in records.values()).most_common(1)[0][0]
+    usual = next(each.settings for each in records.values() if str(each.settings) == commonest)
+    found = find_scans(derivative.dataset, participants, sessions, usual["contrasts"])
+    if len(found.scans) > MOST_SCANS:
         raise AnamodeError(
-            f"{derivative.dataset} has {len(scans):,} scans, and a report holds {MOST_SCANS:,}. "
-            "Take them in parts, with --participant-label."
+            f"{derivative.dataset} has {len(found.scans):,} scans, and a report holds "
+            f"{MOST_SCANS:,}. Take them in parts, with `participants`."
         )
 
-    def current(scan: Scan) -> Record:
-        record = found.get(derivative.record_path(scan))
-        if record is None:
-            cause = "not finished"
-        elif record.contrasts != usual.contrasts:
-            cause = f"segmented with other --contrasts than most ({','.join(usual.contrasts)})"
-        elif not record.is_of(scan):
-            cause = "its images have changed since it was segmented"
-        elif not record.error and not derivative.is_whole(scan):
-            cause = "some of its results are missing"
-        elif record.settings != usual.settings:
-            note = "It was segmented by another version or atlas than most."
-            return replace(record, notes=[*record.notes, note])
+    def current(scan: Scan) -> _Item:
+        record = records.get(derivative.record_path(scan), Record(usual))
+        if record.settings["contrasts"] != usual["contrasts"]:
+            cause = f"segmented with other contrasts than most ({' '.join(usual['contrasts'])})."
         else:
-            return record
-        return Record("", "", [], [], 0, error=f"{cause}; run the participant level on it.")
+            cause = derivative.job(scan, record.settings).outstanding()
+        if cause != record.error:
+            record = Record(error=f"{cause} Run the participant level on it.")
+        elif not cause and record.settings | {"mni": None} != usual | {"mni": None}:
+            note = "It was segmented by another version, atlas or set of regions than most."
+            measures = record.measures | {"region": {}}  # one name may not be one region
+            record = replace(record, notes=[*record.notes, note], measures=measures)
+        return _Item(scan.folder.parent, record, scan)
 
-    records = thread_map(current, scans)
+    items = thread_map(current, found.scans)
+    items += [_Item(folder, Record(error=cause)) for folder, cause in found.gaps.items()]
     remarks = []
-    used = Counter("+".join(record.used) for record in records if not record.error)
+    used = Counter("+".join(item.record.used) for item in items if not item.record.error)
     if len(used) > 1:
         mixed = ", ".join(f"{count} on {name}" for name, count in used.most_common())
         remarks.append(
             f"The results rest on different contrasts ({mixed}), which shifts their volumes. "
-            "Allow for that column in a model, or segment all alike with --contrasts."
+            "Allow for that column in a model, or segment all with the same contrasts."
         )
-    if used.total() < FEWEST_SCANS:
-        remarks.append(
-            f"It takes {FEWEST_SCANS} results to tell an outlier. Look at every picture."
-        )
-    gone = found.keys() - map(derivative.record_path, scans)
-    if gone and not participants:
+    if found.skipped:
+        remarks.append(f"Images whose names are not BIDS are left out: {listed(found.skipped)}.")
+    gone = records.keys() - map(derivative.record_path, found.scans)
+    if gone and not (participants or sessions):
         names = listed(sorted(path.stem for path in gone))
         remarks.append(f"Results whose scans are no longer in the dataset are left out: {names}.")
-    return scans, records, remarks
+    return sorted(items, key=lambda item: item.visit), remarks
 
 
 def _measures(records: Sequence[Record]) -> Iterator[Measure]:
-    kinds: Mapping[str, list[dict[str, float]]] = {
-        "total": [record.totals for record in records],
-        "structure": [record.structures for record in records],
-        "quality": [record.quality for record in records],
-    }
-    for kind, rows in kinds.items():
+    for kind in ("total", "structure", "quality", "region"):
+        rows = [record.measures.get(kind, {}) for record in records]
         always = TOTALS if kind == "total" else {}
         for name in dict.fromkeys([*always, *(name for row in rows for name in row)]):
             slight = SLIGHT_ML if name.endswith("_ml") else SLIGHT
-            values = np.array([row.get(name, np.nan) for row in rows], float)
             yield Measure(
-                name, kind, values, SLIGHT_STRUCTURE_ML if kind == "structure" else slight
+                f"region_{name}" if kind == "region" else name,
+                kind,
+                np.array([row.get(name) for row in rows], float),
+                SLIGHT_STRUCTURE_ML if kind == "structure" else slight,
             )
 
 
-def _entry(
-    number: int,
-    scan: Scan,
-    record: Record,
-    derivative: Derivative,
-    measures: Sequence[Measure],
-    scores: Floats,
-) -> Entry:
-    picture = derivative.picture(scan)
-    address = quote(picture.relative_to(derivative.folder).as_posix())
-    return Entry(
-        number,
-        scan.name,
-        "+".join(record.used),
-        address if record.inputs and os.path.lexists(picture) else None,
-        float(np.fmax.reduce(np.abs(scores))),
-        [note.rstrip(".") for note in record.notes] + findings(measures, scores),
-        record.error,
-    )
+def _picture(item: _Item, derivative: Derivative) -> str | None:
+    """Its address from the report, if it shows the scan as it is now."""
+    if item.scan and item.record.inputs and os.path.lexists(path := derivative.picture(item.scan)):
+        return quote(path.relative_to(derivative.folder).as_posix())
+    return None
 
 
-def _row(scan: Scan, entry: Entry, measures: Sequence[Measure]) -> dict[str, object]:
-    session = scan.image.parts.get("session")
+def _row(item: _Item, entry: Entry, measures: Sequence[Measure]) -> dict[str, Any]:
     return {
-        "participant_id": scan.participant,
-        "session_id": session and f"ses-{session}",
-        "scan": scan.name,
+        "participant_id": item.visit[0],
+        "session_id": item.visit[1] or None,
+        "scan": item.name,
         "contrasts": entry.contrasts or None,
         **{each.name: float(f"{each.values[entry.number]:.7g}") for each in measures},
         "outlier_score": round(entry.score, 1),
         "check": "; ".join(entry.reasons),
         "error": entry.error,
     }
+
+
+def _join_variables(
+    rows: Sequence[dict[str, Any]], items: Sequence[_Item], dataset: Path
+) -> dict[str, Any]:
+    """Add the columns of participants.tsv and of each sessions.tsv. Returns their descriptions."""
+
+    @cache
+    def sessions(person: str) -> dict[tuple[str, str], dict[str, str]]:
+        return read_variables(dataset / person / f"{person}_sessions.tsv", person)
+
+    everyone, ours = read_variables(dataset / "participants.tsv"), {*rows[0]}
+    described = json_object(dataset / "participants.json") | json_object(dataset / "sessions.json")
+    dictionary = {}
+    for row, item in zip(rows, items, strict=True):
+        person = item.visit[0]
+        variables = everyone.get((person, ""), {}) | everyone.get(item.visit, {})
+        for name, cell in (variables | sessions(person).get(item.visit, {})).items():
+            title = f"participant_{name}" if name in ours else name
+            if name:
+                row[title] = cell or None
+                dictionary[title] = described.get(name, {"Description": f"The dataset's {name}."})
+    return dictionary

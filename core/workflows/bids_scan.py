@@ -1,25 +1,27 @@
 """One scan of a BIDS dataset, from its images to the content of its files."""
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
-from functools import partial
 from pathlib import Path
+from typing import Any
 
-from anamode.core.arrays import Array
 from anamode.core.errors import AnamodeError, AnamodeWarning
 from anamode.core.image.volume import Volume
-from anamode.core.io import bids_outputs as outputs
-from anamode.core.io.bids_inputs import Image, Scan, absence
-from anamode.core.io.bids_outputs import Derivative, Record
+from anamode.core.io.bids_inputs import Image, Scan
+from anamode.core.io.bids_outputs import TISSUES, Derivative
+from anamode.core.io.records import Record, absence
 from anamode.core.io.tables import tsv
-from anamode.core.io.volumes import encoded_volumes, read_volume
-from anamode.core.report.tissue_picture import tissue_picture
-from anamode.core.report.volumes import volume_pictures
-from anamode.core.tissue.atlas import Atlas
+from anamode.core.io.volume_formats.voxels import gzipped
+from anamode.core.io.volumes import read_volume
+from anamode.core.report.figures import show
+from anamode.core.resources import thread_stream
 from anamode.core.tissue.atlas.result import Segmentation
-from anamode.core.workflows.heads import segment
+
+# `segment`, with all but its images and `force` chosen.
+Segmenter = Callable[..., Segmentation]
+_KINDS = {"labels": "tissue", "structures": "structure", "region_labels": "region"}
 
 
 @dataclass(frozen=True)
@@ -30,53 +32,55 @@ class _Fit:
 
 
 def segment_scan(
-    scan: Scan, atlas: Atlas, derivative: Derivative, record: Record
-) -> tuple[Mapping[Path, bytes], Record]:
+    scan: Scan, segment: Segmenter, force: bool, derivative: Derivative, record: Record
+) -> tuple[dict[Path, bytes], Record]:
     """The scan's files, and its `record` filled in. Any failure is told there, and not raised."""
     try:
         if scan.twins:
             raise AnamodeError(f"{scan.image.path}: {scan.twins[0].name} has its name. Keep one.")
-        fit = _with_most_contrasts(scan, atlas)
-        files = dict(_files(scan, fit, derivative))
+        fit = _with_most_contrasts(scan, segment, force)
+        rows = fit.result.volumes()
+        files = dict(_files(scan, fit, rows, derivative, record))
     except Exception as error:  # even a bug of ours must cost no other scan
         message = _explained(error, scan)
         return _picture_alone(scan, derivative), replace(record, error=message)
-    rows = [row for row in fit.result.volumes() if row["kind"] == "structure"]
+    measures: dict[str, dict[str, float | None]] = {"total": {**fit.result.totals()}}
+    for kind in ("structure", "region"):
+        measures[kind] = {row["name"]: row["volume_ml"] for row in rows if row["kind"] == kind}
+    measures["quality"] = {name: float(x) for name, x in asdict(fit.result.quality).items()}
     return files, replace(
         record,
-        used=[image.contrast for image in fit.images],
-        totals=fit.result.totals(),
-        structures={str(row["name"]): float(row["volume_ml"] or 0) for row in rows},
-        quality={name: float(value) for name, value in asdict(fit.result.quality).items()},
-        notes=[_shortened(note, scan) for note in fit.notes + _misnamed(fit)],
+        used=[image.contrast + "(ce)" * image.enhanced for image in fit.images],
+        measures=measures,
+        notes=[_shortened(note, scan) for note in [*fit.notes, *_remarks(fit)]],
     )
 
 
-def _with_most_contrasts(scan: Scan, atlas: Atlas) -> _Fit:
+def _with_most_contrasts(scan: Scan, segment: Segmenter, force: bool) -> _Fit:
     """The scan with one image of each other contrast; if that fails, with each that serves."""
+
+    def fitted(images: list[Image], force: bool) -> _Fit:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", AnamodeWarning)
+            result = segment([_read(image) for image in images], force=force)
+        notes = [str(each.message) for each in caught if each.category is AnamodeWarning]
+        return _Fit(images, result, notes)
+
     likeliest: dict[str, Image] = {}
     for other in scan.others:
-        likeliest.setdefault(other.contrast, other)
+        likeliest.setdefault(other.weighting, other)
     if likeliest:
         with suppress(AnamodeError):
-            return _fit([scan.image, *likeliest.values()], atlas)
-    fit, left_out = _fit([scan.image], atlas), []
+            return fitted([scan.image, *likeliest.values()], False)
+    fit, left_out = fitted([scan.image], force), []
     for other in scan.others:
-        if other.contrast not in [image.contrast for image in fit.images]:
-            try:
-                fit = _fit([*fit.images, other], atlas)
+        if other.weighting not in [image.weighting for image in fit.images]:
+            try:  # `force` is for the scan, and brings in no image that doesn't fit it
+                fit = fitted([*fit.images, other], False)
             except AnamodeError as error:
                 cause = str(error).removeprefix(f"{other.path}: ")
                 left_out.append(f"{other.path} is left out of {scan.name}: {cause}")
     return replace(fit, notes=left_out + fit.notes)
-
-
-def _fit(images: list[Image], atlas: Atlas) -> _Fit:
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", AnamodeWarning)
-        result = segment([_read(image) for image in images], atlas=atlas)
-    notes = [str(each.message) for each in caught if each.category is AnamodeWarning]
-    return _Fit(images, result, notes)
 
 
 def _read(image: Image) -> Volume:
@@ -85,15 +89,20 @@ def _read(image: Image) -> Volume:
     return read_volume(image.path)
 
 
-def _misnamed(fit: _Fit) -> list[str]:
-    """Among the contrasts, grey matter is darker than white in a T1 alone."""
+def _remarks(fit: _Fit) -> Iterator[str]:
     _, grey, white = fit.result.intensities
-    return [
-        f"{image.path} is named {image.contrast}, but its grey matter is "
-        f"{'darker' if darker else 'brighter'} than white."
-        for image, darker in zip(fit.images, grey < white, strict=False)
-        if darker != (image.contrast == "T1w")
-    ]
+    for image, darker in zip(fit.images, grey < white, strict=False):
+        if darker != (image.weighting == "T1w"):  # as it is in no other contrast
+            shade = "darker" if darker else "brighter"
+            yield (
+                f"{image.path} is named {image.contrast}, but its grey matter is {shade} than "
+                "white."
+            )
+        if image.enhanced:
+            yield (
+                f"{image.path} is contrast-enhanced. Enhancing vessels and dura can count as "
+                "brain, so don't compare its volumes with those of plain scans."
+            )
 
 
 def _explained(error: Exception, scan: Scan) -> str:
@@ -114,36 +123,25 @@ def _shortened(message: str, scan: Scan) -> str:
 def _picture_alone(scan: Scan, derivative: Derivative) -> dict[Path, bytes]:
     """Of a scan that failed, if it can be read: a glance often tells what is wrong with it."""
     with suppress(Exception), warnings.catch_warnings(action="ignore"):
-        (picture,) = volume_pictures({scan.image.path.name: _read(scan.image)})
-        return {derivative.picture(scan): picture}
+        return {derivative.picture(scan): show({scan.image.path.name: _read(scan.image)})}
     return {}
 
 
-def _files(scan: Scan, fit: _Fit, derivative: Derivative) -> Iterator[tuple[Path, bytes]]:
-    result, first = fit.result, fit.result.images[0]
-    images: dict[str, tuple[str, Callable[[], Array]]] = {
-        outputs.LABELS: ("Tissues", lambda: result.labels),
-        outputs.STRUCTURES: ("Structures, by FreeSurfer's numbers", lambda: result.structures),
-        outputs.MASK: ("The brain and the CSF within the skull", lambda: result.labels > 0),
+def _files(
+    scan: Scan, fit: _Fit, rows: list[dict[str, Any]], derivative: Derivative, record: Record
+) -> Iterator[tuple[Path, bytes]]:
+    """`rows` are those of the result's volumes, which name its labels."""
+    tables = {
+        name: [{"index": row["label"], "name": row["name"]} for row in rows if row["kind"] == kind]
+        for name, kind in _KINDS.items()
     }
-    for number, (kind, name) in enumerate(zip(outputs.FRACTIONS, result.names, strict=True)):
-        description = f"The share of each voxel that is {name}"
-        images[kind] = (description, partial(result.partial_volume, number))
-    yield from encoded_volumes(
-        ((derivative.result(scan, f"{kind}.nii.gz"), data()) for kind, (_, data) in images.items()),
-        first,
-    )
-    sources = [image.path for image in fit.images]
-    for kind, (description, _) in images.items():
-        more = {"Type": "Brain"} if kind == outputs.MASK else {}
-        sidecar = derivative.sidecar(f"{description}.", sources, **more)
-        yield derivative.result(scan, f"{kind}.json"), sidecar
-
-    tissues = [
-        {"index": number + 1, "name": result.names[number], "abbreviation": short, "mapping": own}
-        for number, (short, own) in enumerate(outputs.TISSUES.items())
-    ]
-    structures = [{"index": label, "name": name} for label, name in result.structure_names.items()]
-    yield derivative.result(scan, f"{outputs.LABELS}.tsv"), tsv(tissues)
-    yield derivative.result(scan, f"{outputs.STRUCTURES}.tsv"), tsv(structures)
-    yield derivative.picture(scan), tissue_picture(result, first)
+    for row, (short, own) in zip(tables["labels"], TISSUES.items(), strict=True):
+        row |= {"abbreviation": short, "mapping": own}
+    files = derivative.images(scan, record.settings)
+    contents = thread_stream(gzipped, (fit.result.to_nibabel(name).to_stream for name in files))
+    for (name, (image, sidecar, *table)), content in zip(files.items(), contents, strict=True):
+        yield image, content
+        yield sidecar, derivative.sidecar(name, [image.path for image in fit.images])
+        if table:
+            yield table[0], tsv(tables[name])
+    yield derivative.picture(scan), show(fit.result)

@@ -1,6 +1,7 @@
 """`segment`, from files or images."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from os import PathLike as _PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -60,12 +61,18 @@ def segment(
     regions = mni_regions(atlas, mni, regions, region_names)
     head = segment_head(
         [as_volume(scan, f"images[{n}]" if several else "images") for n, scan in enumerate(scans)],
-        atlas if isinstance(atlas, Atlas) else read_atlas(atlas),
+        atlas if isinstance(atlas, Atlas) else read_atlas(atlas) if atlas else _shipped_atlas(),
         None if mask is None else as_volume(mask, "mask"),
         None if lesion_mask is None else as_volume(lesion_mask, "lesion_mask"),
         force,
     )
     return MniSegmentation.of(head, regions) if mni or regions else head
+
+
+@cache
+def _shipped_atlas() -> Atlas:
+    """Kept, with what has been worked out from it, for a study's next scan."""
+    return read_atlas()
 
 
 def mni_regions(

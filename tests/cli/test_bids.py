@@ -17,10 +17,13 @@ from bids_datasets import add, multiply, stamps, table
 from browser import in_browser
 from scipy.ndimage import uniform_filter1d
 
-from anamode.core.workflows import bids_group, bids_scan
+from anamode.core.tissue.mni.registration import template
+from anamode.core.workflows import bids_group, bids_scan, heads
+from anamode.core.workflows.bids_group import summarise_bids
+from anamode.core.workflows.bids_participants import segment_bids
 from anamode.core.workflows.heads import segment
 
-ENDINGS = ["dseg", "desc-aseg_dseg", "desc-brain_mask"]
+ENDINGS = ["desc-tissue_dseg", "desc-aseg_dseg", "desc-brain_mask"]
 ENDINGS += [f"label-{tissue}_probseg" for tissue in ("CSF", "GM", "WM")]
 
 
@@ -42,7 +45,17 @@ def head(run, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def study(run, head, tmp_path_factory):
+def in_mni(head):
+    """Options, with an atlas of the two hemispheres."""
+    atlas, names, grid = head("sides"), head("t1").with_name("sides.tsv"), template().grid
+    sides = np.uint8(1 + (grid.points()[0] > 0)) * (template().tissues[1] > 0.5)
+    nibabel.Nifti1Image(sides, grid.affine).to_filename(atlas)
+    names.write_text("index\tname\n1\tleft\n2\tright\n")
+    return "--mni", "--regions", atlas, "--region-names", names
+
+
+@pytest.fixture(scope="module")
+def study(run, head, in_mni, tmp_path_factory):
     """Really segmented: a T1 alone, a T1 with a slab and a whole T2, and a file that is cut off."""
     raw = tmp_path_factory.mktemp("study") / "raw <b>"
     out = raw / "derivatives/anamode"
@@ -52,7 +65,7 @@ def study(run, head, tmp_path_factory):
     slab = add(raw, "sub-02_ses-a_acq-x_T2w.nii.gz", head("t2"))
     altered(slab, slab, lambda data: data * (np.abs(np.arange(data.shape[2]) - 50) < 8))
     add(raw, "sub-03_T1w.nii.gz", head("t1")).write_bytes(head("t1").read_bytes()[:9000])
-    said = run("bids", raw, out, "participant", "--threads", 2, code=1).stderr
+    said = run("bids", raw, out, "participant", "--threads", 2, *in_mni, code=1).stderr
     run("bids", raw, out, "group")
     return raw, out, said
 
@@ -66,8 +79,8 @@ def one_result(head):
 def quick(monkeypatch, one_result, head, tmp_path):
     """For tests of which scans are done: each gets one stored result. Adds images to `raw`."""
     result = one_result()
-    monkeypatch.setattr(bids_scan, "segment", lambda *_, **__: result)
-    monkeypatch.setattr(bids_scan, "tissue_picture", lambda *_: b"picture")
+    monkeypatch.setattr(heads, "segment", lambda *_, **__: result)
+    monkeypatch.setattr(bids_scan, "show", lambda *_: b"picture")
     monkeypatch.chdir(tmp_path)
     return lambda *names: [add(Path("raw"), f"{name}.nii.gz", head("t1")) for name in names]
 
@@ -80,7 +93,7 @@ def test_the_results_are_those_of_segment_and_are_named_by_their_tables(study, o
     for ending, array in zip(ENDINGS, arrays, strict=True):
         assert np.array_equal(voxels(out / f"sub-01/anat/sub-01_{ending}.nii.gz"), array)
     assert "1\tCSF\tCSF\t3\n2\tgrey matter\tGM\t1\n" in (
-        (out / "sub-01/anat/sub-01_dseg.tsv").read_text()
+        (out / "sub-01/anat/sub-01_desc-tissue_dseg.tsv").read_text()
     )
     with (out / "sub-01/anat/sub-01_desc-aseg_dseg.tsv").open() as file:
         names = {int(row["index"]): row["name"] for row in csv.DictReader(file, delimiter="\t")}
@@ -95,12 +108,24 @@ def test_the_results_are_those_of_segment_and_are_named_by_their_tables(study, o
     assert [*columns] == [*row] and len(columns["in_view"]["Description"].split()) > 5
 
 
+def test_regions_and_mni_space_are_written_and_each_sidecar_applies_to_one_image(study):
+    anat, row = study[1] / "sub-01/anat", table(study[1])["sub-01"]
+    labels = voxels(anat / "sub-01_desc-regions_dseg.nii.gz")
+    assert float(row["region_right"]) == pytest.approx(np.sum(labels == 2) * 0.008)
+    assert (anat / "sub-01_desc-regions_dseg.tsv").read_text() == "index\tname\n1\tleft\n2\tright\n"
+    (grey,) = map(voxels, anat.glob("*space-MNI*.nii.gz"))
+    native = voxels(anat / "sub-01_label-GM_probseg.nii.gz")
+    assert grey.sum() * 1.5**3 == pytest.approx(native.sum() * 8, rel=0.005)
+    names = [set(path.name.partition(".")[0].split("_")) for path in anat.glob("*.nii.gz")]
+    assert len(names) == 10 and sum(one <= other for one in names for other in names) == 10
+
+
 def test_a_slab_is_left_out_aloud_and_a_whole_image_takes_its_place(study):
     _, out, said = study
-    (sidecar,) = out.glob("sub-02/ses-a/anat/*part-mag_dseg.json")
+    (sidecar,) = out.glob("sub-02/ses-a/anat/*part-mag_desc-tissue_dseg.json")
     sources = json.loads(sidecar.read_text())["Sources"]
     assert sources[1:] == ["bids:raw:sub-02/ses-a/anat/sub-02_ses-a_acq-y_T2w.nii.gz"]
-    row = table(out)[sidecar.name.removesuffix("_dseg.json")]
+    row = table(out)[sidecar.name.removesuffix("_desc-tissue_dseg.json")]
     assert (row["contrasts"], row["session_id"]) == ("T1w+T2w", "ses-a")
     assert all("acq-x_T2w.nii.gz is left out" in text for text in (said, row["check"]))
     assert "rest on different contrasts" in (out / "report.html").read_text()
@@ -128,12 +153,12 @@ def test_sessions_runs_and_contrasts_are_paired_by_name(run, quick):
     quick("sub-1_ses-b_T2w", "sub-1_ses-b_angio", "sub-1_ses-b_T1w_old", "sub-2_T2starw")
     Path("raw/sub-1/ses-a/anat/._sub-1_ses-a_T1w.nii.gz").touch()
     said = run("bids", "raw", "out", "participant").stderr
-    assert "sub-1_ses-b_T1w_old" in said and "folder of sub-2" in said and "._" not in said
+    assert "sub-1_ses-b_T1w_old" in said and "segment for sub-2" in said and "._" not in said
     assert "ses-b_T2w.nii.gz is named T2w, but its grey matter is darker" in said
     sources = {
         name: [source.rpartition("/sub-1_")[2].removesuffix(".nii.gz") for source in names]
         for name in stamps(Path("out"))
-        for path in Path("out").rglob(f"{name}_dseg.json")
+        for path in Path("out").rglob(f"{name}_desc-tissue_dseg.json")
         for names in [json.loads(path.read_text())["Sources"]]
     }
     assert sources == {
@@ -143,7 +168,9 @@ def test_sessions_runs_and_contrasts_are_paired_by_name(run, quick):
     }
     run("bids", "raw", "flair", "participant", "--contrasts", "FLAIR")
     run("bids", "raw", "flair", "group")
-    assert [(k, row["error"]) for k, row in table(Path("flair")).items()] == [("sub-1_ses-a", "")]
+    errors = {name: row["error"] for name, row in table(Path("flair")).items()}
+    assert [*errors] == ["sub-1_ses-a", "sub-1_ses-b", "sub-2"] and not errors["sub-1_ses-a"]
+    assert "no FLAIR image" in errors["sub-2"] and "has T2starw" in errors["sub-2"]
 
 
 def test_only_what_is_missing_or_changed_is_done_again(run, summary, quick, head):
@@ -154,7 +181,7 @@ def test_only_what_is_missing_or_changed_is_done_again(run, summary, quick, head
 
     def errors():
         run("bids", "raw", "out", "group")
-        return [row["error"].partition(";")[0] for row in table(Path("out")).values()]
+        return [row["error"].partition(".")[0] for row in table(Path("out")).values()]
 
     first, second, _ = quick("sub-1_T1w", "sub-2_T1w", "sub-3_T1w")
     assert redone("--participant-label", "1", "sub-2", "--threads", 1) == ["sub-1", "sub-2"]
@@ -168,7 +195,7 @@ def test_only_what_is_missing_or_changed_is_done_again(run, summary, quick, head
     os.utime(second, ns=(was.st_atime_ns, was.st_mtime_ns))
     Path("out/sub-3/anat/sub-3_label-GM_probseg.nii.gz").unlink()
     assert errors()[1:] == [
-        "its images have changed since it was segmented",
+        "its files have changed since its last run",
         "some of its results are missing",
     ]
     assert redone() == ["sub-2", "sub-3"]
@@ -176,7 +203,7 @@ def test_only_what_is_missing_or_changed_is_done_again(run, summary, quick, head
     Path("out/sub-2/log/sub-2.json").write_text('{"vers')
     assert redone() == ["sub-1", "sub-2"]
     assert redone("--contrasts", "T1w", "--participant_label=1") == ["sub-1"]
-    assert "other --contrasts" in errors()[0]
+    assert "other contrasts" in errors()[0]
 
     second.write_bytes(b"spoilt")
     redone(code=1)
@@ -214,12 +241,12 @@ def test_datalad_may_fetch_and_drop_content(run, summary, quick):
 
 @pytest.mark.parametrize("threads", [1, 2])
 def test_a_killed_worker_or_a_bug_costs_one_scan(run, quick, one_result, monkeypatch, threads):
-    def fickle(volumes, atlas):
+    def fickle(volumes, **_):
         if "sub-1" in volumes[0].name:
             os.kill(os.getpid(), signal.SIGKILL)
         return 1 / 0 if "sub-3" in volumes[0].name else one_result()
 
-    monkeypatch.setattr(bids_scan, "segment", fickle)
+    monkeypatch.setattr(heads, "segment", fickle)
     paths = quick(*(f"sub-{number}_T1w" for number in range(1, 6)))
     paths[4].with_suffix("").touch()
     said = run("bids", "raw", "out", "participant", "--threads", threads, code=1).stderr
@@ -227,10 +254,11 @@ def test_a_killed_worker_or_a_bug_costs_one_scan(run, quick, one_result, monkeyp
     assert sorted(stamps(Path("out"))) == ["sub-2", "sub-4"]
 
 
-def test_jobs_may_share_a_folder_and_give_the_bytes_of_one(study, head, tmp_path):
+def test_jobs_may_share_a_folder_and_give_the_bytes_of_one(study, head, in_mni, tmp_path):
     raw = tmp_path / "raw"
     out = raw / "derivatives/anamode"
     command = [Path(sys.executable).with_name("anamode"), "bids", raw, out, "participant", "-q"]
+    command += in_mni
     for label in ("01", "09"):
         add(raw, f"sub-{label}_T1w.nii.gz", head("t1"))
     jobs = [subprocess.Popen([*command, "--participant-label", n]) for n in ("01", "09", "01")]
@@ -270,7 +298,7 @@ def test_a_study_in_which_every_scan_failed_has_its_report(run, quick):
 
 def worst_first(out):
     return re.findall(
-        r'<tr id.*? class="(\w+)".*?>sub-(\w+)</a>', (out / "report.html").read_text(), re.S
+        r'<tr class="(\w+)".*?>sub-(\w+)</a>', (out / "report.html").read_text(), re.S
     )
 
 
@@ -302,8 +330,10 @@ def test_the_report_puts_faults_first_and_shows_any_picture(run, study, tmp_path
         path.write_text(json.dumps(record))
 
     hostile = '"><script>ran = 1</script>'
-    edit(10, lambda record: record["structures"].update({"Left-Lateral-Ventricle": 90}))
-    edit(20, lambda record: record["quality"].update(sharpness=record["quality"]["sharpness"] / 2))
+    edit(10, lambda record: record["measures"]["structure"].update({"Left-Lateral-Ventricle": 90}))
+    edit(
+        20, lambda record: (q := record["measures"]["quality"]).update(sharpness=q["sharpness"] / 2)
+    )
     edit(30, lambda record: record.update(notes=[f"={hostile}\tand\nmore"]))
     shutil.rmtree(out / "sub-00040")
     run("bids", raw, out, "group")
@@ -313,19 +343,97 @@ def test_the_report_puts_faults_first_and_shows_any_picture(run, study, tmp_path
 
     script = """
         const one = selector => document.querySelector(selector);
-        one("article.check a").click();
-        dispatch = key => document.dispatchEvent(new KeyboardEvent("keydown", { key }));
-        dispatch("ArrowRight");
-        await new Promise(loaded => one("dialog img").onload = loaded);
-        const shown = [one("dialog b").textContent, one("dialog img").naturalWidth > 1000];
-        one("dialog").close();
+        const after = (event, target, act) =>
+            new Promise(done => { target.addEventListener(event, done); act() });
+        const rows = () => [...one("#all tbody").rows];
+        await after("hashchange", window, () => one("article.check a").click());
+        const key = new KeyboardEvent("keydown", { key: "ArrowRight" });
+        await after("load", one("dialog img"), () => document.dispatchEvent(key));
+        const shown = [one("dialog b").textContent, one("dialog li").textContent];
+        await after("hashchange", window, () => history.back());
+        shown.push(one("dialog").open);
         const gm = [...document.querySelectorAll("th")].find(th => th.textContent == "gm ml");
-        gm.click();
-        const sorted = [...one("tbody").rows].map(row => row.cells[gm.cellIndex].textContent);
-        one("input").value = "check";
-        one("input").dispatchEvent(new Event("input"));
-        return [shown, sorted, [...one("tbody").rows].filter(row => !row.hidden).length];
+        gm.firstChild.click();
+        const sorted = rows().map(row => row.cells[gm.cellIndex].textContent);
+        const left = ["check", "nobody"].map(wanted => {
+            one("input").value = wanted;
+            one("input").dispatchEvent(new Event("input"));
+            return [rows().length, one("#none").hidden];
+        });
+        return [shown, sorted, one("th[aria-sort=ascending]").textContent, left];
     """
-    shown, cells, left = in_browser(out / "report.html", script)
-    assert (shown, left, cells.pop()) == (["sub-00010: check", True], 3, "")
+    (title, reason, still_open), cells, marked, left = in_browser(out / "report.html", script)
+    assert title == "sub-00010: check" and reason.startswith("Left-Lateral-Ventricle is high")
+    assert (still_open, marked, left, cells.pop()) == (False, "gm ml", [[3, True], [0, False]], "")
     assert cells == sorted(cells, key=float)
+
+
+def test_every_participant_has_a_row(run, summary, quick):
+    quick("sub-1_T1w", "sub-1_ses-b_t1w", "sub-2_T1", "sub-3_mprage", "sub-4-a_T1w", "sub-5_T1w")
+    Path("raw/sub-5").rename("raw/Patient 5")
+    Path("raw/sub-6/func").mkdir(parents=True)
+    Path("raw/code").mkdir()
+    Path("raw/participants.tsv").write_text("participant_id\nsub-1\nsub-7\n")
+    assert summary("bids", "raw", "out", "participant")["without_scan"] == 7
+    assert summary("bids", "raw", "out", "group")["failed"] == 7
+    errors = {name: row["error"] for name, row in table(Path("out")).items()}
+    assert [*errors][:3] == ["Patient 5", "sub-1", "sub-1_ses-b"] and not errors.pop("sub-1")
+    assert ["not BIDS" in error for error in errors.values()] == [True] * 5 + [False] * 2
+    assert "sub-3_mprage.nii.gz" in errors["sub-3"]
+    assert all(name in Path("out/report.html").read_text() for name in errors)
+
+
+def test_mp2rage_is_a_t1_and_a_plain_image_is_preferred_to_an_enhanced_one(run, quick):
+    quick("sub-1_UNIT1", "sub-1_inv-1_MP2RAGE", "sub-1_T2w", "sub-2_T1w", "sub-2_UNIT1")
+    quick("sub-3_ce-gad_T1w", "sub-3_T1w", "sub-3_ce-gad_FLAIR", "sub-3_run-1_FLAIR")
+    quick("sub-4_ce-gad_T1w", "sub-5_T1w", "sub-6_ce-gad_T1w", "sub-6_UNIT1")
+    Path("raw/sub-5/anat/sub-5_T1w.json").write_text('{"ContrastBolusIngredient": "GADOLINIUM"}')
+    run("bids", "raw", "out", "participant")
+    run("bids", "raw", "out", "group")
+    rows = table(Path("out")).values()
+    used = ["UNIT1+T2w", "T1w", "T1w+FLAIR", "T1w(ce)", "T1w(ce)", "UNIT1"]
+    assert [row["contrasts"] for row in rows] == used
+    assert ["contrast-enhanced" in row["check"] for row in rows] == ["(ce)" in u for u in used]
+    assert not any("named UNIT1" in row["check"] for row in rows)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "raw out participant --contrasts FLAIR T1w --session-label a c --n_cpus 1 --mem_mb 4000",
+        "--contrasts FLAIR T1w raw out participant --nprocs=1 --session_label ses-a c",
+        "--skip_bids_validator --contrasts FLAIR,T1w raw out participant --session-label a "
+        "--session-label c --skip-bids-validation",
+    ],
+)
+def test_options_are_taken_as_other_bids_apps_take_them(run, quick, words):
+    quick("sub-1_ses-a_T1w", "sub-1_ses-a_T2w", "sub-1_ses-a_FLAIR", "sub-1_ses-b_T1w")
+    quick("sub-2_ses-c_T1w", "sub-3_ses-b_T1w", "sub-4_T1w")
+    run("bids", *words.split())
+    run("bids", *words.replace("participant", "group").split())
+    used = {name: row["contrasts"] for name, row in table(Path("out")).items()}
+    assert used == {"sub-1_ses-a": "FLAIR+T1w", "sub-2_ses-c": "T1w"}
+
+
+def test_python_joins_the_datasets_variables_and_compares_visits(quick):
+    quick(*(f"sub-{person}_ses-{visit}_T1w" for person in ("01", "02") for visit in "ab"))
+    Path("raw/participants.tsv").write_bytes(
+        "\ufeffparticipant_id\tage\tscan\tz\r\n02\t50\tZürich\t-1.5\r\nsub-01\t30\tn/a\t\r\n".encode()
+    )
+    Path("raw/participants.json").write_text('{"age": {"Units": "year"}}')
+    Path("raw/sub-02/sub-02_sessions.tsv").write_text("session_id\tage\nses-b\t52\n")
+    assert len(segment_bids("raw", "out", participants="01").pending) == 2
+    assert segment_bids("raw", "out").up_to_date == ["sub-01_ses-a", "sub-01_ses-b"]
+    path = Path("out/sub-02/log/sub-02_ses-b.json")
+    record = json.loads(path.read_text())
+    record["measures"]["total"]["intracranial_ml"] *= 1.042
+    path.write_text(json.dumps(record))
+
+    frame = summarise_bids("raw", "out").to_frame()
+    assert frame.age.tolist() == [30, 30, 50, 52] and frame.z.tolist()[2:] == [-1.5] * 2
+    assert frame.participant_scan.fillna("").tolist() == ["", "", "Zürich", "Zürich"]
+    assert frame.check.str.contains("disagree: by 4.2%").fillna(False).tolist() == [0, 0, 1, 1]
+    assert json.loads(Path("out/volumes.json").read_text())["age"] == {"Units": "year"}
+    Path("raw/participants.tsv").write_text("participant_id\tage\nsub-01\t30\nsub-01\t31\n")
+    with pytest.raises(ValueError, match="sub-01 has two rows"):
+        summarise_bids("raw", "out")
