@@ -38,7 +38,8 @@ IMAGES = {
 _OPTIONAL = {"region_labels": "regions", "mni_gm": "mni", "to_mni": "mni", "from_mni": "mni"}
 _README = """Tissues and structures of each anatomical scan, from `anamode bids`.
 
-sub-*/[ses-*/]anat holds the labels, the brain mask and the partial volumes, on each scan's grid.
+sub-*/[ses-*/]anat holds the labels, the brain mask and the partial volumes, on each scan's grid,
+and any regions, transforms to MNI space and grey matter in that space.
 After the group level, volumes.tsv has a row for each scan, volumes.json explains its columns, and
 report.html shows which scans to check.
 """
@@ -84,6 +85,8 @@ class Derivative:
                     write_bytes(path, files[path])
                 else:
                     remove(path)
+            for suffix in (".nii.gz", ".json", ".tsv"):  # version 0.1's labels, now out of date
+                remove(self.folder / scan.folder / f"{scan.name}_dseg{suffix}")
             record.write(self.record_path(scan))
 
     def group_files(self) -> list[Path]:
