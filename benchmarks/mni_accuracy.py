@@ -1,4 +1,4 @@
-"""Measure `segment --mni --regions` on real heads: python mni_accuracy.py DATA OUT
+"""Measure `segment --mni --regions` on real heads: python mni_accuracy.py DATA OUT [--quick]
 
 The T1 is resampled by ANTs' own antsApplyTransforms, which must be on the PATH.
 """
@@ -14,6 +14,8 @@ import numpy as np
 
 ANAMODE = Path(sys.executable).with_name("anamode")
 RESCANS = (("1004", "1024"), ("1005", "1025"))
+# These played no part in choosing the settings.
+HELD_OUT = ("1000", "1002", "1006", "1008", "1010", "1012", "1110", "1119")
 
 
 def cost(*words):
@@ -29,7 +31,7 @@ def voxels(path):
     return np.asarray(nibabel.load(path).dataobj)
 
 
-def main(data, out):
+def main(data, out, *flags):
     brains, out = Path(data, "brains"), Path(out)
     atlas, template = brains / "regions/dkt.nii.gz", brains / "regions/mni2009_t1.nii.gz"
     cortex = [label for label in np.unique(voxels(atlas)).astype(int).tolist() if label > 1000]
@@ -74,6 +76,9 @@ def main(data, out):
         change = np.mean(2 * abs(first - second) / (first + second))
         likeness = np.mean([each[1] for each in runs])
         print(f"{' and '.join(pair)}: correlation {likeness:.3f}, regions differ by {change:.2%}")
+    if "--quick" not in flags:
+        found = [run(name, brains / f"traced/{name}_t1.nii.gz")[1] for name in HELD_OUT]
+        print(f"held out: correlation {np.mean(found):.3f}, and at least {min(found):.3f}")
 
 
 if __name__ == "__main__":

@@ -201,7 +201,8 @@ def read_variables(path: Path, participant: str = "") -> dict[tuple[str, str], d
     """
     if not path.exists():
         return {}
-    key, found = "session_id" if participant else "participant_id", {}
+    key = "session_id" if participant else "participant_id"
+    found: dict[tuple[str, str], dict[str, str]] = {}
     with reading(path, "a table"):
         if not (rows := read_records(path, key)):
             raise AnamodeError(f"it has no rows under a column named {key}, as BIDS asks.")

@@ -75,8 +75,8 @@ def _chart(measure: Measure, scores: Floats, entries: Sequence[Entry]) -> dict[s
     """A histogram and its marks, with places and heights in percent."""
     known = np.flatnonzero(np.isfinite(measure.values))
     values = measure.values[known]
-    span = max(np.ptp(values), measure.slight / 10, values.max() / 10)
-    low = max(values.max() - span, min(values.min(), 0))
+    span = float(np.max([np.ptp(values), measure.slight / 10, values.max() / 10]))
+    low = max(float(values.max()) - span, min(float(values.min()), 0))
     ends = low, low + span
     counts, edges = np.histogram(values, int(np.clip(2 * len(values) ** 0.5, *BARS)), ends)
     places = 100 * (measure.values - edges[0]) / (edges[-1] - edges[0])

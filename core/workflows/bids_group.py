@@ -187,8 +187,9 @@ def _gather(
             record = Record(error=f"{cause} Run the participant level on it.")
         elif not cause and record.settings | {"mni": None} != usual | {"mni": None}:
             note = "It was segmented by another version, atlas or set of regions than most."
-            measures = record.measures | {"region": {}}  # one name may not be one region
-            record = replace(record, notes=[*record.notes, note], measures=measures)
+            record = replace(record, notes=[*record.notes, note])
+            if record.settings.get("regions") != usual.get("regions"):
+                record.measures.pop("region")  # another atlas means something else by its numbers
         return _Item(scan.folder.parent, record, scan)
 
     items = thread_map(current, found.scans)

@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from anamode.core.arrays import Array, Floats, Ints
+from anamode.core.arrays import Floats, Ints
 from anamode.core.errors import AnamodeError
 from anamode.core.image.lattice import interpolated
-from anamode.core.image.volume import Volume
 from anamode.core.tissue.atlas.result import WHOLE, Segmentation
 from anamode.core.tissue.mni.deformation import Deformation, Grid, determinants, nearest, sampled
 from anamode.core.tissue.mni.regions import Regions
@@ -39,7 +38,7 @@ class MniSegmentation(Segmentation):
     mni_warp: Deformation
     regions: Regions | None
 
-    IMAGES = ("labels", "mask", "structures", "region_labels")
+    IMAGES = (*Segmentation.IMAGES, "region_labels")
 
     @classmethod
     def of(cls, head: Segmentation, regions: Regions | None) -> "MniSegmentation":
@@ -58,9 +57,7 @@ class MniSegmentation(Segmentation):
             return rows
         which = np.searchsorted([0, *self.regions.names], self._voxel_regions)
         by_labels, by_fractions = (
-            np.bincount(which, amounts, len(self.regions.names) + 1)[1:]
-            * self.images[0].voxel_volume
-            / 1000
+            np.bincount(which, amounts, len(self.regions.names) + 1)[1:] * self.voxel_ml
             for amounts in (self.voxel_classes == GREY, self.fractions[GREY])
         )
         seen = self.regions.shares_seen(*map(template().from_atlas, (self.seen, self.unseen)))

@@ -41,7 +41,9 @@ class Regions:
             found = f"{len(numbers):,} labels from {numbers[0]}" if numbers else "no labels"
             raise AnamodeError(f"it has {found}; an atlas has 1 to {MOST_REGIONS:,}, all above 0.")
         points = moved(atlas.affine, places[:, :: 1 + len(values) // 10**5].astype(np.float32))
-        within = nearest(_reached(template().tissues.any(axis=0)), template().grid.affine, points)
+        within = nearest(
+            _reached(template().tissues.sum(axis=0) > 0), template().grid.affine, points
+        )
         if within.mean() < NEAR_BRAIN:
             raise AnamodeError(
                 f"{1 - within.mean():.0%} of its labels lie outside the MNI152 brain. Give an "
@@ -86,7 +88,9 @@ class Regions:
         labelled: Bools = self._coarse > 0
         bare = (template().tissues[1] > 0.5) & ~labelled
         left_out = bare & _reached(bare & ~_reached(labelled))
-        sources = distance_transform_edt(~labelled & ~left_out, None, False, True)
+        sources = distance_transform_edt(
+            ~labelled & ~left_out, return_distances=False, return_indices=True
+        )
         extended: Ints = self._coarse[*sources]
         return extended
 

@@ -98,7 +98,8 @@ def register(head: Segmentation) -> Deformation:
 def _demons(fixed: Floats, moving: Floats) -> Floats:
     """(3, x, y, z) moves in samples, after which `moving` looks like `fixed`."""
     indices = np.indices(fixed.shape, np.float32)
-    moves, own_slopes = np.zeros_like(indices), np.array(np.gradient(fixed))
+    moves: Floats = np.zeros_like(indices)
+    own_slopes = np.array(np.gradient(fixed))
     for _ in range(STEPS):
         errors = sampled(moving[None], np.eye(4), indices + moves)[0] - fixed
         slopes = own_slopes + np.array(np.gradient(errors)) / 2  # the mean of both images'
