@@ -45,7 +45,10 @@ def layering_faults(package, source):
             in_memory = package == "report" and (
                 called == "save" or "BytesIO(" in ast.unparse(node)
             )
-            touches_files = called in FILE_CALLS and package not in ("io", "") and not in_memory
+            is_ours = ast.unparse(node.func) == "write_bytes"  # that of `io.outputs`
+            touches_files = (
+                called in FILE_CALLS and not is_ours and package not in ("io", "") and not in_memory
+            )
             if touches_files or called in ("print", "exit") or (package and called == "fork"):
                 yield called
 

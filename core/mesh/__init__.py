@@ -111,9 +111,9 @@ def outward_faces(points: Floats, faces: Ints) -> Ints:
     """
     if not len(faces):
         return faces
-    welded = _welded(points, faces)
-    pieces, signs = _consistent_winding(welded)
-    count, keys = pieces.max() + 1, edge_keys(welded)
+    joined = welded(points, faces)
+    pieces, signs = _consistent_winding(joined)
+    count, keys = pieces.max() + 1, edge_keys(joined)
     _, edge, uses = np.unique(keys, return_inverse=True, return_counts=True)
     rim = np.flatnonzero(uses[edge] == 1)
     points = points - centroid(points)
@@ -130,7 +130,7 @@ def outward_faces(points: Floats, faces: Ints) -> Ints:
     return np.where(inward[:, None], faces[:, ::-1], faces)
 
 
-def _welded(points: Floats, faces: Ints) -> Ints:
+def welded(points: Floats, faces: Ints) -> Ints:
     """The faces, with one number for the vertices that coincide along a seam."""
     keys, uses = np.unique(edge_keys(faces), return_counts=True)
     loose, numbers = np.unique(edge_ends(keys[uses == 1])), np.arange(len(points))

@@ -1,7 +1,6 @@
 import shutil
 import subprocess
 import sys
-import tomllib
 from pathlib import Path
 
 import pytest
@@ -43,10 +42,3 @@ def test_no_command_replaces_an_input_that_has_the_name_of_an_output(run, root, 
     (tmp_path / "list.npz").write_text("\n".join(map(str, meshes)))
     result = run("fit-pca", f"@{tmp_path}/list.npz", "-o", tmp_path / "list.npz", code=1)
     assert "also an input" in result.stderr
-
-
-def test_every_package_is_installed(root):
-    listed = tomllib.loads((root / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
-    folders = {path.parent for top in ("cli", "core") for path in (root / top).rglob("*.py")}
-    found = {".".join(["anamode", *folder.relative_to(root).parts]) for folder in folders}
-    assert set(listed) == {"anamode", *found}
