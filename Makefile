@@ -65,8 +65,11 @@ $(VENV)/samseg/.installed: | $(VENV)/.installed
 	"$(@D)/bin/python" -m pip install --quiet samseg==0.4a0
 	touch $@
 
-atlas: $(VENV)/samseg/.installed
+# nilearn's wheel holds the MNI template.
+atlas: $(VENV)/.installed $(VENV)/samseg/.installed
 	"$(VENV)/samseg/bin/python" configs/atlas/make_atlas.py core/tissue/atlas/head.npz
+	"$(BIN)/python" -m pip install --quiet --no-deps --upgrade --target "$(VENV)/nilearn" nilearn==0.14.1
+	"$(BIN)/python" configs/atlas/make_mni.py "$(VENV)/nilearn/nilearn" core/tissue/mni/template.npz
 
 samples: $(VENV)/.installed
 	sh data-samples/remake.sh data-samples

@@ -20,8 +20,6 @@ VOLUME_INPUTS = {
     **dict.fromkeys((".nrrd", ".nhdr"), "nrrd"),
     **dict.fromkeys((".mha", ".mhd"), "metaimage"),
 }
-# The BIDS suffixes that `bids` segments, in its order of preference.
-BIDS_CONTRASTS = ("T1w", "T2w", "PDw", "FLAIR")
 
 
 def suffix(path: Path) -> str:

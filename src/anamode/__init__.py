@@ -76,6 +76,8 @@ if TYPE_CHECKING:
     from anamode.core.tissue.overlap import tao as tao
     from anamode.core.tissue.settings import Settings as Settings
     from anamode.core.tissue.tissue_map import TissueMap as TissueMap
+    from anamode.core.workflows.bids_group import summarise_bids as summarise_bids
+    from anamode.core.workflows.bids_participants import segment_bids as segment_bids
     from anamode.core.workflows.comparison import write_comparison as write_comparison
     from anamode.core.workflows.heads import segment as segment
 
@@ -117,6 +119,8 @@ _EXPORTS = {
     "tissue.overlap": "tao",
     "tissue.settings": "Settings",
     "tissue.tissue_map": "TissueMap",
+    "workflows.bids_group": "summarise_bids",
+    "workflows.bids_participants": "segment_bids",
     "workflows.comparison": "write_comparison",
     "workflows.heads": "segment",
 }
