@@ -144,6 +144,8 @@ def _expanded(node: Node, variable: Callable[[Node], list[Product]]) -> list[Pro
     mistaken = AnamodeError(f"In a formula, {node.text} is not arithmetic. Write I({node.text}).")
     if node.kind == "name" or (node.kind == "call" and mark != "Error"):
         return variable(node)
+    if node.kind == "text":
+        raise AnamodeError(f"In a formula, write a title in backticks, and not as {node.text}.")
     if node.text == "1":
         return [{}]
     if mark in ("|", "Error"):
@@ -201,14 +203,12 @@ def _distinct(products: list[Product]) -> list[Product]:
 def _variable(node: Node, table: SubjectsTable, population: Aligned) -> Variable:
     value, count = variables.evaluate(node, table, population), len(population.subjects)
     name = node.word if node.kind == "name" else node.text
+    cells = value.codes if isinstance(value, Factor) else value
+    if cells.shape[:1] != (count,) or cells.dtype.kind not in "bif" or not node.names():
+        raise AnamodeError(f"The term {name} is constant. Leave it out.")
     if not isinstance(value, Factor):
-        if value.shape[:1] != (count,) or value.dtype.kind not in "bf" or not node.names():
-            raise AnamodeError(f"The term {name} is constant. Leave it out.")
-        columns = value.reshape(count, -1)
-        if len(bad := np.flatnonzero(~(np.abs(columns) < 1e100).all(axis=1))):
-            lacking = listed([population.subjects[index] for index in bad])
-            raise AnamodeError(f"The term {name} has no finite value for {lacking}.")
-        value = Factor.of(value) if value.dtype.kind == "b" else columns
+        logical = value.ndim == 1 and value.dtype == bool
+        value = Factor.of(value) if logical else 1.0 * value.reshape(count, -1)
     sources = frozenset(map(folded, node.names()))
     if isinstance(value, Factor):
         sizes = np.bincount(value.codes)[value.codes]

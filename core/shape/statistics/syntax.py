@@ -15,12 +15,13 @@ _ORDER = ("|", "&", "< > <= >= == !=", "+ -", "* /", "%in%", ":", "**")
 _BINDING = {mark: rank for rank, marks in enumerate(_ORDER, 1) for mark in marks.split()}
 _MAX_TOKENS = 300  # each may nest a few calls, of which Python allows 1,000
 _CLOSING = {"(": ")", "[": "]", "{": "}"}
-_SPELLINGS = {"factor": "C", "as.factor": "C", "True": "TRUE", "False": "FALSE"}
+_SPELLINGS = {"factor": "C", "as.factor": "C", "Treatment": "contr.treatment"}
+_TRUTHS = ("TRUE", "FALSE", "True", "False")
 
 
 @dataclass(frozen=True)
 class Node:
-    """A "number", "name", "text", "call" or "operator", as its `kind` says.
+    """A "number", "logical", "name", "text", "call" or "operator", as its `kind` says.
 
     `word` is the value, the name, the function or the operator; a bracket is the operator "(".
     `text` is the whole expression, evenly spaced. A call's argument may have a `keyword`.
@@ -55,8 +56,8 @@ def parse(text: str) -> Node:
         kind, word = stack.pop()
         if kind == "name" and stack[-1][1] == "(":
             return call(_SPELLINGS.get(word, word), stack.pop()[1])
-        if kind == "name" and _SPELLINGS.get(word, word) in ("TRUE", "FALSE"):
-            return Node("number", str(int(word[0] == "T")), word)
+        if kind == "name" and word in _TRUTHS:
+            return Node("logical", word[0], word)
         if kind == "name" and word.startswith("contr."):
             return Node("call", word, word)
         if kind in ("name", "text"):
@@ -83,7 +84,9 @@ def parse(text: str) -> Node:
             if stack[-1][0] == "name" and stack[-2][1] == "=":
                 keyword = stack.pop()[1]
                 expect("=")
-            parts.append(replace(expression(), keyword=keyword))
+            part = expression()
+            short = keyword and part.text in ("T", "F")  # elsewhere they may be columns
+            parts.append(replace(part, keyword=keyword, kind="logical" if short else part.kind))
         stack.pop()
         listed = ", ".join(f"{p.keyword}={p.text}" if p.keyword else p.text for p in parts)
         return Node("call", function.removeprefix("np."), f"{function}({listed})", tuple(parts))

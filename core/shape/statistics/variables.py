@@ -2,7 +2,7 @@
 
 import inspect
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +19,7 @@ from anamode.core.shape.statistics.syntax import Node
 
 CENTROID_SIZE = ("size", "csize")
 _MAX_CURVE = 100  # columns of a polynomial or a spline
+_LARGEST = 1e50  # products of a few such numbers can still be squared
 
 
 @dataclass(frozen=True)
@@ -73,20 +74,15 @@ def evaluate(node: Node, table: SubjectsTable, population: Aligned) -> Value:
     """A factor, or numbers: a constant, (N,), or (N, k) for a curve."""
     if node.kind == "name":
         return column(table, node.word, population)
-    if node.kind in ("number", "text"):
-        return np.array(float(node.word) if node.kind == "number" else node.word)
+    if node.kind in _CONSTANTS:
+        return np.array(_CONSTANTS[node.kind](node.word))
     function = (_FUNCTIONS if node.kind == "call" else _OPERATORS).get(node.word)
     if function is None:
         known = ", ".join(name for name in _FUNCTIONS if "." not in name)
         raise AnamodeError(f"{node.text} is not allowed. The functions are {known}.")
 
     def argument(part: Node) -> Value:
-        if (
-            node.word == "C"
-            and part is node.parts[0]
-            and part.kind == "name"
-            and part.word in table
-        ):
+        if node.word == "C" and part.kind == "name" and part.word in table:
             return Factor.of(table.categories(part.word), table.order(part.word))
         return evaluate(part, table, population)
 
@@ -94,13 +90,24 @@ def evaluate(node: Node, table: SubjectsTable, population: Aligned) -> Value:
     keywords = {part.keyword: argument(part) for part in node.parts if part.keyword}
     try:
         with np.errstate(all="ignore"):
-            return function(*places, **keywords)
+            value = function(*places, **keywords)
     except AnamodeError as error:
         raise AnamodeError(f"In {node.text}, {error}.") from None
-    except (TypeError, ValueError, np.linalg.LinAlgError):
+    except (TypeError, ValueError, AttributeError, IndexError):  # arguments of the wrong kind
         takes = ", ".join(inspect.signature(function).parameters)
         advice = f" {node.word} takes {takes}." * (node.kind == "call")
         raise AnamodeError(f"{node.text} can't be worked out.{advice}") from None
+    if not isinstance(value, Factor) and value.dtype.kind == "f":
+        _require_finite(value, node.text, population.subjects)
+    return value
+
+
+def _require_finite(values: Floats, name: str, subjects: Sequence[str]) -> None:
+    if (bad := ~(np.abs(values) < _LARGEST)).any():
+        if bad.shape[:1] != (len(subjects),):
+            raise AnamodeError(f"{name} has no finite value.")
+        lacking = [subjects[index] for index in np.unique(np.nonzero(bad)[0])]
+        raise AnamodeError(f"{name} has no finite value for {listed(lacking)}.")
 
 
 def _numbers(value: Value) -> Floats:
@@ -215,10 +222,17 @@ def _log(x: Value, base: Any = np.e) -> Floats:
 
 
 def _scale(x: Value, center: Any = True, scale: Any = True) -> Floats:
-    x = _numbers(x) - bool(center) * _numbers(x).mean()
-    return np.asarray(x / np.sqrt(x @ x / (len(x) - 1)) if scale else x)
+    """Each of `center` and `scale` is a truth value or the number to use."""
+    x, center, scale = _numbers(x), np.asarray(center).item(), np.asarray(scale).item()
+    x = x - (x.mean() if center is True else center)
+    return np.asarray(x / (np.sqrt(x @ x / (len(x) - 1)) if scale is True else scale or 1))
 
 
+_CONSTANTS: dict[str, Callable[[str], Any]] = {
+    "number": float,
+    "text": str,
+    "logical": lambda word: word == "T",
+}
 _OPERATORS: dict[str, Callable[..., Value]] = {
     "(": lambda x: x,
     "+": _arithmetic(lambda x, y=0: x + y),
@@ -253,6 +267,6 @@ _FUNCTIONS: dict[str, Callable[..., Value]] = {
     "center": lambda x: _scale(x, scale=False),
     "c": lambda *x: np.array(x),
     # No test depends on how a factor is coded.
-    "contr.treatment": lambda base=(): np.array(base),
+    "contr.treatment": lambda base=(), reference=None: np.array(reference or base),
     "contr.sum": lambda: np.array(()),
 }

@@ -1,6 +1,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from shapes import population
 
 from anamode import AnamodeError, AnamodeWarning, aligned, regress
@@ -69,6 +71,9 @@ def test_a_full_stop_is_every_column_but_the_names():
         ("log(age, 2)", [np.log2(AGE)]),
         ("log(base = 10, age)", [np.log10(AGE)]),
         ("scale(age)", [AGE / AGE.std(ddof=1)]),
+        ("scale(age, center=50, scale=10)", [AGE / 10]),
+        ("poly(age, 2, raw=T)", [AGE, AGE**2]),
+        ("C(site, Treatment(reference='r'))", [SITE == "p", SITE == "q"]),
         ("poly(age, 2, raw=TRUE)", [AGE, AGE**2]),
         ("I(site %in% c('p', 'R') & !sex == 'm')", [(SITE != "q") & (SEX == "f")]),
         ("relevel(site, ref='r')", [SITE == "p", SITE == "q"]),
@@ -126,6 +131,7 @@ def test_a_field_is_the_difference_that_its_words_name(formula):
         ("age + Error(site)", "`individual`"),
         ("height", "named 'height'"),
         ("log(age - 30)", "no finite value for s0"),
+        ("I(log(age - 30) > 1)", "no finite value for s0"),
         ("log(site)", "a number is needed"),
         ("sqrt(age, 2)", "sqrt takes x"),
         ("I(site == 'x')", "x is not among the levels p, q, r"),
@@ -155,3 +161,20 @@ def test_a_formula_is_never_run_as_a_program(tmp_path, formula):
     with pytest.raises(AnamodeError, match="is not allowed"):
         terms(formula.replace("FILE", str(tmp_path / "file")))
     assert not list(tmp_path.iterdir())
+
+
+ATOMS = st.sampled_from(["age", "sex", "site", "center", ".", "0", "1", "2", "'p'", "TRUE", "c()"])
+FORMS = [f"{{}} {mark} {{}}" for mark in ("+", "-", "*", "/", ":", "^", "%in%", "==", "<", "&")]
+FORMS += [f"{name}({{}})" for name in ("", "-", "I", "C", "log", "scale", "poly", "ns", "bs")]
+FORMS += [f"{name}({{}}, {{}})" for name in ("c", "C", "poly", "bs", "relevel", "interaction")]
+
+
+@pytest.mark.filterwarnings("ignore::anamode.AnamodeWarning")
+@settings(max_examples=200)
+@given(st.recursive(ATOMS, lambda part: st.builds(str.format, st.sampled_from(FORMS), part, part)))
+def test_any_formula_gives_finite_results_or_our_own_error(formula):
+    try:
+        found = terms(formula, TABLE | {"center": WIDE["center"]})
+    except AnamodeError:
+        return
+    assert all(np.isfinite(term.field.vectors).all() and 0 < term.p <= 1 for term in found)
