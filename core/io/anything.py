@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -34,9 +35,9 @@ class Annotated:
     space: str = ""
 
     @classmethod
-    def of_effect(cls, mesh: Mesh, facts: Mapping[str, Any]) -> "Annotated":
-        """From the arrays of an effect's NPZ; an older one has no words."""
-        title = ": ".join(str(facts[name]) for name in ("term", "contrast") if name in facts)
+    def of(cls, mesh: Mesh, facts: Mapping[str, Any]) -> "Annotated":
+        """From the arrays of a field's or an effect's NPZ; an older one has no words."""
+        title = ": ".join(str(facts[name]) for name in ("term", "contrast") if facts.get(name))
         note = (
             f"Over the whole shape, p = {facts['overall_p']:.2g}." if "overall_p" in facts else ""
         )
@@ -108,16 +109,16 @@ def _archived(path: Path) -> Content:
     at_points = {name: array for name, array in own.items() if array.shape[:1] == points.shape[:1]}
     at_faces = {"labels": arrays["labels"]} if arrays["kind"] == "clusters" else {}
     mesh = Mesh(points, faces, str(arrays.get("space", "")), False, at_points, at_faces)
-    return Annotated.of_effect(mesh, arrays) if "p_corrected" in arrays else mesh
+    return Annotated.of(mesh, arrays)
 
 
 def _beside(path: Path, mesh: Mesh) -> Mesh | Annotated:
-    """A mesh file has no room for what an effect is, but the NPZ that was written with it has."""
-    if "p_corrected" in mesh.point_data and (archive := path.with_suffix(".npz")).is_file():
-        arrays = read_archive(archive)
-        same = arrays.get("vectors", np.zeros(0)).shape == mesh.points.shape
-        if same and np.allclose(arrays["vectors"], mesh.point_data.get("vectors", np.nan)):
-            return Annotated.of_effect(mesh, arrays)
+    """A mesh file has no room for what a field is, but the NPZ that was written with it has."""
+    if "vectors" in mesh.point_data and (archive := path.with_suffix(".npz")).is_file():
+        with suppress(AnamodeError):  # it may be any other file of that name
+            arrays, vectors = read_archive(archive, "field", "clusters"), mesh.point_data["vectors"]
+            if arrays["vectors"].shape == vectors.shape and np.allclose(arrays["vectors"], vectors):
+                return Annotated.of(mesh, arrays)
     return mesh
 
 

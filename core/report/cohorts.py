@@ -1,6 +1,6 @@
 """Many subjects at once: a contact sheet of meshes, or landmarks round their mean."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,6 +20,7 @@ UNUSUAL_SLIP = 2.0
 _SCALE_END = 4.0  # times the median slip
 _BANDS = 6
 _ROUNDS = 2
+_MOST_DOTS = 100_000
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,9 @@ def superimposed(shapes: Floats, observed: Bools) -> Floats:
 
 
 def landmark_scene(
-    specimens: Mapping[str, Landmarks], colouring: colours.Colouring, units: str
+    specimens: Mapping[str, Landmarks],
+    colouring: Callable[[Sequence[str]], colours.Colouring],
+    units: str,
 ) -> Scene:
     """One specimen as it lies, or several at one pose and size round their mean."""
     specimens = dict(zip(specimens, in_one_order([*specimens.values()], [*specimens]), strict=True))
@@ -81,14 +84,20 @@ def landmark_scene(
         f"black dots are their mean. Farthest from it: {farthest}."
     )
     labels = np.array(first.labels or [str(n) for n in range(1, len(known) + 1)])[known]
-    scene = Scene(mean[known], NO_FACES, f"{len(shapes)} specimens", note)
-    return replace(
-        scene,
-        scale=colouring.scale,
+    step = -(-observed.size // _MOST_DOTS)
+    drawn = tuple(specimens)[::step]
+    note += f" One specimen in {step} is drawn." * (step > 1)
+    coloured = colouring(drawn)
+    return Scene(
+        mean[known],
+        NO_FACES,
+        f"{len(shapes)} specimens",
+        note,
+        scale=coloured.scale,
         labels=tuple(labels.tolist()),
-        cloud=shapes[:, known],
-        specimens=tuple(specimens),
-        colouring=colouring,
+        cloud=shapes[::step, known],
+        specimens=drawn,
+        colouring=coloured,
     )
 
 

@@ -68,12 +68,12 @@ class Modes:
 
     @property
     def note(self) -> str:
-        model = self.model
+        model, count = self.model, len(self.model.modes)
         rotation = f", rotated by {model.rotation}" * (model.rotation != "none")
         aligned = f", aligned in {_ALIGNMENTS[model.align]}" if model.align in _ALIGNMENTS else ""
         return (
-            f"{_METHODS[model.method]} of {len(model.subjects)} subjects{aligned}{rotation}. Its "
-            f"{len(model.modes)} modes hold {model.explained.sum():.1%} of the variance."
+            f"{_METHODS[model.method]} of {len(model.subjects)} subjects{aligned}{rotation}: "
+            f"{count} mode{'s' * (count > 1)}, with {model.explained.sum():.1%} of the variance."
         ) + " Parts that too few subjects have are left out." * (model.observed is not None)
 
     @cached_property
@@ -113,7 +113,7 @@ class Modes:
     def magnification(self) -> float:
         """Of the arrows of `overview`, which must stay near a surface, but not near a dot."""
         longest = max((mode.movement for place in self.places for mode in place.modes), default=0)
-        return self.mean.magnification(longest * (1.25 if len(self.mean.faces) else 0.6))
+        return self.mean.magnification(longest * (1.1 if len(self.mean.faces) else 0.6))
 
     def overview(self) -> Scene:
         """The mean, with each place in its colour, which fades out where it moves half as far."""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,8 +18,23 @@ from anamode.core.shape.description import FAIRLY_STABLE, STABLE, ModeDescriptio
 
 # In points: the key's width, the views' least height, a number's radius, and a view's caption.
 _KEY, _LEAST_HEIGHT, _DISC, _CAPTION = 200, 290, 4.3, 26
-# An arrow is drawn again in a second view if that shows it at least this well, beside the best.
-_SECOND_VIEW = 0.3
+# A view suits a mode if it shows the region and the direction this well, beside the best view.
+_GOOD_VIEW = 0.25
+
+
+class _Arrows(NamedTuple):
+    """A mode in one view: its `tails` and `tips` (n, 2) on the plate."""
+
+    mode: ModeDescription
+    colour: str
+    tails: Floats
+    tips: Floats
+
+    @property
+    def path(self) -> Floats:
+        """Places from the first arrow's middle to its number. Arrows may share their tails."""
+        step = self.tips[0] - self.tails[0]
+        return np.linspace(self.tips[0] - step / 2, self.tips[0] + (_DISC + 1) * unit(step), 5)
 
 
 def draw_overview(plate: Plate, figure: Modes) -> None:
@@ -29,11 +45,9 @@ def draw_overview(plate: Plate, figure: Modes) -> None:
     plate.strip(3 * GAP)  # numbers stand out above the views
     height = max(bottom - plate.height - LINE, _LEAST_HEIGHT)
     corners, views = _arranged(plate, scene, plate.width - _KEY - 4 * GAP, height)
-    arrows = [
-        (mode, place.colour, *ends)
-        for place in figure.places
-        for mode, ends in _arrows(figure, place, corners, views)
-    ]
+    arrows = _uncrowded(
+        [each for p in figure.places for each in _choices(figure, p, corners, views)]
+    )
     taken = [np.linspace(tails, tips, 6).reshape(-1, 2) for *_, tails, tips in arrows]
     for mode, colour, tails, tips in arrows:
         if len(scene.faces):
@@ -74,10 +88,10 @@ def _arranged(
     return corners, views
 
 
-def _arrows(
+def _choices(
     figure: Modes, place: Place, corners: list[Floats], views: list[View]
-) -> Iterator[tuple[ModeDescription, tuple[Floats, Floats]]]:
-    """Each mode's tails and tips (n, 2), in the one or two views that show it best.
+) -> Iterator[list[_Arrows]]:
+    """Each mode's arrows in the views that show it well, the best first.
 
     A surface has one arrow, in the middle of the colour; landmarks have one each, the peak's first.
     """
@@ -88,12 +102,31 @@ def _arrows(
         at = np.argsort(-lengths(moves))[: 1 if len(scene.faces) else mode.region.sum()]
         across = lengths(np.array([mode.direction @ view.camera.turn[:, :2] for view in views]))
         merits = across**4 * [seen for _, seen in spots]
-        for n in np.argsort(-merits, kind="stable")[:2]:
-            if merits[n] >= _SECOND_VIEW * merits.max():
-                camera = views[n].camera
-                tails = spots[n][0][None] if len(scene.faces) else camera.pixels(scene.points[at])
-                tails = corners[n] + tails[:, :2] / PIXELS
-                yield mode, (tails, tails + moves[at] @ camera.turn[:, :2] * camera.scale / PIXELS)
+        choices = []
+        for n in np.argsort(-merits, kind="stable")[: sum(merits >= _GOOD_VIEW * merits.max())]:
+            camera = views[n].camera
+            tails = spots[n][0][None] if len(scene.faces) else camera.pixels(scene.points[at])
+            tails = corners[n] + tails[:, :2] / PIXELS
+            tips = tails + moves[at] @ camera.turn[:, :2] * camera.scale / PIXELS
+            choices.append(_Arrows(mode, place.colour, tails, tips))
+        yield choices
+
+
+def _uncrowded(modes: list[list[_Arrows]]) -> list[_Arrows]:
+    """Each mode in its best view that has room, and then in a second one if that has room too."""
+    chosen: list[_Arrows] = []
+    for needed in (True, False):
+        for choices in modes:
+            rooms = [
+                min(
+                    (lengths(own.path[:, None] - other.path).min() for other in chosen),
+                    default=np.inf,
+                )
+                for own in choices
+            ]
+            if choices and (needed or max(rooms) >= 1.5 * _DISC):
+                chosen.append(choices.pop(int(np.minimum(rooms, 1.5 * _DISC).argmax())))
+    return chosen
 
 
 def _draw_bearings(plate: Plate, centre: Floats, camera: Camera, space: str) -> None:

@@ -2,14 +2,17 @@
 
 import textwrap
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.image import BboxImage
 from matplotlib.lines import Line2D
+from matplotlib.textpath import text_to_path
 from matplotlib.transforms import Affine2D, Bbox, TransformedBbox
 
 from anamode.core.arrays import Array, Floats
@@ -23,7 +26,6 @@ WIDTH_INCHES, MOST_INCHES = 7.0, 100
 # In points.
 TEXT, LINE, GAP = 7.0, 9.5, 4.0
 _MARGIN, _TITLE, _KEY = 6.0, 9.0, 150.0
-_LETTER = 0.54  # a letter's mean width, over the font's size
 _MOST_VECTOR_DOTS = 20_000
 
 
@@ -55,7 +57,7 @@ class Plate:
     def heading(self, title: str, note: str = "", scale: Scale | None = None) -> None:
         """A title, a note under it, and at their right the key to a scale."""
         room, top = self.width - (_KEY + 20) * bool(scale), self.height + GAP * bool(self.height)
-        bottom = self.paragraph(0, top, title, room / 1.12, _TITLE, weight="bold")
+        bottom = self.paragraph(0, top, title, room, _TITLE, weight="bold")
         bottom = self.paragraph(0, bottom, note, room, color="0.25")
         if scale:
             bottom = max(bottom, self.key(self.width - _KEY, top, scale))
@@ -107,7 +109,9 @@ class Plate:
         self, left: float, top: float, text: str, room: float, size: float = TEXT, **look: Any
     ) -> float:
         """Returns its bottom."""
-        for line in wrapped(text, room, size):
+        letter = text_width(text, size, "weight" in look) / len(text) if text.strip() else 1
+        # Some lines have wider letters than the whole text.
+        for line in textwrap.wrap(printable(text), max(int(0.96 * room / letter), 1)):
             self.text(left, top + 0.6 * size, line, size, **look)
             top += LINE * size / TEXT
         return top
@@ -159,16 +163,16 @@ class Plate:
         return charts.encoded(self._figure, kind)
 
 
-def text_width(text: str, size: float = TEXT) -> float:
-    """Roughly, in points."""
-    return _LETTER * size * len(text)
-
-
-def wrapped(text: str, room: float, size: float = TEXT) -> list[str]:
-    return textwrap.wrap(printable(text), int(room / (_LETTER * size)))
+@lru_cache(1024)
+def text_width(text: str, size: float = TEXT, bold: bool = False) -> float:
+    """In points."""
+    font = FontProperties(size=size, weight="bold" if bold else "normal")
+    return float(text_to_path.get_text_width_height_descent(printable(text), font, False)[0])
 
 
 def shortened(text: str, room: float) -> str:
     """Text that is too long loses its middle, as names differ most at their ends."""
-    kept = max(int(room / (_LETTER * TEXT) - 1) // 2, 2)
-    return text if text_width(text) <= room else f"{text[:kept]}…{text[-kept:]}"
+    if (width := text_width(text)) <= room:
+        return text
+    kept = max(int(len(text) * room / width) // 2 - 1, 2)
+    return f"{text[:kept]}…{text[-kept:]}"

@@ -65,14 +65,14 @@ class Camera:
 
 
 def cameras(
-    shape: Floats, *others: Floats, faces: Ints, space: str = "", upright: bool = False
+    shape: Floats, *reach: Floats, faces: Ints, space: str = "", upright: bool = False
 ) -> list[Camera]:
-    """The views that suit a shape (V, 3), with room for `others`; the first half are unopposed.
+    """The views that suit a shape (V, 3), with room for it or else for `reach`, each (n, 3).
 
     Flat landmarks have one, a long bone four round its shaft, an open surface five of its outside,
-    and anything else six. A long bone lies on its side unless it is to be `upright`.
+    and anything else six; the first half are unopposed. A long bone lies unless it is `upright`.
     """
-    everything = np.concatenate([shape, *others])
+    everything = np.concatenate(reach or [shape])
     flat = not np.ptp(everything[:, 2])
     poses = [(np.eye(3)[2], np.eye(3)[1])] if flat else _poses(shape, faces, space, upright)
     turns = [np.stack([np.cross(up, eye), -up, eye], axis=1) for eye, up in poses]
@@ -87,9 +87,15 @@ def cameras(
     ]
 
 
+def drawn_points(points: Floats, faces: Ints) -> Floats:
+    """Those that are in a triangle, or all if there are no triangles."""
+    return points[np.bincount(faces.ravel(), minlength=len(points)) > 0] if len(faces) else points
+
+
 def _poses(shape: Floats, faces: Ints, space: str, upright: bool) -> list[tuple[Floats, Floats]]:
     """The directions towards the eye and upwards, along the shape's principal axes."""
-    centred = shape - centroid(shape)
+    drawn = drawn_points(shape, faces)
+    centred = drawn - centroid(drawn)
     axes = principal_axes(centred).T
     length, width, _ = np.ptp(centred @ axes.T, axis=0)
     front, top = np.array([0, -1 if space == "LPS" else 1, 0]), np.array([0, 0, 1])

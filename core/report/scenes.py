@@ -11,7 +11,7 @@ from anamode.core.errors import AnamodeError
 from anamode.core.mesh import Mesh, lengths, outward_normals
 from anamode.core.report import colours
 from anamode.core.report.colours import SIGNED, Colouring, Scale, codes, rgb
-from anamode.core.report.rendering import Camera, cameras
+from anamode.core.report.rendering import Camera, cameras, drawn_points
 from anamode.core.shape.landmarks import Landmarks
 from anamode.core.shape.settings import SIGNIFICANCE
 
@@ -142,15 +142,15 @@ class Scene:
         """The points that a view must hold."""
         tips = None if self.vectors is None or len(self.faces) else self.points + self.vectors
         bent = self.grid[0] + self.grid[1] if self.grid else None
-        parts = (self.points, tips, bent, self.cloud, self.marks.points if self.marks else None)
+        marks = self.marks.points if self.marks else None
+        parts = (drawn_points(self.points, self.faces), tips, bent, self.cloud, marks)
         rows = (part.reshape(-1, 3) for part in parts if part is not None)
         return [part[np.isfinite(part[:, 0])] for part in rows]
 
     def cameras(self, *others: "Scene", upright: bool = False) -> list[Camera]:
-        """The views that suit it, with room for other scenes. Nothing hides a landmark, so they
-        need only two."""
+        """The views that suit it, with room for other scenes. Landmarks need only two."""
         reach = [part for scene in (self, *others) for part in scene.reach]
-        views = cameras(*reach, faces=self.faces, space=self.space, upright=upright)
+        views = cameras(self.points, *reach, faces=self.faces, space=self.space, upright=upright)
         return views if len(self.faces) else views[:2]
 
 
@@ -208,8 +208,14 @@ def _tested(scene: Scene, vectors: Floats, significant: Bools) -> Scene:
     scene, count = replace(scene, significant=significant), np.count_nonzero(significant)
     level = f"p ≤ {SIGNIFICANCE:g}, corrected for multiple comparisons"
     if not len(scene.faces):
-        found = f"The {count} of {len(vectors)} landmarks in red are" if count else "No landmark is"
-        return scene.noted(f"{found} significant ({level}).").with_arrows(vectors, "the change")
+        found = (
+            f"Red marks the {count} of {len(vectors)} landmarks with"
+            if count
+            else "No landmark has"
+        )
+        return scene.noted(f"{found} a significant change ({level}).").with_arrows(
+            vectors, "the change"
+        )
     if not count:
         return scene.noted(f"No vertex is significant ({level}), so the whole surface is grey.")
     scene = scene.noted(

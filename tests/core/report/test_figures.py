@@ -87,7 +87,7 @@ def test_landmarks_are_superimposed_by_those_that_each_has():
         points = (n + 1) * Rotation.random(random_state=n).apply(shape) + n
         points[n] = np.nan
         specimens[str(n)] = Landmarks(points)
-    scene = landmark_scene(specimens, Colouring.of("", [""] * 5), "mm")
+    scene = landmark_scene(specimens, lambda names: Colouring.of("", names), "mm")
     assert np.nanmax(np.abs(scene.cloud - scene.points)) < 1e-6 * np.ptp(scene.points)
 
 
@@ -173,10 +173,22 @@ def test_a_pyvista_mesh_is_drawn_as_ours_is(bones):
     assert show(polydata(mesh.points, mesh.faces)) == show(mesh)
 
 
-@pytest.mark.parametrize(("thing", "cause"), [(Fit(failure="too small"), "too small"), (3, "int")])
+@pytest.mark.parametrize(("thing", "cause"), [([], "nothing"), (3, "int"), ({"a": {}}, "row")])
 def test_what_has_no_picture_is_refused_by_name(thing, cause):
     with pytest.raises(AnamodeError, match=cause):
         show(thing)
+
+
+def test_a_failed_fit_is_left_out_with_its_reason(bones):
+    with pytest.warns(anamode.AnamodeWarning, match="2 failed.*too small"):
+        assert "2 corresponded" in said(
+            [Fit(bones.posed(0)), Fit(failure="too small"), Fit(bones.posed(1))]
+        )
+
+
+def test_effects_with_one_contrast_are_told_apart_by_their_names(study):
+    effect = anamode.compare_groups(study.shapes, study.table, "dose", permutations=19)
+    assert "right: dose: 1 minus 0" in said({"left": effect, "right": effect})
 
 
 def test_local_modes_colour_their_own_regions_and_share_a_colour_where_they_share_one(study):
