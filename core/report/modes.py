@@ -115,6 +115,14 @@ class Modes:
         longest = max((mode.movement for place in self.places for mode in place.modes), default=0)
         return self.mean.magnification(longest * (1.1 if len(self.mean.faces) else 0.6))
 
+    def tips(self) -> Scene:
+        """Where the arrows of `overview` end, for its views to hold. A surface's begin within it."""
+        points, surface, ends = self.mean.points, len(self.mean.faces), [self.mean.reach[0]]
+        for mode in (mode for place in self.places for mode in place.modes):
+            moves = self.magnification * self.model.mode(mode.number)
+            ends.append((points + moves / 2)[[mode.peak]] if surface else points + moves)
+        return Scene(np.vstack(ends), self.mean.faces[:0])
+
     def overview(self) -> Scene:
         """The mean, with each place in its colour, which fades out where it moves half as far."""
         rest = 1 - sum(place.shares for place in self.places) + np.zeros(len(self.mean.points))

@@ -44,7 +44,7 @@ def draw_overview(plate: Plate, figure: Modes) -> None:
     bottom = _draw_key(plate, figure, top)
     plate.strip(3 * GAP)  # numbers stand out above the views
     height = max(bottom - plate.height - LINE, _LEAST_HEIGHT)
-    corners, views = _arranged(plate, scene, plate.width - _KEY - 4 * GAP, height)
+    corners, views = _arranged(plate, figure, plate.width - _KEY - 4 * GAP, height)
     arrows = _uncrowded(
         [each for p in figure.places for each in _choices(figure, p, corners, views)]
     )
@@ -65,10 +65,11 @@ def draw_overview(plate: Plate, figure: Modes) -> None:
 
 
 def _arranged(
-    plate: Plate, scene: Scene, width: float, height: float
+    plate: Plate, figure: Modes, width: float, height: float
 ) -> tuple[list[Floats], list[View]]:
     """The views' corners and the views, in the rows that make them largest, with their bearings."""
-    cameras = scene.cameras(upright=True)
+    scene = figure.mean
+    cameras = scene.cameras(figure.tips(), upright=True)
 
     def in_rows(across: int) -> list[Camera]:
         return fitted(cameras, across, width, height / -(-len(cameras) // across) - _CAPTION)

@@ -80,7 +80,8 @@ class _Packer:
 
     def _modes(self, figure: Modes) -> Json:
         model, mean = figure.model, figure.mean
-        camera = mean.cameras(*(figure.moved(n, s) for n in figure.numbers for s in (-1, 1)))[0]
+        ends = (figure.moved(number, sign) for number in figure.numbers for sign in (-1, 1))
+        camera = mean.cameras(figure.tips(), *ends)[0]
         scenes = [self._overview(figure, camera)] if figure.descriptions else []
         for place, number in enumerate(figure.numbers):
             scene, moves = figure.mode(number), figure.sd * model.mode(number)
