@@ -116,7 +116,7 @@ class Modes:
         return self.mean.magnification(longest * (1.1 if len(self.mean.faces) else 0.6))
 
     def tips(self) -> Scene:
-        """Where the arrows of `overview` end, for its views to hold. A surface's begin within it."""
+        """Where the arrows of `overview` end; on a surface, about half of one lies over it."""
         points, surface, ends = self.mean.points, len(self.mean.faces), [self.mean.reach[0]]
         for mode in (mode for place in self.places for mode in place.modes):
             moves = self.magnification * self.model.mode(mode.number)
