@@ -15,8 +15,8 @@ from anamode.core.io.volumes import ImageLike, as_volume
 from anamode.core.tissue.atlas import Atlas
 from anamode.core.tissue.atlas.result import Segmentation
 from anamode.core.tissue.atlas.segmentation import segment_head
-from anamode.core.tissue.mni import MniSegmentation
 from anamode.core.tissue.mni.regions import Regions
+from anamode.core.tissue.mni.result import MniSegmentation
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -17,7 +17,7 @@ from bids_datasets import add, multiply, stamps, table
 from browser import in_browser
 from scipy.ndimage import uniform_filter1d
 
-from anamode.core.tissue.mni.registration import template
+from anamode.core.io.mni import template
 from anamode.core.workflows import bids_group, bids_scan, heads
 from anamode.core.workflows.bids_group import summarise_bids
 from anamode.core.workflows.bids_participants import segment_bids

@@ -11,8 +11,8 @@ from anamode.core.errors import AnamodeError, listed, warn
 from anamode.core.image.labels import as_whole, check_not_interpolated
 from anamode.core.image.lattice import spacing_of
 from anamode.core.image.volume import Volume
+from anamode.core.io.mni import template
 from anamode.core.tissue.mni.deformation import moved, nearest
-from anamode.core.tissue.mni.registration import template
 
 # The template's grey matter is meant to be in no region where it lies this many mm from all.
 REACH = 6.0

@@ -8,15 +8,12 @@ blurrier than the template, so demons (Thirion 1998) then find the smooth u that
 F and M are the same image of the head's and the template's tissues, so no contrast is assumed.
 """
 
-from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
-
 import numpy as np
 
 from anamode.core.arrays import Floats
 from anamode.core.image.lattice import along_axes, blurred
 from anamode.core.image.voxels import bounding_box
+from anamode.core.io.mni import template
 from anamode.core.tissue.atlas.result import Segmentation
 from anamode.core.tissue.mni.deformation import Deformation, Grid, moved, sampled
 
@@ -29,27 +26,6 @@ LONGEST_PULL, FLUID, ELASTIC = 3.0, 3.0, 1.8
 # Each step is this many times the mean pull. A squared slope under `FLAT`, per mm², pulls little.
 GAIN, FLAT = 3, 3e-4
 MARGIN = 4  # samples round the brain
-
-
-@dataclass(frozen=True)
-class Template:
-    """The (3, *grid.shape) `tissues` of MNI space, and the warp there `from_atlas`."""
-
-    tissues: Floats
-    grid: Grid
-    from_atlas: Deformation
-
-
-@cache
-def template() -> Template:
-    """As configs/atlas/make_mni.py stored it."""
-    with np.load(Path(__file__).with_name("template.npz")) as stored:
-        tissues = stored["tissues"] / stored["tissues_scale"]
-        offsets = stored["offsets"] / stored["offsets_scale"]
-        from_atlas = Deformation(
-            stored["matrix"], offsets, Grid(offsets.shape[1:], stored["offsets_affine"])
-        )
-        return Template(tissues, Grid(tissues.shape[1:], stored["tissues_affine"]), from_atlas)
 
 
 def atlas_warp(head: Segmentation) -> Deformation:

@@ -16,10 +16,10 @@ from scipy.ndimage import gaussian_filter, map_coordinates
 from scipy.spatial.transform import Rotation
 
 import anamode
+from anamode.core.io.mni import template
 from anamode.core.io.volumes import as_volume
 from anamode.core.tissue.mni.deformation import Deformation, Grid, determinants
 from anamode.core.tissue.mni.regions import Regions
-from anamode.core.tissue.mni.registration import template
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(disagree|no orientation|pixdim)")
 NAMES = {1: "left front", 2: "right front", 3: "left back", 40_000: "right back"}

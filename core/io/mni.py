@@ -1,8 +1,12 @@
-"""Images in MNI space, and displacement fields as ANTs and ITK take them.
+"""The MNI template, images in its space, and displacement fields as ANTs and ITK take them.
 
 A field lies in the space that an image is resampled into. Each of its vectors leads from there to
 the place in the image, in LPS mm.
 """
+
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 
 import nibabel
 import numpy as np
@@ -10,10 +14,33 @@ import numpy as np
 from anamode.core.arrays import Floats
 from anamode.core.image.volume import Volume
 from anamode.core.io.volumes import to_nibabel
+from anamode.core.tissue import mni
+from anamode.core.tissue.mni.deformation import Deformation, Grid
 
 # Vectors are rounded to this share of a mm, which halves the files.
 _PRECISION = np.float32(2**-7)
 _RAS_TO_LPS = np.array([-1, -1, 1], np.float32)
+
+
+@dataclass(frozen=True)
+class Template:
+    """The (3, *grid.shape) `tissues` of MNI space, and the warp there `from_atlas`."""
+
+    tissues: Floats
+    grid: Grid
+    from_atlas: Deformation
+
+
+@cache
+def template() -> Template:
+    """As configs/atlas/make_mni.py stored it."""
+    with np.load(Path(mni.__file__).with_name("template.npz")) as stored:
+        tissues = stored["tissues"] / stored["tissues_scale"]
+        offsets = stored["offsets"] / stored["offsets_scale"]
+        from_atlas = Deformation(
+            stored["matrix"], offsets, Grid(offsets.shape[1:], stored["offsets_affine"])
+        )
+        return Template(tissues, Grid(tissues.shape[1:], stored["tissues_affine"]), from_atlas)
 
 
 def in_mni(data: Floats, affine: Floats) -> nibabel.Nifti1Image:
