@@ -40,7 +40,7 @@ def open_study(scans, out, method="", settings=""):
 
 class Study:
     def __init__(self, scans, out, method, settings):
-        self.scans, self.out, self.method = scans, Path(absolute(out)), method
+        self.scans, self.out, self.method = scans, Path(out).expanduser(), method
         self.settings = settings and absolute(settings)
 
     def anamode(self, *words, log=None):
@@ -58,7 +58,7 @@ class Bids(Study):
     """A BIDS dataset: a job for each participant."""
 
     def bids(self, *words, log=None):
-        return self.anamode("bids", absolute(self.scans), self.out, *words, log=log)
+        return self.anamode("bids", absolute(self.scans), absolute(self.out), *words, log=log)
 
     def pending(self):
         return (self.bids("participant", "--dry-run") or sys.exit(1))["to_do"]
@@ -262,7 +262,8 @@ class Shapes(Listed):
         return [self.out / "meshes" / f"{name}.vtk", surface]
 
     def steps(self, name):
-        (source, template), (mesh, surface) = self.inputs(name), self.outputs(name)
+        source, template = self.inputs(name)
+        mesh, surface = (path.absolute() for path in self.outputs(name))
         if suffix(source) in VOLUME_INPUTS:
             yield ["surface", source, "-o", surface]
         else:
@@ -286,9 +287,9 @@ class Shapes(Listed):
         for path in (model, scores):
             path.unlink(missing_ok=True)
         failed = self.write_table("subjects.csv", "mesh")
-        meshes = [self.outputs(name)[0] for name in self.lines if name not in failed]
+        meshes = [absolute(self.outputs(name)[0]) for name in self.lines if name not in failed]
         listing.write_text("".join(f"{mesh}\n" for mesh in meshes), encoding="utf-8")
-        fit = [self.method, f"@{listing}", "-o", model, "--scores", scores]
+        fit = [self.method, f"@{listing}", f"--output={model}", f"--scores={scores}"]
         if not (meshes and self.anamode(*fit)):
             return [*failed.values(), "There is no model."]
         part = f"The model is of {len(meshes)} of the {len(self.lines)} subjects."

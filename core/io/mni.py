@@ -12,7 +12,7 @@ import nibabel
 import numpy as np
 
 from anamode.core.arrays import Floats
-from anamode.core.image.volume import Volume
+from anamode.core.image.volume import Volume, same_place
 from anamode.core.io.volumes import to_nibabel
 from anamode.core.tissue import mni
 from anamode.core.tissue.mni.deformation import Deformation, Grid
@@ -70,6 +70,8 @@ def _image(data: Floats, affine: Floats, space: str) -> nibabel.Nifti1Image:
     image = nibabel.Nifti1Image(data, affine)
     image.set_sform(affine, space)
     image.set_qform(affine, space)
+    if not same_place(image.get_qform(), affine, data.shape):
+        image.header["qform_code"] = 0  # ITK then refuses a sheared field, and doesn't misplace it
     image.header.set_xyzt_units("mm")
     return image
 

@@ -43,7 +43,7 @@ def test_a_corrupt_scan_costs_no_other_and_alone_is_done_again(root, tmp_path, s
     before = stamps(tmp_path / OUT)
 
     scan.write_bytes(whole)
-    assert "1 scans" in submit("--mem-per-cpu=1G")
+    assert "1 scans" in submit("--mem-per-cpu=1G", "--array=1-240%20")
     wait_for_queue()
     check_table(tmp_path, OUT, expected)
     assert before.items() < stamps(tmp_path / OUT).items()
