@@ -24,6 +24,8 @@ _NAMING = re.compile(r"(.*[\W_])?id|(subject|specimen|participant|patient|file)[
 def as_table(table: TableLike, population: Aligned, *columns: str) -> SubjectsTable:
     """The rows of a population's subjects, in its order. `columns` help to find a file's header."""
     subjects = population.subjects
+    if odd := [column for column in columns if not isinstance(column, str)]:
+        raise AnamodeError(f"A column is named by its title, as text; not by {odd[0]!r}.")
     if isinstance(table, str | os.PathLike):
         return read_subjects(table, population, *columns)
     if not isinstance(table, SubjectsTable):

@@ -71,8 +71,8 @@ def compare_groups(
     """
     require_aligned(population)
     population = population.shared()
-    table = as_table(table, population, by)
     named = [covariates] if isinstance(covariates, str) else list(covariates)
+    table = as_table(table, population, by, *named, *filter(None, [individual]))
     model = [main_effect(name, table, population) for name in named]
     model.append(main_effect(by, table, population, factor=True))
     group = Factor.of(table.categories(by), table.order(by))

@@ -80,7 +80,7 @@ def regress(
     """
     require_aligned(population)
     population = population.shared()
-    table = as_table(table, population, *column_names(formula))
+    table = as_table(table, population, *column_names(formula), *filter(None, [individual]))
     model = terms(formula, table, population, individual or "")
     study = Study(population, table, model, permutations, seed, individual, force)
     effects = {}

@@ -58,9 +58,8 @@ class Study:
                 )
             whose = Factor.of(table.identities(individual))
             self.individuals = each = Individuals(whose.codes, permutations, seed)
-            replace(components, scores=each.means(components.scores)).require_no_copies(
-                whose.levels
-            )
+            means = replace(components, scores=each.means(components.scores))
+            means.require_no_copies(whose.levels)
             self.between = each.between(each.precisions(self.coordinates, self.whole))
 
     def hypotheses(self, place: int) -> list[Hypothesis]:
@@ -79,6 +78,11 @@ class Study:
                 found = [within]
             elif len(stratum.parts) >= _ENOUGH_SIGNS and within.error_df >= MIN_DEGREES:
                 found.append(within)
+            else:
+                warn(
+                    f"{term.name} varies within only {len(stratum.parts)} of the individuals, so "
+                    "it is tested between them. If it should never vary, check the table."
+                )
         for hypothesis in found:
             self._require_testable(term, hypothesis)
         return found
@@ -91,9 +95,8 @@ class Study:
         held = self._hypothesis(term, others, stratum) if stratum else first
         if not held.df or held.error_df < MIN_DEGREES or len(others) == place:
             held = first  # a later term is nested in this one, or there is none to hold fixed
-        ss, null = first.anova(self.coordinates)
-        null_type_2 = null if held is first else held.anova(self.coordinates)[1]
-        f = null
+        ss, f = first.anova(self.coordinates)
+        null, null_type_2 = f, f if held is first else held.anova(self.coordinates)[1]
         if self.individuals and not within:  # an ANOVA table counts shapes, and not individuals
             counted = self.individuals.between(self.individuals.counts.astype(float))
             ss, f = self._hypothesis(term, self.model[:place], counted).anova(self.coordinates, 1)

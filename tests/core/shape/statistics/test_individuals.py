@@ -100,7 +100,9 @@ def test_the_effects_of_age_between_and_within_individuals_are_kept_apart():
 def test_a_few_who_change_group_do_not_make_the_test_one_within_individuals():
     group, table = study([2] * 30)
     table["group"][[0, 2]] = "b"
-    assert compare_groups(aligned(group), table, "group", individual="who").error == "individuals"
+    with pytest.warns(AnamodeWarning, match="varies within only 2 of the individuals"):
+        found = compare_groups(aligned(group), table, "group", individual="who")
+    assert found.error == "individuals"
 
 
 def test_the_order_of_the_shapes_changes_nothing():
