@@ -92,6 +92,8 @@ def segment(
       anamode segment t1.nii.gz -o labels.nii.gz --mni t1 --regions aal.nii.gz --volumes aal.csv
     """
     outputs = tissue_outputs.Outputs(**paths)
+    if str(mni).startswith("--"):
+        raise click.UsageError(f"--mni takes a prefix for its files' names, and not {mni}.")
     if (region_names or region_labels) and not regions:
         raise click.UsageError("--region-names and --region-labels need --regions.")
     if regions and not (region_labels or outputs.volumes):

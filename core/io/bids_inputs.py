@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -16,6 +16,9 @@ from anamode.core.io.sheets import read_records, require_utf8
 
 # The suffixes that can be segmented, in the order of preference. UNIT1 is MP2RAGE's T1.
 CONTRASTS = ("T1w", "UNIT1", "T2w", "PDw", "FLAIR")
+
+# A table's rows, by participant and session. The session is empty if the row holds for all.
+Variables = dict[tuple[str, str], dict[str, str]]
 
 
 @dataclass(frozen=True)
@@ -96,15 +99,18 @@ def find_scans(
     participants: Sequence[str] = (),
     sessions: Sequence[str] = (),
     contrasts: Sequence[str] = CONTRASTS,
+    expected: Iterable[str] = (),
 ) -> Contents:
-    """In each session, a scan for each image of the first of the `contrasts` that it has."""
+    """In each session, a scan for each image of the first of the `contrasts` that it has.
+
+    The `expected` participants are sought even if they have no folder.
+    """
     everyone = _folders(dataset, "sub-*", "*/anat", "*/ses-*/anat") - {"derivatives", "sourcedata"}
     if not any(name.startswith("sub-") for name in everyone):
         raise AnamodeError(f"{dataset} has no sub-* folders. Give the top of a BIDS dataset.")
-    everyone |= {name for name, _ in read_variables(dataset / "participants.tsv")}
     visits = {
         name: _folders(dataset / name, "ses-*", "*/anat")
-        for name in _chosen(dataset, "sub-", participants, everyone)
+        for name in _chosen(dataset, "sub-", participants, everyone.union(expected))
     }
     wanted = set(_chosen(dataset, "ses-", sessions, set().union(*visits.values())))
 
@@ -194,15 +200,12 @@ def _unlikeness(image: Image, other: Image) -> int:
     return sum(image.parts.get(key) != other.parts.get(key) for key in keys)
 
 
-def read_variables(path: Path, participant: str = "") -> dict[tuple[str, str], dict[str, str]]:
-    """The rows of participants.tsv, or of a `participant`'s sessions.tsv, if there is one.
-
-    Each is under its participant and its session, which is empty if the row holds for all.
-    """
+def read_variables(path: Path, participant: str = "") -> Variables:
+    """The rows of participants.tsv, or of a `participant`'s sessions.tsv, if there is one."""
     if not path.exists():
         return {}
     key = "session_id" if participant else "participant_id"
-    found: dict[tuple[str, str], dict[str, str]] = {}
+    found: Variables = {}
     with reading(path, "a table"):
         if not (rows := read_records(path, key)):
             raise AnamodeError(f"it has no rows under a column named {key}, as BIDS asks.")

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -34,8 +34,7 @@ IMAGES = {
     "to_mni": (f"from-{{}}_to-{SPACE}_mode-image_xfm", "Takes an image to MNI space, in ANTs."),
     "from_mni": (f"from-{SPACE}_to-{{}}_mode-image_xfm", "Takes an image from MNI space, in ANTs."),
 }
-# The images that only one of the options gives.
-_OPTIONAL = {"region_labels": "regions", "mni_gm": "mni", "to_mni": "mni", "from_mni": "mni"}
+_IN_MNI = ("mni_gm", "to_mni", "from_mni")
 _README = """Tissues and structures of each anatomical scan, from `anamode bids`.
 
 sub-*/[ses-*/]anat holds the labels, the brain mask and the partial volumes, on each scan's grid,
@@ -51,12 +50,14 @@ class Derivative:
 
     folder: Path
     dataset: Path
+    mni: bool = False  # whether the images of MNI space are wanted
 
     def images(self, scan: Scan, settings: Mapping[str, Any]) -> dict[str, list[Path]]:
         """For each image that the `settings` give: its file, its sidecar and any table of names."""
         start, files = self.folder / scan.folder / scan.name, {}
+        wanted = dict.fromkeys(_IN_MNI, self.mni) | {"region_labels": "regions" in settings}
         for name, (ending, _) in IMAGES.items():
-            if name not in _OPTIONAL or settings.get(_OPTIONAL[name]):
+            if wanted.get(name, True):
                 suffixes = [".nii.gz", ".json"] + [".tsv"] * ending.endswith("dseg")
                 stem = f"{start}_{ending.format(scan.image.contrast)}"
                 files[name] = [Path(stem + suffix) for suffix in suffixes]
@@ -80,7 +81,7 @@ class Derivative:
     def keep(self, scan: Scan, files: Mapping[Path, bytes], record: Record) -> None:
         """Replace all of a scan's files. The record comes last, and vouches for the others."""
         with together():
-            for path in self.job(scan, dict.fromkeys(_OPTIONAL.values(), True)).outputs:
+            for path in replace(self, mni=True).job(scan, {"regions": ""}).outputs:
                 if path in files:
                     write_bytes(path, files[path])
                 else:
@@ -104,7 +105,7 @@ class Derivative:
         """Of the image with this `name` among `IMAGES`."""
         names = [f"bids:raw:{path.relative_to(self.dataset).as_posix()}" for path in sources]
         fields = {"Description": IMAGES[name][1], "Sources": names}
-        if _OPTIONAL.get(name) != "mni":
+        if name not in _IN_MNI:
             fields["SpatialReference"] = names[0]
         return _as_json(fields | ({"Type": "Brain"} if name == "mask" else {}))
 

@@ -76,8 +76,8 @@ def _chart(measure: Measure, scores: Floats, entries: Sequence[Entry]) -> dict[s
     known = np.flatnonzero(np.isfinite(measure.values))
     values = measure.values[known]
     span = float(np.max([np.ptp(values), measure.slight / 10, values.max() / 10]))
-    low = max(float(values.max()) - span, min(float(values.min()), 0))
-    ends = low, low + span
+    low = float(np.clip(values.max() - span, np.minimum(values.min(), 0), values.min()))
+    ends = low, max(low + span, float(values.max()))
     counts, edges = np.histogram(values, int(np.clip(2 * len(values) ** 0.5, *BARS)), ends)
     places = 100 * (measure.values - edges[0]) / (edges[-1] - edges[0])
     farthest = known[np.argsort(np.nan_to_num(np.abs(scores[known])), kind="stable")[-MARKS:]]

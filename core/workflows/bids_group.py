@@ -4,8 +4,8 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
@@ -13,7 +13,7 @@ from urllib.parse import quote
 import numpy as np
 
 from anamode.core.errors import AnamodeError, listed, warn
-from anamode.core.io.bids_inputs import Scan, find_scans, json_object, read_variables
+from anamode.core.io.bids_inputs import Scan, Variables, find_scans, json_object, read_variables
 from anamode.core.io.bids_outputs import Derivative
 from anamode.core.io.names import PathLike
 from anamode.core.io.outputs import check_outputs
@@ -62,12 +62,14 @@ class BidsGroup:
     report: Path
 
     def to_frame(self) -> "DataFrame":
-        """The table, as pandas reads it: a row for each scan, with volumes in ml."""
-        import io
-
+        """The table: a row for each scan, with volumes in ml."""
         import pandas
 
-        return pandas.read_csv(io.BytesIO(tsv(self.rows)), sep="\t")
+        frame = pandas.DataFrame(self.rows)
+        for title in frame.columns.difference([*MEANINGS]):
+            with suppress(ValueError):  # a variable that is text stays so
+                frame[title] = pandas.to_numeric(frame[title])
+        return frame
 
     def summary(self) -> dict[str, Any]:
         """How many rows there are, how many have no result and how many are to be checked."""
@@ -114,7 +116,10 @@ def summarise_bids(
     derivative = Derivative(Path(output), Path(dataset))
     derivative.check()
     check_outputs(derivative.group_files())
-    items, remarks = _gather(derivative, as_labels(participants), as_labels(sessions))
+    remarks: list[str] = []
+    variables = _variables(derivative.dataset, remarks)
+    selection = as_labels(participants), as_labels(sessions)
+    items = _gather(derivative, *selection, {person for person, _ in variables}, remarks)
 
     columns = list(_measures([item.record for item in items]))
     measures = [measure for measure in columns if measure.kind != "region"]
@@ -150,7 +155,7 @@ def summarise_bids(
         name: {"Description": meanings[name], **({"Units": "mL"} if name in in_ml else {})}
         for name in rows[0]
     }
-    dictionary |= _join_variables(rows, items, derivative.dataset)
+    dictionary |= _join_variables(rows, items, variables, derivative.dataset)
     page = group_page(entries, measures, scores, visits, meanings, remarks)
     table, _, report = derivative.keep_group(tsv(rows), dictionary, page)
 
@@ -162,15 +167,19 @@ def summarise_bids(
 
 
 def _gather(
-    derivative: Derivative, participants: Sequence[str], sessions: Sequence[str]
-) -> tuple[list[_Item], list[str]]:
-    """What each row is of, and remarks on the study as a whole."""
+    derivative: Derivative,
+    participants: Sequence[str],
+    sessions: Sequence[str],
+    expected: set[str],
+    remarks: list[str],
+) -> list[_Item]:
+    """What each row is of. Adds to the `remarks` on the study as a whole."""
     records = derivative.records()
     if not records:
         raise AnamodeError(f"{derivative.folder} has no results. Run the participant level first.")
     commonest = Counter(str(record.settings) for record in records.values()).most_common(1)[0][0]
     usual = next(each.settings for each in records.values() if str(each.settings) == commonest)
-    found = find_scans(derivative.dataset, participants, sessions, usual["contrasts"])
+    found = find_scans(derivative.dataset, participants, sessions, usual["contrasts"], expected)
     if len(found.scans) > MOST_SCANS:
         raise AnamodeError(
             f"{derivative.dataset} has {len(found.scans):,} scans, and a report holds "
@@ -185,7 +194,7 @@ def _gather(
             cause = derivative.job(scan, record.settings).outstanding()
         if cause != record.error:
             record = Record(error=f"{cause} Run the participant level on it.")
-        elif not cause and record.settings | {"mni": None} != usual | {"mni": None}:
+        elif not cause and record.settings != usual:
             note = "It was segmented by another version, atlas or set of regions than most."
             record = replace(record, notes=[*record.notes, note])
             if record.settings.get("regions") != usual.get("regions"):
@@ -194,7 +203,6 @@ def _gather(
 
     items = thread_map(current, found.scans)
     items += [_Item(folder, Record(error=cause)) for folder, cause in found.gaps.items()]
-    remarks = []
     used = Counter("+".join(item.record.used) for item in items if not item.record.error)
     if len(used) > 1:
         mixed = ", ".join(f"{count} on {name}" for name, count in used.most_common())
@@ -208,7 +216,7 @@ def _gather(
     if gone and not (participants or sessions):
         names = listed(sorted(path.stem for path in gone))
         remarks.append(f"Results whose scans are no longer in the dataset are left out: {names}.")
-    return sorted(items, key=lambda item: item.visit), remarks
+    return sorted(items, key=lambda item: item.visit)
 
 
 def _measures(records: Sequence[Record]) -> Iterator[Measure]:
@@ -245,24 +253,30 @@ def _row(item: _Item, entry: Entry, measures: Sequence[Measure]) -> dict[str, An
     }
 
 
+def _variables(dataset: Path, remarks: list[str]) -> Variables:
+    """Of participants.tsv and each sessions.tsv. One that can't be read joins the `remarks`."""
+    tables = {path: path.parent.name for path in sorted(dataset.glob("sub-*/sub-*_sessions.tsv"))}
+    found: Variables = {}
+    for path, participant in ({dataset / "participants.tsv": ""} | tables).items():
+        try:
+            for visit, row in read_variables(path, participant).items():
+                found[visit] = found.get(visit, {}) | row
+        except AnamodeError as error:
+            cause = str(error).replace(str(path), path.name)
+            remarks.append(f"{cause} Its columns are left out of the table.")
+    return found
+
+
 def _join_variables(
-    rows: Sequence[dict[str, Any]], items: Sequence[_Item], dataset: Path
+    rows: Sequence[dict[str, Any]], items: Sequence[_Item], variables: Variables, dataset: Path
 ) -> dict[str, Any]:
-    """Add the columns of participants.tsv and of each sessions.tsv. Returns their descriptions."""
-
-    @cache
-    def sessions(person: str) -> dict[tuple[str, str], dict[str, str]]:
-        return read_variables(dataset / person / f"{person}_sessions.tsv", person)
-
-    everyone, ours = read_variables(dataset / "participants.tsv"), {*rows[0]}
+    """Add the dataset's own columns to the `rows`. Returns their descriptions."""
     described = json_object(dataset / "participants.json") | json_object(dataset / "sessions.json")
-    dictionary = {}
+    dictionary, ours = {}, {*rows[0]}
     for row, item in zip(rows, items, strict=True):
-        person = item.visit[0]
-        variables = everyone.get((person, ""), {}) | everyone.get(item.visit, {})
-        for name, cell in (variables | sessions(person).get(item.visit, {})).items():
+        own = variables.get((item.visit[0], ""), {}) | variables.get(item.visit, {})
+        for name in filter(None, own):
             title = f"participant_{name}" if name in ours else name
-            if name:
-                row[title] = cell or None
-                dictionary[title] = described.get(name, {"Description": f"The dataset's {name}."})
+            row[title] = None if own[name] in ("", "n/a") else own[name]
+            dictionary[title] = described.get(name, {"Description": f"The dataset's {name}."})
     return dictionary

@@ -64,12 +64,12 @@ def segment_bids(
         dry_run: Only find out which scans are pending.
         progress: Wraps an iterable with an item for each pending scan, given their number.
     """
-    derivative, chosen = Derivative(Path(output), Path(dataset)), as_labels(contrasts)
+    derivative, chosen = Derivative(Path(output), Path(dataset), mni), as_labels(contrasts)
     for contrast in chosen:
         require_choice("contrasts", contrast, CONTRASTS)
     derivative.check()
     files = {"atlas": atlas, "regions": regions, "region_names": region_names}
-    settings = {"version": __version__, "contrasts": chosen, "mni": bool(mni)}
+    settings = {"version": __version__, "contrasts": chosen}
     settings |= {name: fingerprint(Path(path)) for name, path in files.items() if path}
 
     found = find_scans(derivative.dataset, as_labels(participants), as_labels(sessions), chosen)

@@ -108,6 +108,14 @@ def test_the_results_are_those_of_segment_and_are_named_by_their_tables(study, o
     assert [*columns] == [*row] and len(columns["in_view"]["Description"].split()) > 5
 
 
+def test_mni_space_is_added_when_it_is_asked_for_and_kept_when_not(study, in_mni, quick):
+    atlas = {"regions": in_mni[2], "region_names": in_mni[4]}
+    assert segment_bids(*study[:2], **atlas, dry_run=True).pending == ["sub-03"]
+    quick("sub-1_T1w")
+    segment_bids("raw", "out")
+    assert segment_bids("raw", "out", mni=True, dry_run=True).pending == ["sub-1"]
+
+
 def test_regions_and_mni_space_are_written_and_each_sidecar_applies_to_one_image(study):
     anat, row = study[1] / "sub-01/anat", table(study[1])["sub-01"]
     labels = voxels(anat / "sub-01_desc-regions_dseg.nii.gz")
@@ -374,7 +382,7 @@ def test_every_participant_has_a_row(run, summary, quick):
     Path("raw/sub-6/func").mkdir(parents=True)
     Path("raw/code").mkdir()
     Path("raw/participants.tsv").write_text("participant_id\nsub-1\nsub-7\n")
-    assert summary("bids", "raw", "out", "participant")["without_scan"] == 7
+    assert summary("bids", "raw", "out", "participant")["without_scan"] == 6
     assert summary("bids", "raw", "out", "group")["failed"] == 7
     errors = {name: row["error"] for name, row in table(Path("out")).items()}
     assert [*errors][:3] == ["Patient 5", "sub-1", "sub-1_ses-b"] and not errors.pop("sub-1")
@@ -432,8 +440,8 @@ def test_python_joins_the_datasets_variables_and_compares_visits(quick):
     frame = summarise_bids("raw", "out").to_frame()
     assert frame.age.tolist() == [30, 30, 50, 52] and frame.z.tolist()[2:] == [-1.5] * 2
     assert frame.participant_scan.fillna("").tolist() == ["", "", "Zürich", "Zürich"]
-    assert frame.check.str.contains("disagree: by 4.2%").fillna(False).tolist() == [0, 0, 1, 1]
+    assert frame.check.str.contains("disagree: by 4.2%").tolist() == [0, 0, 1, 1]
     assert json.loads(Path("out/volumes.json").read_text())["age"] == {"Units": "year"}
     Path("raw/participants.tsv").write_text("participant_id\tage\nsub-01\t30\nsub-01\t31\n")
-    with pytest.raises(ValueError, match="sub-01 has two rows"):
-        summarise_bids("raw", "out")
+    with pytest.warns(UserWarning, match="sub-01 has two rows"):
+        assert summarise_bids("raw", "out").to_frame().age.isna().tolist() == [1, 1, 1, 0]

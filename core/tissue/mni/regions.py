@@ -1,5 +1,6 @@
 """A user's atlas of regions in MNI space, and the region of any grey matter there."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -112,7 +113,8 @@ def _named(numbers: list[int], names: Mapping[int, str] | None) -> dict[int, str
     if names is not None and unnamed:
         warn(f"`region_names` lacks the regions {listed(unnamed)}, which go by their numbers.")
     given = [(names or {}).get(number) or str(number) for number in numbers]
+    counts = Counter(given)
     return {
-        number: name if given.count(name) == 1 else f"{name}_{number}"
+        number: name if counts[name] == 1 else f"{name}_{number}"
         for number, name in zip(numbers, given, strict=True)
     }

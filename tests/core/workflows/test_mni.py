@@ -174,6 +174,7 @@ def test_the_command_writes_what_python_gives(run, scan, upright, tmp_path, monk
     pandas.Series(NAMES, name="Name").to_csv("names.csv", sep=";", index_label="Index")
     command = ("segment", scan.get_filename(), "-o", "l.nii", "--regions", "atlas.nii")
     assert "needs --volumes" in run(*command, code=2).stderr
+    assert "takes a prefix" in run(*command[:4], "--mni", *command[4:], code=2).stderr
     more = ("--region-names", "names.csv", "--region-labels", "r.nii", "--volumes", "v.csv")
     run(*command, *more, "--mni", "new/s")
     files = {"region_labels": "r.nii", "mni_gm": "new/s_gm.nii.gz"}
