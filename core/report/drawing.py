@@ -10,15 +10,16 @@ from anamode.core.arrays import Floats
 from anamode.core.report import charts
 from anamode.core.report.cohorts import Sheet
 from anamode.core.report.colours import CATEGORIES
-from anamode.core.report.modes import Curves, Modes, Scores
+from anamode.core.report.modes import Compared, Curves, Modes, Scores
 from anamode.core.report.overview import draw_overview
 from anamode.core.report.plate import GAP, LINE, TEXT, Plate
 from anamode.core.report.rendering import Camera
 from anamode.core.report.scenes import Scene
 from anamode.core.report.slices import Slices
+from anamode.core.report.study_surfaces import draw_clusters, draw_fields
 from anamode.core.report.tiles import PIXELS, draw_row, fitted, views_of
 
-Figure = Modes | Scores | Curves | Scene | Sheet | Slices
+Figure = Modes | Scores | Curves | Compared | Scene | Sheet | Slices
 
 _CHARTED_MODES = 20
 # In points: a chart's height, the room for its ticks and titles, and the greatest height of a view.
@@ -42,6 +43,10 @@ def picture(figures: Sequence[Figure], kind: str) -> bytes:
                     _scene(plate, figure)
                 case Slices():
                     _slices(plate, figure)
+                case Compared():
+                    plate.heading(figure.title, figure.note)
+                    draw_fields(plate, figure.studies)
+                    draw_clusters(plate, figure.studies)
                 case Curves():
                     _curves(plate, figure)
         return plate.encoded(kind)

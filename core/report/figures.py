@@ -18,8 +18,8 @@ from anamode.core.io.outputs import write_bytes
 from anamode.core.mesh import Mesh
 from anamode.core.report import PICTURE_SUFFIXES, cohorts
 from anamode.core.report.colours import Colouring
-from anamode.core.report.modes import Curves, Modes, Scores
-from anamode.core.report.scenes import Scene, mesh_scene
+from anamode.core.report.modes import Compared, Curves, Modes, Scores
+from anamode.core.report.scenes import Scene, mesh_scene, units_of
 from anamode.core.report.slices import tissue_slices, volume_slices
 from anamode.core.report.things import things_of
 from anamode.core.shape import settings
@@ -62,7 +62,7 @@ class _Choices:
         return Scores(title, subjects, rows, numbers, self.colouring(subjects))
 
     def units_of(self, thing: object) -> str:
-        return self.units or ("mm" if getattr(thing, "space", "") else "file units")
+        return self.units or units_of(thing)
 
     def scene(self, name: str, shape: Annotated, marks: Landmarks | None = None) -> Scene:
         mesh, note = shape.mesh, "Red dots are the landmarks." if marks else shape.note
@@ -136,6 +136,8 @@ def _figures(things: Mapping[str, Any], choices: _Choices) -> Iterator["Figure"]
                 yield choices.scores(name, [*thing], np.array([*thing.values()], float))
             elif hasattr(thing, "compactness"):
                 yield Curves.of(name, thing, choices.units_of(thing))
+            elif hasattr(thing, "studies"):
+                yield Compared(name or "Models compared", " ".join(thing.conclusion), thing.studies)
             elif hasattr(thing, "voxel_classes"):
                 yield from tissue_slices(name, thing)
             elif not isinstance(thing, Mesh | Annotated | Landmarks | Volume):

@@ -1,6 +1,6 @@
 """What is shown of a shape model: its modes, its variance and its subjects' scores."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import and_, or_
@@ -16,6 +16,7 @@ from anamode.core.shape.description import ModeDescription, describe_modes
 from anamode.core.shape.model import ShapeModel
 
 if TYPE_CHECKING:
+    from anamode.core.shape.clustering.study import ModelStudy
     from anamode.core.shape.statistics.evaluation import Evaluation
 
 _METHODS = {"pca": "Principal components", "pfa": "Principal factors", "local": "Local modes"}
@@ -168,6 +169,15 @@ class Modes:
         """As `mode`, with a surface where that puts it. Landmarks stay, and have arrows."""
         scene, moves = self.mode(number, sign), sign * self.sd * self.model.mode(number)
         return replace(scene, points=scene.points + moves) if len(scene.faces) else scene
+
+
+@dataclass(frozen=True)
+class Compared:
+    """The fields and clusters of several models, whose `studies` are by name."""
+
+    title: str
+    note: str
+    studies: "Mapping[str, ModelStudy]"
 
 
 @dataclass(frozen=True)

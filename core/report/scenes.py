@@ -249,6 +249,11 @@ def _bent_grid(points: Floats, vectors: Floats) -> tuple[Floats, Floats]:
     return low + cell * np.pad(places, [(0, 0), (0, 1)]), basis(places) @ weights
 
 
+def units_of(thing: object) -> str:
+    """Files that state their space are in mm."""
+    return "mm" if getattr(thing, "space", "") else "file units"
+
+
 def round_below(value: float, digits: Sequence[int] = (1, 2, 5)) -> float:
     """The greatest of the `digits` times a power of ten that is not above it."""
     steps = np.outer(10.0 ** (np.floor(np.log10(value)) - np.arange(2)), digits)

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
 
 from anamode.core.mesh import lengths
 from anamode.core.report import charts
 from anamode.core.report.colours import RISING, Scale
 from anamode.core.report.plate import GAP, TEXT, Plate
 from anamode.core.report.rendering import View
-from anamode.core.report.scenes import Scene, number_text
+from anamode.core.report.scenes import Scene, number_text, units_of
 from anamode.core.report.tiles import draw_row, fitted, views_of
 from anamode.core.shape.alignment import superimpose
 from anamode.core.shape.clustering.study import ModelStudy, ModeStudy
@@ -20,6 +19,20 @@ _TALLEST = 144  # points
 
 
 def magnitude_picture(studies: Mapping[str, ModelStudy], kind: str = "png") -> bytes:
+    return _picture(draw_fields, studies, kind)
+
+
+def cluster_picture(studies: Mapping[str, ModelStudy], kind: str = "png") -> bytes:
+    return _picture(draw_clusters, studies, kind)
+
+
+def _picture(draw: Callable[..., None], studies: Mapping[str, ModelStudy], kind: str) -> bytes:
+    with charts.style(TEXT):
+        draw(plate := Plate(_INCHES_PER_MODEL * max(len(studies), 2)), studies)
+        return plate.encoded(kind)
+
+
+def draw_fields(plate: Plate, studies: Mapping[str, ModelStudy]) -> None:
     """The paper's figure 1: colour for the vectors' length, arrows for their direction."""
 
     def dressed(mode: ModeStudy, scene: Scene) -> Scene:
@@ -29,10 +42,11 @@ def magnitude_picture(studies: Mapping[str, ModelStudy], kind: str = "png") -> b
         return scene.noted(f"up to {number_text(length.max())} {scene.units}")
 
     note = "How far each part of the mean moves from −3 to +3 SD. Arrows show which way."
-    return _grid(studies, dressed, kind, "Deformation fields", note, _LENGTH)
+    plate.heading("Deformation fields", note, _LENGTH)
+    _grid(plate, studies, dressed)
 
 
-def cluster_picture(studies: Mapping[str, ModelStudy], kind: str = "png") -> bytes:
+def draw_clusters(plate: Plate, studies: Mapping[str, ModelStudy]) -> None:
     """The paper's figure 3: a colour for each cluster, and grey where there is none."""
 
     def dressed(mode: ModeStudy, scene: Scene) -> Scene:
@@ -41,37 +55,29 @@ def cluster_picture(studies: Mapping[str, ModelStudy], kind: str = "png") -> byt
         return replace(scene, clusters=mode.shown.labels, note=note)
 
     note = "Each colour is a connected region that moves along one axis. Light grey hardly moves."
-    return _grid(studies, dressed, kind, "Clusters", note)
+    plate.heading("Clusters", note)
+    _grid(plate, studies, dressed)
 
 
 def _grid(
-    studies: Mapping[str, ModelStudy],
-    dressed: Callable[[ModeStudy, Scene], Scene],
-    kind: str,
-    *heading: Any,
-) -> bytes:
+    plate: Plate, studies: Mapping[str, ModelStudy], dressed: Callable[[ModeStudy, Scene], Scene]
+) -> None:
     """Rows for each mode and a column for each model, all on the first model's mean."""
     first = next(iter(studies.values())).model
-    mean = Scene(first.mean, first.faces, units="mm" if first.space else "file units")
+    mean = Scene(first.mean, first.faces, units=units_of(first), space=first.anatomical_space)
     cameras = mean.cameras()
     # A long bone from the front and the back; anything else from every side.
     cameras, across = (cameras[::2], 1) if len(cameras) == 4 else (cameras, 3)
-    with charts.style(TEXT):
-        plate = Plate(_INCHES_PER_MODEL * max(len(studies), 2))
-        plate.heading(*heading)
-        cameras = fitted(cameras, across, plate.width / len(studies) - GAP, _TALLEST)
-        views: dict[bytes, list[View]] = {}
-        rows = zip(*(found.modes for found in studies.values()), strict=True)
-        for number, modes in enumerate(rows, 1):
-            scenes = [dressed(mode, replace(mean, faces=mode.field.faces)) for mode in modes]
-            for scene in scenes:
-                if (key := scene.faces.tobytes()) not in views:
-                    views[key] = views_of(scene, cameras)
-            captions = [
-                f"{n}, mode {number}: {s.note}" for n, s in zip(studies, scenes, strict=True)
-            ]
-            for start in range(0, len(cameras), across):
-                part = slice(start, start + across)
-                tiles = [(s, view) for s in scenes for view in views[s.faces.tobytes()][part]]
-                draw_row(plate, tiles, captions if part.stop >= len(cameras) else ())
-        return plate.encoded(kind)
+    cameras = fitted(cameras, across, plate.width / len(studies) - GAP, _TALLEST)
+    views: dict[bytes, list[View]] = {}
+    rows = zip(*(found.modes for found in studies.values()), strict=True)
+    for number, modes in enumerate(rows, 1):
+        scenes = [dressed(mode, replace(mean, faces=mode.field.faces)) for mode in modes]
+        for scene in scenes:
+            if (key := scene.faces.tobytes()) not in views:
+                views[key] = views_of(scene, cameras)
+        captions = [f"{n}, mode {number}: {s.note}" for n, s in zip(studies, scenes, strict=True)]
+        for start in range(0, len(cameras), across):
+            part = slice(start, start + across)
+            tiles = [(s, view) for s in scenes for view in views[s.faces.tobytes()][part]]
+            draw_row(plate, tiles, captions if part.stop >= len(cameras) else ())

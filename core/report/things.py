@@ -66,7 +66,7 @@ def _unpacked(name: str, item: Any) -> Iterator[tuple[str, Any]]:
         is_field = "vectors" in mesh.point_data
         yield name, Annotated(mesh) if is_field else mesh if len(mesh.faces) else _landmarks(mesh)
     else:
-        yield name, _annotated(item) or item
+        yield name, _annotated(item) or getattr(item, "model_", item)
 
 
 def _annotated(item: Any) -> Annotated | None:

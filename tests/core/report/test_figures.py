@@ -132,6 +132,11 @@ def test_what_was_not_observed_neither_counts_as_slip_nor_takes_a_datas_colour(b
     assert (scene.vertex_colours()[~observed] == rgb(UNOBSERVED)).all()
 
 
+def three_levels():
+    levels = np.repeat([100.0, 200, 300], 8)
+    return levels + np.random.default_rng(0).normal(0, 5, (24, 24, 24))
+
+
 def said(thing, **options):
     root = ElementTree.fromstring(show(thing, "svg", **options))
     return " ".join(each.text for each in root.iter("{http://www.w3.org/2000/svg}text"))
@@ -153,6 +158,10 @@ def study(bones):
         (lambda s: s.model.field(1), "Distance moved, mm"),
         (lambda s: anamode.hierarchy(s.model.field(2)).at_count(7), "one of 7 clusters"),
         (lambda s: anamode.hierarchy(s.model.field(2)), "one of 30 clusters"),
+        (lambda s: anamode.compare_modes({"a": s.model, "b": s.model}, modes=1), "b, mode 1: 30"),
+        (lambda s: anamode.ShapeModes(n_modes=1).fit(s.population), "1 mode, with"),
+        (lambda s: s.model.field(2), "mode 2, from −3 to +3 SD"),
+        (lambda s: anamode.classify_tissue(anamode.Volume(three_levels(), np.eye(4))), " ml"),
         (lambda s: s.population, "10 corresponded meshes"),
         (lambda s: s.shapes, "10 corresponded meshes"),
         (lambda s: s.model.project(s.population), "Mode 2, SD"),
