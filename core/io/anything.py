@@ -29,7 +29,8 @@ class Annotated:
     """A result on one `mesh`, with its words, its landmarks' `labels` and anatomical `space`."""
 
     mesh: Mesh
-    title: str = ""
+    term: str = ""
+    contrast: str = ""
     note: str = ""
     labels: tuple[str, ...] = ()
     space: str = ""
@@ -37,12 +38,12 @@ class Annotated:
     @classmethod
     def of(cls, mesh: Mesh, facts: Mapping[str, Any]) -> "Annotated":
         """From the arrays of a field's or an effect's NPZ; an older one has no words."""
-        title = ": ".join(str(facts[name]) for name in ("term", "contrast") if facts.get(name))
+        term, contrast = (str(facts.get(name, "")) for name in ("term", "contrast"))
         note = (
             f"Over the whole shape, p = {facts['overall_p']:.2g}." if "overall_p" in facts else ""
         )
         labels = tuple(map(str, facts.get("labels", ())))
-        return cls(mesh, title, note, labels, str(facts.get("anatomical_space", "")))
+        return cls(mesh, term, contrast, note, labels, str(facts.get("anatomical_space", "")))
 
 
 Content = ShapeModel | Mesh | Annotated | Landmarks | Volume | dict[str, list[float]]

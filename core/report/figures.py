@@ -149,10 +149,11 @@ def _figures(things: Mapping[str, Any], choices: _Choices) -> Iterator["Figure"]
         units = choices.units_of(next(iter(specimens.values())))
         yield cohorts.landmark_scene(specimens, choices.colouring, units)
     results = _of_type(things, Annotated)
-    titles = Counter(result.title for result in results.values())
+    terms = Counter(result.term for result in results.values())
     for name, result in results.items():
-        plain = result.title and titles[result.title] == 1
-        yield choices.scene(": ".join(filter(None, (name * (not plain), result.title))), result)
+        named = not result.term or terms[result.term] > 1
+        parts = (name * named, result.term, result.contrast)
+        yield choices.scene(": ".join(filter(None, parts)), result)
     yield from volume_slices(_of_type(things, Volume))
 
 

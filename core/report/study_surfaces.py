@@ -66,8 +66,9 @@ def _grid(
     first = next(iter(studies.values())).model
     mean = Scene(first.mean, first.faces, units=units_of(first), space=first.anatomical_space)
     cameras = mean.cameras()
-    # A long bone from the front and the back; anything else from every side.
-    cameras, across = (cameras[::2], 1) if len(cameras) == 4 else (cameras, 3)
+    # A long bone from the front and the back, an open surface from three sides, others from six.
+    across = 1 if len(cameras) == 4 else 3
+    cameras = {4: cameras[::2], 5: cameras[:3]}.get(len(cameras), cameras)
     cameras = fitted(cameras, across, plate.width / len(studies) - GAP, _TALLEST)
     views: dict[bytes, list[View]] = {}
     rows = zip(*(found.modes for found in studies.values()), strict=True)
