@@ -128,12 +128,20 @@ def _scores(path: Path) -> dict[str, list[float]]:
     with reading(path, "a table of scores"):
         if not (rows := read_records(path, "subject", "mode_1")):
             return {}
-        modes = [title for title in rows[0] if re.fullmatch(r"mode_\d+", title)]
-        scores = {
-            row["subject"]: [number(row.get(mode, "")) for mode in modes]
-            for row in rows
-            if row.get("mode_1")
-        }
-        if not scores or not np.isfinite(table := np.array([*scores.values()], float)).all():
-            raise AnamodeError("it has no scores, or some that are not finite numbers.")
-        return dict(zip(scores, table.tolist(), strict=True))
+        count = sum(bool(re.fullmatch(r"mode_\d+", title, re.IGNORECASE)) for title in rows[0])
+        modes = [f"mode_{n}" for n in range(1, count + 1)]
+        if not (rows := read_records(path, "subject", *modes)):
+            raise AnamodeError(f"it needs the columns mode_1 to mode_{count}, with none left out.")
+        scores: dict[str, list[float]] = {}
+        for row in rows:
+            name, cells = row["subject"], [row.get(mode, "") for mode in modes]
+            if not any(cells):
+                continue
+            if name in scores:
+                raise AnamodeError(f"it has two rows for {name}.")
+            scores[name] = list(map(number, cells))
+            for place in np.flatnonzero(np.isnan(scores[name])):
+                raise AnamodeError(f"{modes[place]} of {name} is '{cells[place]}', not a number.")
+        if not scores:
+            raise AnamodeError("no subject has scores.")
+        return scores

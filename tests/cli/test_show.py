@@ -12,6 +12,7 @@ import pytest
 from browser import in_browser
 from PIL import Image
 
+from anamode.core.io.anything import read_anything
 from anamode.core.io.landmarks import write_landmarks
 from anamode.core.io.meshes import read_mesh
 from anamode.core.io.models import read_model
@@ -111,6 +112,14 @@ def test_every_format_has_the_same_bytes_in_another_process(study, tmp_path):
         assert (tmp_path / f"1.{kind}").read_bytes() == (tmp_path / f"2.{kind}").read_bytes()
     pdf = (tmp_path / "1.pdf").read_bytes()
     assert b"/FontFile2" in pdf and b"/Type3" not in pdf  # its text is text, in a TrueType font
+
+
+def test_scores_are_read_by_their_columns_names(run, tmp_path):
+    table = tmp_path / "s.csv"
+    table.write_text("Mode_2;subject;mode_1\n2,5;a;1\n")
+    assert read_anything([table]) == {"s": {"a": [1, 2.5]}}
+    table.write_text("subject,mode_1,mode_3\na,1,2\n")
+    assert "none left out" in run("show", table, "-o", tmp_path / "a.png", code=1).stderr
 
 
 def test_landmarks_are_paired_with_meshes_in_another_folder(summary, study, tmp_path):
