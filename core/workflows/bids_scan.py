@@ -1,5 +1,6 @@
 """One scan of a BIDS dataset, from its images to the content of its files."""
 
+import gc
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -35,6 +36,7 @@ def segment_scan(
     scan: Scan, segment: Segmenter, force: bool, derivative: Derivative, record: Record
 ) -> tuple[dict[Path, bytes], Record]:
     """The scan's files, and its `record` filled in. Any failure is told there, and not raised."""
+    gc.collect()  # the last scan's figure holds its images in reference cycles
     try:
         if scan.twins:
             raise AnamodeError(f"{scan.image.path}: {scan.twins[0].name} has its name. Keep one.")
