@@ -48,6 +48,14 @@ calls = {
         lambda: anamode.fit_pfa(group, 5),
         lambda: FactorAnalysis(5, rotation="varimax").fit(group.deviations),
     ),
+    "fit_local": (lambda: anamode.fit_local(group), None),
+    "ShapeModes": (
+        lambda: anamode.ShapeModes("pca", n_modes=5).fit_transform(population.shapes),
+        lambda: PCA(5).fit_transform(
+            plain.procrustes(population.shapes).reshape(len(inputs.femurs), -1)
+        ),
+    ),
+    "correspond": (lambda: anamode.correspond(inputs.raw[1:], template=inputs.raw[0]), None),
     "hierarchy": (
         lambda: anamode.hierarchy(field).at_count(30),
         lambda: plain.ward(field.vectors, field.faces),
@@ -63,6 +71,7 @@ calls = {
         lambda: anamode.classify_tissue([scan.data], mask, scan.voxel_size, settings),
         lambda: KMeans(3, random_state=0).fit(scan.data[mask].astype(np.float32)[:, None]),
     ),
+    "segment, in MNI space": (lambda: anamode.segment(head, mni=True).to_nibabel("mni_gm"), None),
     "segment": (lambda: anamode.segment(head), None),
 }
 print("| Call | anamode, s | Peer, s | Ratio |\n|---|--:|--:|--:|")

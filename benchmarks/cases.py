@@ -7,7 +7,9 @@ from pathlib import Path
 import quality
 
 OUT = object()  # stands for the output in a command
+BESIDE = object()  # and for the start of other outputs' names
 FORMULA = ("--formula", "age + group")
+BY_ANIMAL = ("--formula", "g", "--individual", "ind", "--align", "similarity")
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,10 @@ def pca(meshes):
 
 def pfa(meshes):
     return plain("fit-pfa", meshes, "m.npz", target=8, measure=quality.likelihood)
+
+
+def local(meshes):
+    return plain("fit-local", meshes, "m.npz", "--align", "similarity", target=30)
 
 
 def clusters(field):
@@ -110,7 +116,11 @@ def cases(i):
     nystrom, ss = "spectral-nystrom", "spectral-ss"
     skulls = [i.data / f"shapes/mouse-skulls/{name}.ply" for name in ("AKR_J", "A_J")]
     marks = [skull.with_suffix(".mrk.json") for skull in skulls]
-    jaws = i.data / "landmarks/plethodon.tps"
+    jaws, tails, lizards = (
+        i.data / f"landmarks/{name}.tps" for name in ("plethodon", "tails", "lizards")
+    )
+    sliders, animals = tails.with_name("tails-sliders.csv"), lizards.with_suffix(".csv")
+    in_mni = ["--mni", BESIDE, "--regions", i.scan("regions/dkt")]
 
     def eightfold(command, scan):
         large = i.eightfold(f"simulated/{scan.name.removesuffix('.nii.gz')}", noise=0.02)
@@ -120,6 +130,7 @@ def cases(i):
         "--help": lambda: Case(["--help"]),
         "fit-pca": lambda: pca(i.femurs),
         "fit-pfa": lambda: pfa(i.femurs),
+        "fit-local": lambda: local(i.femurs),
         "mode-field": lambda: plain("mode-field", [i.model("pfa")], "f.vtk", "--mode", 2),
         "cluster-modes": lambda: clusters(i.field()),
         "compare-modes": lambda: plain(
@@ -160,11 +171,32 @@ def cases(i):
             ["fit-pca", *i.femurs, "--rotation", "varimax", "-o", OUT], "m.npz"
         ),
         "regress: landmarks": lambda: Case(
-            ["regress", jaws, "--table", i.groups(jaws), *FORMULA, "-o", OUT],
+            ["regress", jaws, "--table", i.groups(jaws), *FORMULA, "--no-pictures", "-o", OUT],
             "anova",
             ["plain.py", "regress", OUT, jaws],
         ),
         "align: landmarks": lambda: Case(["align", jaws, "-o", OUT], "aligned"),
+        "regress: landmarks, with pictures": lambda: Case(
+            ["regress", jaws, "--table", i.groups(jaws), *FORMULA, "-o", OUT], "anova"
+        ),
+        "regress: individuals": lambda: Case(
+            ["regress", lizards, "--table", animals, *BY_ANIMAL, "-o", OUT], "anova"
+        ),
+        "align: semilandmarks": lambda: Case(
+            ["align", tails, "--sliders", sliders, "-o", OUT], "aligned"
+        ),
+        "align: 200 x 1,000 landmarks": lambda: plain("align", [i.specimens(200)], "aligned"),
+        "align: 2,000 x 1,000 landmarks": lambda: plain("align", [i.specimens(2000)], "aligned"),
+        "fit-local: small": lambda: alone(local(i.spharm)),
+        "fit-local: 16x triangles": lambda: alone(local(i.meshes(i.femurs, halvings=2))),
+        "fit-local: 100 subjects": lambda: alone(local(i.thousand()[:100])),
+        "fit-local: 1,000 subjects": lambda: alone(local(i.thousand())),
+        "correspond: to a model": lambda: Case(
+            ["correspond", *i.raw[:6], "--model", i.model("pca"), "-o", OUT], "meshes"
+        ),
+        "segment: MNI space and regions": lambda: segment(i.scan("traced/1002_t1"), *in_mni),
+        "show: local modes": lambda: show(i.model("local")),
+        "show: PDF": lambda: show(i.model("pca"), output="modes.pdf"),
         "show: page": lambda: show(i.model("pca"), output="modes.html"),
         "show: contact sheet": lambda: show(*i.femurs),
         "segment: 2 mm head": lambda: segment(i.head(2)),

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import meshio
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from anamode.core.io import names
 from anamode.core.io.meshes import read_mesh, write_mesh
@@ -17,7 +18,7 @@ from anamode.core.io.volumes import Volume, read_volume, write_volume
 from anamode.core.mesh import Mesh, edge_ends, edge_keys
 from anamode.core.shape.alignment import principal_axes
 from anamode.core.shape.clustering.field import Field
-from anamode.core.shape.fitting import fit_pca, fit_pfa
+from anamode.core.shape.fitting import fit_local, fit_pca, fit_pfa
 from anamode.core.shape.population import aligned
 
 
@@ -47,7 +48,11 @@ class Inputs:
         return self.data / "brains" / f"{name}.nii.gz"
 
     def model(self, method):
-        fit = {"pca": self.pca, "pfa": lambda: fit_pfa(self.population())[0]}[method]
+        fit = {
+            "pca": self.pca,
+            "pfa": lambda: fit_pfa(self.population())[0],
+            "local": lambda: fit_local(self.population()),
+        }[method]
         return self.made(f"{method}.npz", lambda path: write_model(path, fit()))
 
     def fine_model(self):
@@ -108,6 +113,20 @@ class Inputs:
             write_mesh(path, model.displaced(shape + random.normal(0, 0.1, shape.shape)))
 
         return [self.made(f"thousand/{n:04}.ply", lambda p, n=n: make(p, n)) for n in range(1000)]
+
+    def specimens(self, count):
+        """A TPS file of simulated specimens, each of 1,000 landmarks in a random pose."""
+
+        def make(path):
+            random = np.random.default_rng(0)
+            mean, lines = random.normal(0, 30, (1000, 3)), "LM3=1000\n" + "%.5f %.5f %.5f\n" * 1000
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("w") as file:
+                for number, turn in enumerate(Rotation.random(count, random)):
+                    points = turn.apply(mean + random.normal(size=mean.shape))
+                    file.write(lines % tuple(points.ravel()) + f"ID=s{number}\n")
+
+        return self.made(f"specimens{count}.tps", make)
 
     def groups(self, meshes):
         """A table for these meshes, or for one file of many specimens."""

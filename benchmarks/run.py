@@ -14,7 +14,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from cases import OUT, cases
+from cases import BESIDE, OUT, cases
 from inputs import Inputs
 
 HERE = Path(__file__).resolve().parent
@@ -83,7 +83,8 @@ def measure(case, scratch, options):
         """Replacing files makes some file systems flush them, which would time the disk."""
         shutil.rmtree(scratch / who, ignore_errors=True)
         (scratch / who).mkdir(parents=True)
-        return timed([outputs[who] if word is OUT else word for word in commands[who]], threads)
+        places = {OUT: outputs.get(who), BESIDE: scratch / who / "more"}
+        return timed([places.get(word, word) for word in commands[who]], threads)
 
     runs = {who: [] for who in commands}
     for _ in range(options.repeats):

@@ -37,7 +37,7 @@ def layering_faults(package, source):
                 if (
                     getattr(node, "level", 0)
                     or top in ("click", "tqdm")
-                    or (top == "anamode" and upward)
+                    or (top == "anamode" and upward and second != "__version__")
                 ):
                     yield name
         if isinstance(node, ast.Call):

@@ -3,6 +3,7 @@
 Each imports only what it needs. None checks its input as anamode does, and few align the meshes.
 """
 
+import json
 import sys
 from pathlib import Path
 
@@ -31,7 +32,7 @@ def read(path):
 
 def matrix(paths):
     if paths[0].endswith(".tps"):
-        text = Path(paths[0]).read_text().split("LM=")[1:]
+        text = Path(paths[0]).read_text().replace("LM3=", "LM=").split("LM=")[1:]
         return np.array([[w for w in each.split()[1:] if "=" not in w] for each in text], float)
     return np.array([read(path)[0].ravel() for path in paths], float)
 
@@ -54,6 +55,14 @@ def fit_pfa(out, *paths):
 
     fit = FactorAnalysis(5, rotation="varimax").fit(matrix(paths))
     np.savez(out, modes=fit.components_, log_likelihood=fit.loglike_[-1] / len(paths))
+
+
+def fit_local(out, *paths):
+    from sklearn.decomposition import SparsePCA
+
+    shapes = procrustes(matrix(paths).reshape(len(paths), -1, 3))
+    fit = SparsePCA(20, alpha=2, method="cd", max_iter=30, random_state=0)
+    np.savez(out, modes=fit.fit(shapes.reshape(len(paths), -1)).components_)
 
 
 def mode_field(out, model):
@@ -80,6 +89,7 @@ def cluster_modes(out, field):
 
 def compare_modes(out, *models):
     from matplotlib.figure import Figure
+    from scipy.stats import ortho_group
 
     figure = Figure(figsize=(12, 10))
     for column, model in zip(figure.subplots(5, len(models)).T, map(np.load, models), strict=True):
@@ -87,6 +97,8 @@ def compare_modes(out, *models):
         order = np.argsort(z[faces].sum(axis=1))
         for axes, mode in zip(column, model["modes"], strict=False):
             axes.tripcolor(x, y, faces[order], facecolors=ward(mode, faces)[order], cmap="tab20")
+        for turn in ortho_group.rvs(5, size=8, random_state=0):  # the level of chance
+            print([ward(mode, faces).max() for mode in np.tensordot(turn, model["modes"][:5], 1)])
     figure.savefig(out, dpi=150)
 
 
@@ -197,11 +209,18 @@ def procrustes(shapes):
 
 
 def align(out, *paths):
-    shapes, faces = procrustes(matrix(paths).reshape(len(paths), -1, 3)), read(paths[0])[1]
+    rows = matrix(paths)
+    shapes = procrustes(rows.reshape(len(rows), -1, 3))
+    faces = None if paths[0].endswith(".tps") else read(paths[0])[1]
     Path(out).mkdir(exist_ok=True)
     for index, shape in enumerate(shapes):
-        write(f"{out}/{index}.vtk", shape, faces)
-    np.savetxt(f"{out}/coordinates.csv", shapes.reshape(len(paths), -1), "%.10g", ",")
+        if faces is None:
+            points = [{"label": str(n), "position": p} for n, p in enumerate(shape.tolist(), 1)]
+            markups = {"markups": [{"type": "Fiducial", "controlPoints": points}]}
+            Path(f"{out}/{index}.mrk.json").write_text(json.dumps(markups))
+        else:
+            write(f"{out}/{index}.vtk", shape, faces)
+    np.savetxt(f"{out}/coordinates.csv", shapes.reshape(len(rows), -1), "%.10g", ",")
 
 
 def show(out, model):
