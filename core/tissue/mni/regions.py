@@ -19,29 +19,38 @@ from anamode.core.tissue.mni.deformation import moved, nearest
 REACH = 6.0
 # An atlas in MNI space has at least this share of its regions within `REACH` of the brain.
 NEAR_BRAIN = 0.97
-MOST_REGIONS = 10_000
+MOST_REGIONS, SAMPLES = 10_000, 100_000
 
 
 @dataclass(frozen=True)
 class Regions:
-    """(x, y, z) `labels` with their `affine` to MNI mm, and the name of each label in them."""
+    """An atlas of regions.
+
+    Attributes:
+        labels: (x, y, z) 0 outside the regions.
+        affine: (4, 4) from their voxels to MNI mm.
+        names: Of each label that occurs, in order.
+        samples: (3, n) MNI mm of labelled voxels, evenly spread, and some in every region.
+    """
 
     labels: Ints
     affine: Floats
     names: dict[int, str]
+    samples: Floats
 
     @classmethod
     def of(cls, atlas: Volume, names: Mapping[int, str] | None = None) -> "Regions":
         """Refuses an image that is no atlas in MNI space."""
         labels = as_whole(atlas.data).astype(np.int32)
         check_not_interpolated(labels)
-        places = np.array(np.unravel_index(np.flatnonzero(labels.T), labels.T.shape))[::-1]
-        values = labels[*places]
-        numbers = np.unique(values).tolist()
+        places = np.flatnonzero(labels.T)
+        distinct, firsts = np.unique(labels.T.ravel()[places], return_index=True)
+        numbers = distinct.tolist()
         if not numbers or numbers[0] < 0 or len(numbers) > MOST_REGIONS:
             found = f"{len(numbers):,} labels from {numbers[0]}" if numbers else "no labels"
             raise AnamodeError(f"it has {found}; an atlas has 1 to {MOST_REGIONS:,}, all above 0.")
-        points = moved(atlas.affine, places[:, :: 1 + len(values) // 10**5].astype(np.float32))
+        few = np.union1d(places[:: 1 + len(places) // SAMPLES], places[firsts])
+        points = moved(atlas.affine, np.array(np.unravel_index(few, labels.shape, "F"), np.float32))
         within = nearest(
             _reached(template().tissues.sum(axis=0) > 0), template().grid.affine, points
         )
@@ -50,7 +59,7 @@ class Regions:
                 f"{1 - within.mean():.0%} of its labels lie outside the MNI152 brain. Give an "
                 "atlas in MNI space, with its header as it came."
             )
-        return cls(labels, atlas.affine, _named(numbers, names))
+        return cls(labels, atlas.affine, _named(numbers, names), points)
 
     def at(self, points: Floats) -> Ints:
         """(n,) the region of grey matter at (3, n) MNI mm, or 0."""
@@ -61,21 +70,14 @@ class Regions:
 
     def shares_seen(self, seen: Floats, unseen: Floats) -> dict[int, float]:
         """How much of each region lies nearer to the (3, n) places `seen` than to the `unseen`."""
-        shares = dict.fromkeys(self.names, 1.0)
-        if unseen.size:
-            from scipy.spatial import KDTree
+        if not unseen.size:
+            return dict.fromkeys(self.names, 1.0)
+        from scipy.spatial import KDTree
 
-            labelled = self._coarse > 0
-            tree = KDTree(np.hstack([seen, unseen]).T)
-            is_seen = tree.query(template().grid.points()[:, labelled].T)[1] < seen.shape[1]
-            numbers, which = np.unique(self._coarse[labelled], return_inverse=True)
-            means = np.bincount(which, is_seen) / np.bincount(which)
-            shares.update(zip(numbers.tolist(), means.tolist(), strict=True))
-        return shares
-
-    @cached_property
-    def _coarse(self) -> Ints:
-        return nearest(self.labels, self.affine, template().grid.points())
+        is_seen = KDTree(np.hstack([seen, unseen]).T).query(self.samples.T)[1] < seen.shape[1]
+        which = np.searchsorted([*self.names], nearest(self.labels, self.affine, self.samples))
+        shares = np.bincount(which, is_seen) / np.bincount(which)
+        return dict(zip(self.names, shares.tolist(), strict=True))
 
     @cached_property
     def _extended(self) -> Ints:
@@ -86,13 +88,14 @@ class Regions:
         """
         from scipy.ndimage import distance_transform_edt
 
-        labelled: Bools = self._coarse > 0
+        coarse = nearest(self.labels, self.affine, template().grid.points())
+        labelled: Bools = coarse > 0
         bare = (template().tissues[1] > 0.5) & ~labelled
         left_out = bare & _reached(bare & ~_reached(labelled))
         sources = distance_transform_edt(
             ~labelled & ~left_out, return_distances=False, return_indices=True
         )
-        extended: Ints = self._coarse[*sources]
+        extended: Ints = coarse[*sources]
         return extended
 
 
