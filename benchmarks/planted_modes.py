@@ -1,14 +1,20 @@
-"""How well each rotation recovers planted modes: the mean correlation of fitted and true scores."""
+"""How well each model recovers planted modes: the mean correlation of fitted and true scores."""
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from anamode.core.mesh import lengths, unit
 from anamode.core.phantom.femurs import femurs
-from anamode.core.shape.fitting import fit_pfa
+from anamode.core.shape.fitting import fit_local, fit_pfa
 from anamode.core.shape.population import Population, aligned
 
-ROTATIONS = ("none", "varimax", "coherent")
+FITS = {
+    "PFA, unrotated": lambda population: fit_pfa(population, MODES, "none")[0],
+    "PFA, varimax": lambda population: fit_pfa(population, MODES, "varimax")[0],
+    "PFA, coherent": lambda population: fit_pfa(population, MODES, "coherent")[0],
+    "5 local modes": lambda population: fit_local(population, MODES),
+    "20 local modes": fit_local,
+}
 SUBJECTS, MODES, SEEDS = 40, 5, 10
 
 
@@ -30,13 +36,12 @@ def bumps(bones, random):
     return points + np.tensordot(scores, modes, 1) + noise, scores
 
 
-def recovery(population, truth, rotation):
-    scores = fit_pfa(population, MODES, rotation)[0].scores
-    correlations = np.abs(np.corrcoef(scores.T, truth.T)[:MODES, MODES:])
+def recovery(population, truth, fit):
+    correlations = np.abs(np.corrcoef(truth.T, fit(population).scores.T)[:MODES, MODES:])
     return correlations[linear_sum_assignment(-correlations)].mean()
 
 
-print(f"| Planted | Alignment | {' | '.join(ROTATIONS)} |\n|---|---|--:|--:|--:|")
+print(f"| Planted | Alignment | {' | '.join(FITS)} |\n|---|---|{'--:|' * len(FITS)}")
 for plant in (phantom, bumps):
     for align in ("rigid", "none"):
         found = []
@@ -44,6 +49,6 @@ for plant in (phantom, bumps):
             bones = femurs(SUBJECTS, 1500, seed=seed)
             shapes, truth = plant(bones, np.random.default_rng(seed))
             population = aligned(Population(shapes, bones.truth.faces, bones.truth.subjects), align)
-            found.append([recovery(population, truth, rotation) for rotation in ROTATIONS])
+            found.append([recovery(population, truth, fit) for fit in FITS.values()])
         cells = (f"{column.mean():.3f} ({column.min():.3f})" for column in np.transpose(found))
         print(f"| {plant.__name__} | {align} | {' | '.join(cells)} |", flush=True)

@@ -3,13 +3,19 @@
 set -eu
 samples=$1 out=$2
 
-echo "Shape: two models of simulated femurs, and their modes' clusters"
-anamode fit-pca "$samples"/femurs/*.vtk -o "$out/shape/pca.npz" --modes 5 --quiet
-anamode fit-pfa "$samples"/femurs/*.vtk -o "$out/shape/pfa.npz" --scores "$out/shape/scores.csv" --quiet
-anamode mode-field "$out/shape/pfa.npz" --mode 2 -o "$out/shape/mode2.vtk" --quiet
-anamode cluster-modes "$out/shape/mode2.vtk" --gamma 0.01 -o "$out/shape/clusters.vtk" \
+echo "Shape: the five ways in which the simulated femurs were made to differ, found by fit-local"
+mkdir -p "$out/shape"
+anamode fit-local "$samples"/femurs/*.vtk --modes 5 -o "$out/shape/local.npz" \
+    --scores "$out/shape/scores.csv" > "$out/shape/local.txt"
+grep '^mode [0-9]' "$out/shape/local.txt"
+anamode show "$out/shape/local.npz" -o "$out/shape/modes.png" --quiet
+anamode show "$out/shape/local.npz" -o "$out/shape/modes.html" --quiet
+anamode fit-pca "$samples"/femurs/*.vtk --modes 5 -o "$out/shape/pca.npz" --quiet
+anamode fit-pfa "$samples"/femurs/*.vtk --modes 5 -o "$out/shape/pfa.npz" --quiet
+anamode cluster-modes "$out/shape/pfa.npz" --mode 2 --gamma 0.01 -o "$out/shape/clusters.vtk" \
     --table "$out/shape/clusters.csv" --quiet
-anamode compare-modes "$out/shape/pca.npz" "$out/shape/pfa.npz" -o "$out/shape/study"
+anamode compare-modes "$out/shape/pca.npz" "$out/shape/pfa.npz" "$out/shape/local.npz" \
+    -o "$out/shape/study" --quiet
 
 echo
 echo "Tissue: overlap with the truth on a simulated brain"
@@ -30,7 +36,8 @@ echo "segment: $overlap"
 
 echo
 echo "The results are in $out. Start with:"
-echo "  $out/shape/study/report.html   in a browser"
-echo "  $out/shape/clusters.vtk        in ParaView or 3D Slicer"
+echo "  $out/shape/modes.png           each mode as a region and an arrow"
+echo "  $out/shape/modes.html          the same, moving, in a browser"
+echo "  $out/shape/study/report.html   local modes beside PCA and factor analysis"
 echo "  $out/tissue/nystrom.png        labels over the scan"
 echo "  $out/head/labels.png           the brain found in the head"

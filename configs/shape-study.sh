@@ -1,5 +1,5 @@
 #!/bin/sh
-# From label volumes to clustered modes.  Usage: shape-study.sh OUT LABEL VOLUME...
+# From label volumes to shape models and their comparison.  Usage: shape-study.sh OUT LABEL VOLUME...
 # docs/shape.md lists the variables that change it.
 set -eu
 [ $# -ge 4 ] || { echo "Usage: $0 OUT LABEL VOLUME..." >&2; exit 2; }
@@ -17,12 +17,14 @@ set -- "$out"/meshes/*.vtk --align "$align"
 anamode evaluate "$@" -o "$out/model-quality.csv"
 anamode fit-pca "$@" --modes "$modes" -o "$out/pca.npz"
 anamode fit-pfa "$@" --modes "$modes" -o "$out/pfa.npz" --scores "$out/scores.csv"
+anamode fit-local "$@" -o "$out/local.npz" --scores "$out/local-scores.csv"
+anamode show "$out/local.npz" -o "$out/local.png"
 for mode in $(seq "$modes"); do
     anamode mode-field "$out/pfa.npz" --mode "$mode" -o "$out/mode$mode.npz"
     anamode cluster-modes "$out/mode$mode.npz" --gamma 0.01 -o "$out/clusters$mode.vtk" \
         --table "$out/clusters$mode.csv"
 done
-anamode compare-modes "$out/pca.npz" "$out/pfa.npz" -o "$out/study"
+anamode compare-modes "$out/pca.npz" "$out/pfa.npz" "$out/local.npz" -o "$out/study"
 anamode show "$out/pfa.npz" -o "$out/modes.html"
 if [ -n "${FORMULA:-}" ]; then
     anamode regress "$@" ${TABLE:+--table "$TABLE"} ${ID_COLUMN:+--id-column "$ID_COLUMN"} \

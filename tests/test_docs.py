@@ -62,7 +62,8 @@ def test_the_demo_scores_well_and_names_results_that_exist(execute, tmp_path):
     ] * 3
     assert [(tmp_path / name).is_file() for name in re.findall(r"  (out/\S+)", printed)] == [
         True
-    ] * 4
+    ] * 5
+    assert len(re.findall(r"^mode \d: .*[( ]stable, ", printed, re.M)) == 5
 
 
 def test_the_samples_are_small_and_are_what_their_script_makes(execute, tmp_path):

@@ -1,5 +1,6 @@
 # The shape paper's study: PCA against PFA, with each of them rotated and unrotated as controls,
-# and with the coherent rotation. Each population gets $(OUT)/NAME/study/report.html.
+# and with the coherent rotation and local modes. Each spread is set beside that of random rotations.
+# Each population gets $(OUT)/NAME/study/report.html.
 ANAMODE ?= anamode
 OUT ?= results/reproduce-shape
 DATA ?=
@@ -10,12 +11,13 @@ POPULATIONS ?= $(if $(DATA),femur spharm,phantom)
 CONFIG := $(dir $(lastword $(MAKEFILE_LIST)))../shape-paper.toml
 RUN := $(ANAMODE) --config $(CONFIG)
 
-MODELS := pca pfa pca-varimax pfa-unrotated pfa-coherent
+MODELS := pca pfa pca-varimax pfa-unrotated pfa-coherent local
 FIT_pca := fit-pca
 FIT_pfa := fit-pfa
 FIT_pca-varimax := fit-pca --rotation varimax
 FIT_pfa-unrotated := fit-pfa --rotation none
 FIT_pfa-coherent := fit-pfa --rotation coherent
+FIT_local := fit-local
 
 .PHONY: all
 .DELETE_ON_ERROR:

@@ -6,7 +6,7 @@ import numpy as np
 
 from anamode.core.arrays import Bools, Floats, Ints
 from anamode.core.checks import require_instance
-from anamode.core.errors import AnamodeError, listed
+from anamode.core.errors import AnamodeError
 from anamode.core.mesh import components, lengths, unit
 from anamode.core.shape.measures import extents
 from anamode.core.shape.model import ShapeModel
@@ -27,6 +27,7 @@ _ADVERBS = {side: f"to the {side}" for side in ("left", "right")} | {
 _OFF_CENTRE = 1 / 3
 # A piece with this share of the surface needs no number.
 _ONLY_PIECE = 0.95
+_LISTED_LANDMARKS = 5
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ def describe_modes(model: ShapeModel, units: str | None = None) -> list[ModeDesc
         else:
             sides = _sides(direction, space)
             where, towards = _place(model, length, region, pieces), "/".join(sides)
-            ways = " and ".join(_ADVERBS.get(side, f"along {side}") for side in sides[:2])
+            ways = "along " * (not space) + " and ".join(_ADVERBS.get(side, side) for side in sides)
             action = f"moves {length[peak]:.3g} {units} {ways}"
         notes = f"{shares[index]:.0%} of the surface; " * bool(len(model.faces) and not is_size)
         notes += f"{_verdict(round(stability, 2))}, {stability:.2f}"
@@ -127,8 +128,14 @@ def _about_centre(points: Floats, weights: Floats) -> tuple[Floats, Floats]:
 def _place(model: ShapeModel, length: Floats, region: Bools, pieces: Ints) -> str:
     """A region's landmarks; or its level on its piece's long axis, and its side at that level."""
     if model.labels:
-        names = [model.labels[index] for index in np.argsort(-length)[: region.sum()]]
-        return f"the group of landmarks {listed(names, 6)}" if names[1:] else f"landmark {names[0]}"
+        *others, last = (model.labels[index] for index in np.flatnonzero(region))
+        if len(others) >= _LISTED_LANDMARKS:
+            return f"the group of {region.sum()} landmarks around {model.labels[length.argmax()]}"
+        return (
+            f"the group of landmarks {', '.join(others)} and {last}"
+            if others
+            else f"landmark {last}"
+        )
     piece, space = pieces[np.argmax(length * model.weights)], model.anatomical_space
     weights = model.weights * (pieces == piece)
     points, axis = _about_centre(model.mean, weights)

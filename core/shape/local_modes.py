@@ -6,10 +6,10 @@ Mode l at patch k is a_l(k) d_l: an amplitude a ≥ 0 times a unit direction d. 
 
 where x_n is a subject's deviation from the mean, pose_n is a small motion that alignment would
 undo, and both products are integrals over the surface. The scores s have unit variance, and may
-be correlated. r_l is the distance along the surface from the mode's peak, and a_l never rises on
-the way from that peak, so the region is in one piece. λ is set to give the mean extent that was
-asked for. Without the direction and the pose, this is close to Neumann et al., "Sparse localized
-deformation components" (2013).
+be correlated. r_l is zero near the mode's peak, and grows with the distance along the surface.
+a_l never rises on the way from the peak, so the region is in one piece. λ is set to give the mean
+extent that was asked for. Without the direction and the pose, this is close to Neumann et al.,
+"Sparse localized deformation components" (2013).
 """
 
 from dataclasses import dataclass
@@ -31,6 +31,8 @@ _SAME = 0.95
 _FULL_WEIGHT = 0.25
 # A seed fades out at this many times the extent.
 _SEED_EXTENT = 1.5
+# The penalty begins at this share of the radius of a region of the extent asked for.
+_CORE = 0.6
 _RIDGE = 1e-9
 
 
@@ -165,7 +167,8 @@ class _Descent:
         amplitudes, directions, weights = self.amplitudes, self.directions, self.patches.weights
         others = self.correlations - np.diag(np.diag(self.correlations))
         # On a sheet, distance grows as the root of the area within it.
-        prices = self.price * np.sqrt(self.patches.nearer[amplitudes.argmax(axis=1)] / self.extent)
+        distances = np.sqrt(self.patches.nearer[amplitudes.argmax(axis=1)] / self.extent)
+        prices = self.price * np.maximum(distances - _CORE, 0)
         for index, target in enumerate(targets):
             target -= (directions.T * others[index]) @ amplitudes
             pull = target @ (amplitudes[index] * weights) + _RIDGE**3 * directions[index]
