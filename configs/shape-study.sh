@@ -5,7 +5,7 @@ set -eu
 [ $# -ge 4 ] || { echo "Usage: $0 OUT LABEL VOLUME..." >&2; exit 2; }
 out=$1 label=$2
 shift 2
-modes=${MODES:-5} align=${ALIGN:-rigid}
+subjects=$# modes=${MODES:-5} align=${ALIGN:-rigid}
 
 # A subject of an earlier run must not stay in the study.
 rm -f "$out"/surfaces/*.vtk "$out"/meshes/*.vtk "$out/meshes/quality.csv"
@@ -17,14 +17,16 @@ set -- "$out"/meshes/*.vtk --align "$align"
 anamode evaluate "$@" -o "$out/model-quality.csv"
 anamode fit-pca "$@" --modes "$modes" -o "$out/pca.npz"
 anamode fit-pfa "$@" --modes "$modes" -o "$out/pfa.npz" --scores "$out/scores.csv"
-anamode fit-local "$@" -o "$out/local.npz" --scores "$out/local-scores.csv"
-anamode show "$out/local.npz" -o "$out/local.png"
+if [ "$subjects" -ge 4 ]; then
+    anamode fit-local "$@" -o "$out/local.npz" --scores "$out/local-scores.csv"
+    anamode show "$out/local.npz" -o "$out/local.png"
+fi
 for mode in $(seq "$modes"); do
     anamode mode-field "$out/pfa.npz" --mode "$mode" -o "$out/mode$mode.npz"
     anamode cluster-modes "$out/mode$mode.npz" --gamma 0.01 -o "$out/clusters$mode.vtk" \
         --table "$out/clusters$mode.csv"
 done
-anamode compare-modes "$out/pca.npz" "$out/pfa.npz" "$out/local.npz" -o "$out/study"
+anamode compare-modes "$out/pca.npz" "$out/pfa.npz" -o "$out/study"
 anamode show "$out/pfa.npz" -o "$out/modes.html"
 if [ -n "${FORMULA:-}" ]; then
     anamode regress "$@" ${TABLE:+--table "$TABLE"} ${ID_COLUMN:+--id-column "$ID_COLUMN"} \
