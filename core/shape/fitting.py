@@ -165,12 +165,10 @@ def _scored(population: Aligned, fields: Floats, weights: Floats, sized: bool) -
     if len(population.faces):  # a region should bulge, wherever the shape's centre is
         outward = (outward_normals(population.mean, population.faces) * weights[:, None]).ravel()
     model = _model(population, loadings, scores / spreads, outward=outward)
-    return replace(
-        model,
-        total_variance=local_scores.total_variance(population, weights),
-        score_covariance=local_scores.shrunk_correlations(model.scores),
-        size_mode=sized and kept[0] == 0,
-    )
+    covariance = local_scores.shrunk_correlations(model.scores)
+    model = replace(model, score_covariance=covariance, size_mode=sized and kept[0] == 0)
+    residual = local_scores.residual_variance(population, fields[kept], weights)
+    return replace(model, total_variance=float(model.variances.sum() + residual))
 
 
 def _check(population: Aligned, modes: int | None, rotation: str, seed: int) -> None:

@@ -8,8 +8,8 @@ import numpy as np
 from anamode.core.arrays import Floats
 from anamode.core.errors import AnamodeError
 from anamode.core.resources import blocks
-from anamode.core.shape.alignment import best_rotations
-from anamode.core.shape.measures import orthonormal_poses, without_pose
+from anamode.core.shape.alignment import best_rotations, pose_directions
+from anamode.core.shape.measures import without_pose
 from anamode.core.shape.pca import ROUNDING
 from anamode.core.shape.population import Aligned
 
@@ -84,13 +84,14 @@ def needed(fields: Floats, population: Aligned, weights: Floats, fixed: int) -> 
     return kept
 
 
-def total_variance(population: Aligned, weights: Floats) -> float:
-    """Summed over the used coordinates, but weighted by area and with the pose free."""
+def residual_variance(population: Aligned, fields: Floats, weights: Floats) -> float:
+    """What `fields` (L, V, 3) and the pose leave, summed over the used coordinates by area."""
     deviations, root = population.deviations, np.repeat(np.sqrt(weights), 3)
-    poses = orthonormal_poses(population.mean, weights, population.align).reshape(-1, len(root))
+    poses = pose_directions(population.mean, population.align)
+    basis = np.linalg.qr((np.concatenate([poses, fields.reshape(len(fields), -1)]) * root).T).Q
     squares = np.einsum("nd,nd->d", deviations, deviations) @ root**2
-    squares -= np.sum((deviations @ (poses * root).T) ** 2)
-    return float(squares * population.used.sum() / len(deviations))
+    squares -= np.sum((deviations @ (basis * root[:, None])) ** 2)
+    return float(max(squares, 0) * population.used.sum() / len(deviations))
 
 
 def shrunk_correlations(scores: Floats) -> Floats:
