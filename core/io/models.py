@@ -148,7 +148,8 @@ def read_field(path: PathLike, array: str | None = None, mode: int | None = None
     if is_archive:
         points, vectors = (np.asarray(arrays[name], float) for name in ("points", "vectors"))
         faces = np.asarray(arrays["faces"], np.int64)
-        return Field(points, faces, vectors, str(arrays.get("space", "")))
+        space, contrast = (str(arrays.get(name, "")) for name in ("space", "contrast"))
+        return Field(points, faces, vectors, space, contrast)
     from anamode.core.io.meshes import read_mesh
 
     mesh = read_mesh(path)

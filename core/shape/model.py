@@ -125,7 +125,9 @@ class ShapeModel:
     def field(self, number: int, deviations: float = settings.DEFAULT_SD) -> Field:
         """Equations 9 to 11: the displacement from −`deviations` to +`deviations` of a mode."""
         require_number("deviations", deviations, settings.MIN_SD, settings.MAX_SD)
-        return Field(self.mean, self.faces, 2 * deviations * self.mode(number), self.space)
+        vectors = 2 * deviations * self.mode(number)
+        contrast = f"mode {number}, from −{deviations:g} to +{deviations:g} SD"
+        return Field(self.mean, self.faces, vectors, self.space, contrast)
 
     def instance(self, scores: "ArrayLike") -> Mesh:
         """The shape with these scores (L,), in standard deviations."""

@@ -8,12 +8,16 @@ from anamode.core.errors import AnamodeError
 
 @dataclass(frozen=True)
 class Field:
-    """One of `vectors` (V, 3) at each of `points` (V, 3), on `faces` (F, 3) or on none."""
+    """One of `vectors` (V, 3) at each of `points` (V, 3), on `faces` (F, 3) or on none.
+
+    `contrast` says in words what the vectors are.
+    """
 
     points: Floats
     faces: Ints
     vectors: Floats
     space: str = ""
+    contrast: str = ""
 
 
 def require_faces(faces: Ints) -> None:
