@@ -7,7 +7,7 @@ import numpy as np
 from anamode.core.arrays import Bools, Floats, Ints
 from anamode.core.checks import require_instance
 from anamode.core.errors import AnamodeError
-from anamode.core.mesh import components, lengths, unit
+from anamode.core.mesh import components, lengths, unit, welded
 from anamode.core.shape.measures import extents
 from anamode.core.shape.model import ShapeModel
 
@@ -115,7 +115,9 @@ def _pieces(model: ShapeModel) -> Ints:
     """(V,): each vertex's piece of the surface, from 0 by falling area."""
     if not len(model.faces):
         return np.zeros(len(model.mean), int)
-    pieces = components(model.faces[:, :2].ravel(), model.faces[:, 1:].ravel(), len(model.mean))
+    # Each corner is linked to the next corner of its triangle, and to its twin across a seam.
+    linked = np.r_[np.roll(model.faces, 1, axis=1), welded(model.mean, model.faces)]
+    pieces = components(np.tile(model.faces.ravel(), 2), linked.ravel(), len(model.mean))
     return np.argsort(np.argsort(-np.bincount(pieces, model.weights), kind="stable"))[pieces]
 
 

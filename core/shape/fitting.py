@@ -23,9 +23,9 @@ _SKEW_WEIGHT = 1e-3
 STABILITY_SPLITS = 5
 # Each half needs two subjects to have any variation.
 MIN_LOCAL_SUBJECTS = 4
-# There is a size mode if one stretch makes this share of the change that goes with size. For real
-# bones it makes over 0.95; where only a few local bumps change the size, under 0.6.
-_LEAST_STRETCH = 0.8
+# There is a size mode if scaling makes this share of the change that goes with size. For real
+# shapes it makes over 0.85; where only a few local bumps change the size, under 0.5.
+_LEAST_SCALING = 2 / 3
 
 
 def fit_pca(
@@ -111,7 +111,7 @@ def local_model(
     surface = Surface(patches, patches.of(places[None])[0].T, population.align, extent)
     deviations = patches.of(population.deviations.reshape(-1, *places.shape))
     growth, share = surface.growth(deviations, population.sizes)
-    sized = population.align != "similarity" and share >= _LEAST_STRETCH
+    sized = population.align != "similarity" and share >= _LEAST_SCALING
     best = surface.fit(deviations, modes, growth if sized else None)
     fields = best.fields(places, best.amplitudes @ patches.blend.T) * population.measured
     model = replace(_scored(population, fields, weights, sized), extent=extent)

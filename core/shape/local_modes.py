@@ -13,11 +13,12 @@ extent that was asked for. Without the direction and the pose, this is close to 
 """
 
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 
 from anamode.core.arrays import Floats
-from anamode.core.shape.measures import extents, orthonormal_poses, without_pose
+from anamode.core.shape.measures import cosines, extents, orthonormal_poses, without_pose
 from anamode.core.shape.patches import Patches
 
 # Modes are seeded, swept and merged in this many rounds. Three times the sweeps lower the error
@@ -63,13 +64,15 @@ class Surface:
     extent: float
 
     def growth(self, deviations: Floats, sizes: Floats) -> tuple[Floats, float]:
-        """The stretch (3, 3) that is nearest to the regression of shape on size, and its R²."""
+        """The stretch (3, 3) that is nearest to the regression of shape on size.
+
+        With it comes the share of that regression that a uniform scaling explains.
+        """
         weights = self.patches.weights
         slope = np.tensordot(sizes - sizes.mean(), deviations, 1).T
         slope = without_pose(slope[None], self.places, weights, "rigid").reshape(-1, 3)
         places = self.places * np.sqrt(weights)[:, None]
-        stretch = np.linalg.lstsq(places, slope)[0]
-        return stretch, float(np.sum((places @ stretch) ** 2) / (np.sum(slope**2) or 1))
+        return np.linalg.lstsq(places, slope)[0], cosines(places[None], slope[None]).item() ** 2
 
     def fit(
         self, deviations: Floats, count: int, growth: Floats | None, sweeps: int = SWEEPS
@@ -188,11 +191,17 @@ class _Descent:
 
     def merge(self) -> None:
         """Join modes that have shared out one movement, and drop any that has vanished."""
-        alike = self.correlations * (self.directions @ self.directions.T) > _SAME
-        alike &= self.amplitudes @ self.amplitudes.T > 0
-        for first, second in np.argwhere(np.triu(alike, 1))[::-1]:
-            self.amplitudes[first] += self.amplitudes[second]
-            self.amplitudes[second] = 0
+        alike = self.correlations * (self.directions @ self.directions.T)
+        alike *= self.amplitudes @ self.amplitudes.T > 0
+        ranks = np.argsort(self.amplitudes**2 @ self.patches.weights)
+        for weaker, stronger in combinations(ranks, 2):
+            if abs(alike[weaker, stronger]) > _SAME:
+                # The weaker may be a correction, which takes away.
+                self.amplitudes[stronger] += (
+                    np.sign(alike[weaker, stronger]) * self.amplitudes[weaker]
+                )
+                self.amplitudes[weaker] = 0
+        self.amplitudes = self.amplitudes.clip(0)
         kept = self.amplitudes.any(axis=1)
         self.amplitudes, self.directions = self.amplitudes[kept], self.directions[kept]
         self.penalties = self.penalties[kept]

@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import KDTree
 
 from anamode.core.arrays import Floats, Ints
-from anamode.core.mesh import edges, lengths
+from anamode.core.mesh import edges, lengths, welded
 from anamode.core.mesh.sampling import farthest_points
 
 # With twice as many, local modes describe new subjects no better.
@@ -50,7 +50,10 @@ def patches_of(points: Floats, faces: Ints, weights: Floats) -> Patches:
     """
     inside = np.flatnonzero(weights)
     if len(faces):
-        ends = edges(faces[(weights[faces] > 0).all(axis=1)])[0].T
+        faces = faces[(weights[faces] > 0).all(axis=1)]
+        twins = np.stack([faces.ravel(), welded(points, faces).ravel()])
+        seams = np.unique(twins[:, twins[0] != twins[1]], axis=1)
+        ends = np.concatenate([edges(faces)[0].T, seams], axis=1)
     else:
         near = KDTree(points[inside]).query(points[inside], min(_LINKS + 1, len(inside)))[1]
         ends = inside[np.stack(np.broadcast_arrays(np.c_[: len(inside)], near)).reshape(2, -1)]

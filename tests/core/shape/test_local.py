@@ -144,6 +144,15 @@ def test_a_mode_crosses_neither_a_joint_nor_a_thin_wall():
     assert {mode.where[-7:] for mode in describe_modes(found)} == {"piece 1", "piece 2"}
 
 
+def test_a_mode_crosses_the_seams_between_loose_triangles():
+    points, faces = sheet(12)
+    group, _, modes = bumpy(points, faces, [65], 0.15, noise=1e-4)
+    loose = Population(group.shapes[:, faces.ravel()], np.arange(faces.size).reshape(-1, 3))
+    found = fit_local(aligned(loose, "none", force=True), 1, 0.2)
+    assert np.abs(cosines(modes[:, faces.ravel()], found.modes)) > 0.99
+    assert describe_modes(found)[0].where == "the middle"
+
+
 def test_cut_bones_leave_their_missing_ends_out(bones, phantom):
     height = bones.truth.mean[:, 2]
     observed = height > np.linspace(0, 150, len(phantom.shapes))[:, None]
