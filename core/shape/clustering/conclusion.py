@@ -65,7 +65,7 @@ def _against(name: str, found: ModelStudy, baseline: str, other: ModelStudy) -> 
     if row["verdict"] == "no gain":
         return f"The modes of {name} are no more even in direction than those of {baseline}."
     reason = {
-        "within chance": "but random mixtures of its modes do as well or better, so that gain is "
+        "within chance": "but random mixtures of its modes can do as well, so that gain is "
         "within chance",
         "within sampling error": "which beats random mixtures of its modes, but that gain vanishes "
         "in some resamples of the subjects",
