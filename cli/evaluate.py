@@ -5,8 +5,9 @@ from pathlib import Path
 import click
 
 from anamode.cli import options, shape_options
-from anamode.cli.running import Command, hush_matplotlib
+from anamode.cli.running import Command
 from anamode.cli.summary import Summary
+from anamode.core.report import PICTURE_SUFFIXES
 from anamode.core.shape import settings
 
 
@@ -15,14 +16,14 @@ from anamode.core.shape import settings
 @options.output("A row for each number of modes", ".csv")
 @click.option(
     "--plot",
-    type=options.Output(".png", ".pdf", ".svg"),
+    type=options.Output(*PICTURE_SUFFIXES),
     help="Where to draw the three curves.  [default: the output's name, with .png]",
 )
 @click.option("--no-plot", is_flag=True, help="Write the table alone.")
 @click.option(
     "--modes",
     type=options.COUNT,
-    help=f"The most modes to try.  [default: up to {settings.EVALUATED_MODES}]",
+    help=f"The greatest number of modes to try.  [default: up to {settings.EVALUATED_MODES}]",
 )
 @click.option(
     "--samples",
@@ -31,6 +32,7 @@ from anamode.core.shape import settings
     help="Random shapes for specificity.",
 )
 @shape_options.align
+@shape_options.force
 @options.seed
 def evaluate(
     meshes: list[Path],
@@ -40,6 +42,7 @@ def evaluate(
     modes: int | None,
     samples: int,
     align: str,
+    force: bool,
     seed: int,
 ) -> Summary:
     """Measure compactness, generalisation and specificity.
@@ -53,36 +56,25 @@ def evaluate(
     """
     plot, no_plot = options.one_of(plot=plot, no_plot=no_plot)
 
-    from anamode.core.io.outputs import write_bytes
     from anamode.core.io.tables import write_table
     from anamode.core.shape.statistics import evaluation
 
-    population = shape_options.read_aligned(meshes, align, shared=True)
+    population = shape_options.read_aligned(meshes, align, shared=True, force=force)
     found = evaluation.evaluate(population, modes, samples, seed)
-    rows = [
-        {
-            "modes": index + 1,
-            "compactness": compactness,
-            "generalisation": found.generalisation[index].mean(),
-            "generalisation_sd": found.generalisation[index].std(ddof=1),
-            "specificity": found.specificity[index].mean(),
-            "specificity_sd": found.specificity[index].std(ddof=1),
-        }
-        for index, compactness in enumerate(found.compactness)
-    ]
+    rows = found.rows()
     write_table(output, rows)
     summary = {
         "subjects": found.generalisation.shape[1],
         **shape_options.vertex_counts(population.used),
         **rows[-1],
+        **shape_options.status(population),
         "output": output,
     }
     if no_plot:
         return summary
 
-    hush_matplotlib()
-    from anamode.core.report.evaluation_chart import quality_plot
+    from anamode.core.report.figures import write_picture
 
     plot = plot or output.with_suffix(".png")
-    write_bytes(plot, quality_plot(found, plot.suffix[1:].lower()))
+    write_picture(plot, found)
     return {**summary, "plot": plot}

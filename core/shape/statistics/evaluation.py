@@ -5,6 +5,7 @@ principal components as on the meshes, so everything here works on N short vecto
 """
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,10 +17,11 @@ from anamode.core.shape import settings
 from anamode.core.shape.pca import Components, principal_components
 from anamode.core.shape.population import Aligned, require_aligned
 
-# A root has settled when it moves by this share of its distance to the nearer pole.
-_SETTLED, _MAX_STEPS = 1e-10, 50
-# Roots keep this share of their interval from its poles, and equal poles are parted by that.
-_MARGIN, _PARTING = 1e-15, 1e-13
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+# Equal variances are parted by this share, since the secular equation needs distinct poles.
+_PARTING = 1e-12
 # Keeps every pole of the secular equation alive, as a share of its eigenvalue.
 _LEAST_WEIGHT = 1e-11
 _BLOCK_TERMS = 300_000  # bounds the memory
@@ -37,6 +39,27 @@ class Evaluation:
     compactness: Floats
     generalisation: Floats
     specificity: Floats
+
+    def rows(self) -> list[dict[str, object]]:
+        """The command's table: for each number of modes, the measures' means and deviations."""
+        measures = zip(self.compactness, self.generalisation, self.specificity, strict=True)
+        return [
+            {
+                "modes": count,
+                "compactness": compactness,
+                "generalisation": generalisation.mean(),
+                "generalisation_sd": generalisation.std(ddof=1),
+                "specificity": specificity.mean(),
+                "specificity_sd": specificity.std(ddof=1),
+            }
+            for count, (compactness, generalisation, specificity) in enumerate(measures, 1)
+        ]
+
+    def to_frame(self) -> "DataFrame":
+        """`rows` as a data frame."""
+        import pandas
+
+        return pandas.DataFrame(self.rows())
 
 
 def evaluate(
@@ -86,53 +109,21 @@ def _left_out_errors(components: Components, modes: int) -> Floats:
     matrix S. The new eigenvalues μ interlace the old ones and solve c Σ y² / (S − μ) = 1, and
     the subject, now c·y from the mean, has the squared score 1 / Σ y² / (S − μ)² on each.
     """
+    from scipy.linalg.lapack import dlasd4
+
     count, coordinates = len(components.scores), components.coordinates
     scatter, c = count * components.variances, count / (count - 1)
-    scatter = scatter * (1 - _PARTING * np.arange(len(scatter)))
-
-    def block(part: slice) -> Floats:
-        weights = np.maximum(coordinates[part] ** 2, _LEAST_WEIGHT * scatter)
-        scores = c / _slopes_at_roots(scatter, c * weights, modes)
-        return np.asarray(c**2 * weights.sum(axis=1, keepdims=True) - np.cumsum(scores, axis=1))
-
-    parts = blocks(count, max(_BLOCK_TERMS // (modes * len(scatter)), 1))
-    return np.concatenate(list(map(block, parts))).T
-
-
-def _slopes_at_roots(poles: Floats, weights: Floats, count: int) -> Floats:
-    """(n, count): Σ w / (S − μ)² at the greatest μ where Σ w / (S − μ) = 1, for each row of w.
-
-    Each root lies between two of the falling `poles` S. The terms above and those below are each
-    modelled by their nearest pole, and the model solved (the "middle way" of LAPACK's dlaed4).
-    """
-    gaps = poles - poles[:count, None]  # S − μ, with μ at the top of each interval
-    widths = poles[:count] - np.r_[poles[1:], 0][:count]
-    low, high = np.full((2, len(weights), count), [[[_MARGIN]], [[1 - _MARGIN]]]) * widths
-    drop, weights, is_above = (low + high) / 2, weights[:, :, None], np.tri(count)
-    for _ in range(_MAX_STEPS):
-        terms = gaps + drop[:, :, None]
-        excess = (np.reciprocal(terms, out=terms) @ weights)[:, :, 0] - 1
-        terms *= terms
-        above = ((terms[:, :, :count] * is_above) @ weights[:, :count])[:, :, 0]
-        terms[:, :, :count] *= 1 - is_above
-        below = (terms @ weights)[:, :, 0]
-        low, high = np.where(excess > 0, drop, low), np.where(excess > 0, high, drop)
-
-        rest = widths - drop
-        curved = excess - above * drop + below * rest
-        constant = excess * drop * rest
-        middle = (above + below) * drop * rest - excess * (rest - drop)
-        # The step s solves curved s² + middle s = constant.
-        root = np.sqrt(np.maximum(middle**2 + 4 * curved * constant, 0))
-        with np.errstate(all="ignore"):  # only the stable form of the two is used
-            step = np.where(
-                middle > 0, 2 * constant / (middle + root), (root - middle) / curved / 2
-            )
-        step = np.clip(drop + step, low, high) - drop
-        if (np.abs(step) <= _SETTLED * np.minimum(drop, rest) + _MARGIN * drop).all():
-            break
-        drop = drop + step
-    return np.asarray(above + below)
+    # LAPACK adds to a rising diagonal of squares, so it is given the distances from the greatest.
+    poles = np.sqrt(scatter[0] - scatter + scatter[0] * _PARTING * np.arange(len(scatter)))
+    errors = np.empty((modes, count))
+    for subject, weights in enumerate(np.maximum(coordinates**2, _LEAST_WEIGHT * scatter)):
+        total = weights.sum()
+        direction, scores = np.sqrt(weights / total), []
+        for mode in range(modes):
+            differences, _, sums, _ = dlasd4(mode, poles, direction, c * total)
+            scores.append(1 / (weights @ (differences * sums) ** -2.0))
+        errors[:, subject] = c**2 * total - np.cumsum(scores)
+    return errors
 
 
 def _nearest_distances(components: Components, modes: int, samples: int, seed: int) -> Floats:
