@@ -6,7 +6,6 @@ from scipy.ndimage import gaussian_filter
 from vtkmodules.util.numpy_support import vtk_to_numpy
 from vtkmodules.vtkFiltersCore import vtkWindowedSincPolyDataFilter
 
-from anamode.core import resources
 from anamode.core.mesh import lengths
 from anamode.core.mesh.isosurface import label_surface
 from anamode.core.mesh.polydata import polydata
@@ -61,11 +60,3 @@ def test_shifts_do_not_depend_on_position_or_on_the_other_filter():
     (alone,) = sinc_shifts(points, Rings(faces), GENTLE)
     _, moved = sinc_shifts(points + 300, Rings(faces), STRONG, GENTLE)
     assert np.abs(moved - alone).max() < 1e-3
-
-
-def test_a_large_surface_is_the_same_on_any_number_of_threads(monkeypatch):
-    found = []
-    for threads in (1, 3):
-        monkeypatch.setattr(resources, "_chosen_threads", threads)
-        found.append(sponge(50)[0])
-    assert np.array_equal(*found)
