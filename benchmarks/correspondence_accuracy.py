@@ -112,10 +112,7 @@ def against_trimesh(folder: Path, peer: Path | None, rotations: int) -> None:
     )
     # The template's landmarks lie on its vertices.
     marked = lengths(meshes[0].points[:, None] - landmarks[0]).argmin(axis=0)
-    methods = {
-        "anamode": results(correspond(meshes, meshes[0])),
-        "anamode, --no-slide": results(correspond(meshes, meshes[0], slide=False)),
-    }
+    methods = {"anamode": results(correspond(meshes, meshes[0]))}
     if peer:
         loose = list(read_meshes([peer / f"{path.stem}.ply" for path in paths]))
         methods["trimesh"] = loose
@@ -153,7 +150,7 @@ def against_trimesh(folder: Path, peer: Path | None, rotations: int) -> None:
 
 
 def known_correspondence(shapes: Path) -> None:
-    header("set", "subjects", "error, mm", "with --no-slide", "wrong pose or side", "to check")
+    header("set", "subjects", "error, mm", "wrong pose or side", "to check")
     for name in ("femur", "spharm"):
         truths = list(read_meshes(sorted((shapes / name).iterdir())))
         surfaces = [clean_surface(truth) for truth in truths]
@@ -163,23 +160,13 @@ def known_correspondence(shapes: Path) -> None:
         truths = turned(truths, turns)
         raw = turned([remesh(each, 3 * len(each.points) // 4) for each in surfaces], turns)
         fits = correspond(raw, template, mirror=True)
-        errors, unslid = (
-            np.array(
-                [
-                    lengths(a.points - b.points)[observed(a)].mean()
-                    for a, b in zip(each, truths, strict=True)
-                ]
-            )
-            for each in (
-                results(fits),
-                results(correspond(raw, template, mirror=True, slide=False)),
-            )
-        )
+        pairs = zip(results(fits), truths, strict=True)
+        errors = np.array([lengths(a.points - b.points)[observed(a)].mean() for a, b in pairs])
         size = np.sqrt(triangle_areas(template.points, template.faces).sum())
         wrong_side = np.array([fit.mirrored for fit in results(fits)]) != (np.linalg.det(turns) < 0)
         wrong = int((wrong_side | (errors > WRONG_POSE * size)).sum())
         to_check = sum(bool(fit.warnings) for fit in fits)
-        row(name, len(fits), float(errors.mean()), float(unslid.mean()), wrong, to_check)
+        row(name, len(fits), float(errors.mean()), wrong, to_check)
 
 
 def main() -> None:

@@ -18,8 +18,8 @@ from vtkmodules.vtkFiltersGeneral import vtkClipClosedSurface
 
 import anamode
 from anamode.core.mesh import Mesh, area_vectors, lengths, unit
-from anamode.core.mesh.caps import open_caps
 from anamode.core.mesh.cleaning import clean_surface
+from anamode.core.mesh.cuts import open_cuts
 from anamode.core.mesh.polydata import polydata
 
 KEPT = {"one end": (-1, 0.6), "other end": (0.4, 2), "middle": (0.2, 0.8)}
@@ -51,7 +51,7 @@ def long_axis(mesh):
 
 def cap_normal(mesh):
     """The outward normal of a bone's cap."""
-    opened = open_caps(clean_surface(mesh))
+    opened = open_cuts(clean_surface(mesh))
     return -unit(area_vectors(opened.points, opened.faces).sum(axis=0))
 
 
@@ -126,7 +126,7 @@ def fragments(shapes):
         for seed, path in enumerate(paths)
     ]
     model, raw = model_of(paths), anamode.read_meshes(sorted(shapes.glob("femur-raw/*.stl")))
-    truths = results(anamode.correspond(raw, Mesh(model.mean, model.faces), slide=False))
+    truths = results(anamode.correspond(raw, Mesh(model.mean, model.faces)))
     new = [list(completed(model, truth, seed)) for seed, truth in enumerate(truths)]
     header("subjects", *KEPT, "mean", "worst", "within 2 sd")
     for name, table in (("24 left out", np.array(left_out)), ("12 others", np.array(new))):

@@ -5,9 +5,10 @@ from pathlib import Path
 import click
 
 from anamode.cli import options
-from anamode.cli.running import Command, progress
-from anamode.cli.subject_folder import SubjectFolder, mirror_option
+from anamode.cli.correspond import force_option, mirror_option
+from anamode.cli.running import Command, in_flags, progress
 from anamode.cli.summary import Summary
+from anamode.core.io.subject_folder import SubjectFolder
 
 
 @click.command(cls=Command)
@@ -15,13 +16,15 @@ from anamode.cli.summary import Summary
 @options.inputs("meshes", "MESH...")
 @options.output("Folder for a .vtk for each subject, and scores.csv", folder=True)
 @mirror_option
+@force_option
 @options.seed
 def reconstruct(
-    model_path: Path, meshes: list[Path], output: Path, mirror: bool, seed: int
+    model_path: Path, meshes: list[Path], output: Path, mirror: bool, force: bool, seed: int
 ) -> Summary:
     """Complete raw, partial surfaces with a shape model.
 
-    The surfaces may be in any pose, and must be in the model's units. Each result overlays its
+    The surfaces may be in any pose, open or closed, and must be in the model's units.
+    Each result overlays its
     input. Its point data are `observed`, 1 on the subject's own surface, and `sd`, the expected
     RMS error. A subject that can't be placed is named and makes the exit status 1; the others'
     results are kept.
@@ -37,6 +40,12 @@ def reconstruct(
 
     model = read_model(model_path)
     fits = reconstruction.reconstruct(
-        model, folder.meshes(), mirror=mirror, seed=seed, progress=progress, finished=folder.keep
+        model,
+        folder.meshes(progress),
+        mirror=mirror,
+        force=force,
+        seed=seed,
+        progress=progress,
+        finished=folder.keep,
     )
-    return folder.close(fits) | {"output": output}
+    return folder.close(fits, in_flags) | {"output": output}

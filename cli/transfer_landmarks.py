@@ -1,6 +1,5 @@
 """`anamode transfer-landmarks`"""
 
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -8,9 +7,10 @@ from typing import TYPE_CHECKING
 import click
 
 from anamode.cli import options
-from anamode.cli.running import Command, progress
-from anamode.cli.subject_folder import SubjectFolder, mirror_option
+from anamode.cli.correspond import force_option, mirror_option
+from anamode.cli.running import Command, in_flags, progress
 from anamode.cli.summary import Summary
+from anamode.core.io.subject_folder import SubjectFolder
 
 if TYPE_CHECKING:
     from anamode.core.shape.correspondence.transfer import Transfer
@@ -31,10 +31,11 @@ if TYPE_CHECKING:
     type=options.InputFile(),
     multiple=True,
     required=True,
-    help="The landmark file of each template, in the same order.",
+    help="The landmark file of each template, in the same order; not a folder.",
 )
 @options.output("Folder for a .mrk.json for each subject, and quality.csv", folder=True)
 @mirror_option
+@force_option
 @options.seed
 def transfer_landmarks(
     meshes: list[Path],
@@ -42,6 +43,7 @@ def transfer_landmarks(
     landmarks: tuple[Path, ...],
     output: Path,
     mirror: bool,
+    force: bool,
     seed: int,
 ) -> Summary:
     """Place a template's landmarks on raw meshes, in any pose.
@@ -59,19 +61,23 @@ def transfer_landmarks(
         )
     folder = SubjectFolder(meshes, output / "quality.csv", ".mrk.json")
 
-    from anamode.core.io.landmarks import read_landmarks, write_landmarks
-    from anamode.core.io.meshes import read_mesh
+    from anamode.core.io.landmarks import write_landmarks
     from anamode.core.shape.correspondence import transfer
 
     def keep(index: int, fit: "Transfer") -> None:
         write = partial(write_landmarks, landmarks=fit.landmarks) if fit.landmarks else None
         folder.keep(index, fit, write)
 
-    sources = [
-        (read_mesh(mesh, raw=True), replace(read_landmarks(marks), name=str(marks)))
-        for mesh, marks in zip(templates, landmarks, strict=True)
-    ]
+    sources = list(zip(templates, landmarks, strict=True))
     fits = transfer.transfer_landmarks(
-        folder.meshes(), sources, mirror=mirror, seed=seed, progress=progress, finished=keep
+        folder.meshes(progress),
+        sources,
+        mirror=mirror,
+        force=force,
+        seed=seed,
+        progress=progress,
+        finished=keep,
     )
-    return folder.close(fits) | {"templates": len(sources), "landmarks": len(sources[0][1].points)}
+    counts = folder.close(fits, in_flags)
+    placed = next(fit.landmarks for fit in fits if fit.landmarks)
+    return counts | {"templates": len(sources), "landmarks": len(placed.points)}

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
+from scipy.ndimage import gaussian_filter
 from scipy.spatial.transform import Rotation
 from shapes import egg, smooth_field
 from vtkmodules.util.numpy_support import vtk_to_numpy
@@ -13,10 +14,13 @@ from vtkmodules.vtkFiltersGeneral import vtkClipClosedSurface
 
 from anamode.core.mesh import Mesh, area_vectors, lengths, unit
 from anamode.core.mesh.cleaning import clean_surface
+from anamode.core.mesh.isosurface import label_surface
 from anamode.core.mesh.polydata import polydata
 from anamode.core.mesh.remeshing import remesh
 from anamode.core.mesh.sampling import farthest_points
 from anamode.core.phantom.femurs import femurs
+from anamode.core.phantom.voxels import voxelise
+from anamode.core.shape.alignment import IDENTITY
 from anamode.core.shape.correspondence import correspond
 from anamode.core.shape.landmarks import Landmarks
 
@@ -88,6 +92,25 @@ def cut(mesh, low, high, capped=False):
     faces = vtk_to_numpy(clip.GetOutput().GetPolys().GetConnectivityArray()).reshape(-1, 3)
     is_cap = np.ptp(points[faces, long_axis()], axis=1) < 1e-4
     return Mesh(points, faces[capped | ~is_cap])
+
+
+def broken(mesh, share, roughness=0, dome=0, slices=1):
+    """The isosurface of one of the `bones` above a share of its length, in voxels of 2 mm.
+
+    The break is `roughness` mm rough, and bulges by `dome` mm. One in so many `slices` is kept.
+    """
+    labels, affine = voxelise(mesh, IDENTITY, spacing=2)
+    axis, mask = long_axis(), np.moveaxis(labels == 1, long_axis(), 0)
+    level = share * len(mask)
+    section, places = mask[int(level)], np.indices(mask.shape[1:])
+    squares = ((places - places[:, section].mean(axis=1)[:, None, None]) ** 2).sum(axis=0)
+    noise = gaussian_filter(np.random.default_rng(0).normal(size=section.shape), 1.5)
+    level += (
+        roughness * noise / noise.std() + dome * np.minimum(squares * np.pi / section.sum(), 2)
+    ) / 2
+    mask = (mask & (np.arange(len(mask))[:, None, None] > level))[::slices]
+    affine[:, axis] *= slices
+    return replace(label_surface(np.moveaxis(mask, 0, axis), affine), space="")
 
 
 def tube(radius):

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from anamode.core.arrays import Bools, Floats, Ints
@@ -13,6 +11,7 @@ from anamode.core.errors import AnamodeError
 from anamode.core.mesh import (
     Mesh,
     area_vectors,
+    components,
     edge_keys,
     enclosed_volume,
     lengths,
@@ -175,12 +174,6 @@ def find_neighbours(faces: Ints) -> tuple[Ints, Ints, bool]:
     reversed_ = np.zeros(len(keys), dtype=np.int32)
     reversed_[first] = reversed_[second] = starts[first] == starts[second]
     return neighbours.reshape(-1, 3), reversed_.reshape(-1, 3), is_manifold
-
-
-def components(first: Ints, second: Ints, count: int) -> Ints:
-    """Label the connected components of a graph given by its edges."""
-    graph = coo_array((np.ones(len(first)), (first, second)), shape=(count, count))
-    return connected_components(graph, directed=False)[1]
 
 
 def _wind_consistently(neighbours: Ints, reversed_: Ints) -> tuple[Ints, Floats]:

@@ -47,6 +47,17 @@ class SurfaceSamples:
         to_rim = None if self.to_rim is None else self.to_rim[:count]
         return SurfaceSamples(self.points[:count], self.normals[:count], self.size, to_rim)
 
+    def keeping(self, is_kept: Bools | None) -> "SurfaceSamples":
+        """The samples of a part of the surface, whose rim is where the others begin."""
+        if is_kept is None:
+            return self
+        points, gone = self.points[is_kept], self.points[~is_kept]
+        if self.to_rim is not None:
+            gone = np.r_[gone, np.unique(self.points + self.to_rim, axis=0)]
+        size = self.size * np.sqrt(is_kept.mean())
+        to_rim = gone[KDTree(gone).query(points)[1]] - points
+        return SurfaceSamples(points, self.normals[is_kept], size, to_rim)
+
     @property
     def spacing(self) -> float:
         """The typical distance between neighbouring samples."""

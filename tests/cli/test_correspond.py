@@ -135,6 +135,31 @@ def test_a_job_for_each_subject_keeps_every_row_and_result(run, tmp_path):
     assert before == {path: path.read_bytes() for path in (tmp_path / "out").iterdir()}
 
 
+def test_a_model_repeats_its_study_and_other_templates_are_not_pooled(run, tmp_path):
+    *study, new = write(tmp_path, **{f"s{i}": turned(raw(i), i) for i in range(1, 5)})
+    model, first, later, other = (tmp_path / name for name in ("m.npz", "first", "later", "other"))
+    run("correspond", *study, "--vertices", 900, "--no-slide", "-o", first)
+    run("fit-pca", *first.glob("*.vtk"), "-o", model)
+    assert not run("correspond", study[0], new, "--model", model, "-o", later).stderr
+    assert np.array_equal(read_mesh(first / "s1.vtk").points, read_mesh(later / "s1.vtk").points)
+    pooled = ["fit-pca", *first.glob("*.vtk"), "-o", tmp_path / "pooled.npz"]
+    assert not run(*pooled, later / "s4.vtk").stderr
+
+    run("correspond", new, "--template", first / "s1.vtk", "-o", other)
+    assert "template" in run(*pooled, other / "s4.vtk", code=1).stderr
+    for option in (["--slide"], ["--template", new], ["--vertices", 900]):
+        run("correspond", new, "--model", model, *option, "-o", other, code=2)
+
+
+def test_force_is_named_in_the_refusal_and_overrules_it(run, tmp_path):
+    subject, template = write(tmp_path, other=turned(raw(1), 0, reflect=True), template=bones()[0])
+    command = ["correspond", subject, "--template", template, "-o", tmp_path / "out"]
+    assert "--force" in run(*command, code=1).stderr
+    run(*command, "--force")
+    row = quality(tmp_path / "out")["other"]
+    assert row["status"] == "check" and "needs --mirror" in row["note"]
+
+
 def test_a_bad_template_is_named_and_nothing_is_written(run, tmp_path):
     subject, flat = write(tmp_path, subject=raw(1), flat=Mesh(0 * raw(1).points, raw(1).faces))
     result = run("correspond", subject, "--template", flat, "-o", tmp_path / "out", code=1)

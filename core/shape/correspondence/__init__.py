@@ -1,39 +1,74 @@
-"""Dense correspondence between raw surfaces."""
+"""One fit of a surface to a subject, behind `correspond`, `transfer_landmarks` and `reconstruct`.
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+In reading order:
+
+    prior          the Gaussian model of deformations: a spline, and any modes of a shape model
+    pose           poses, and the search for the likely ones
+    posterior      the fit from one pose, with an outlier class for surface that is not anatomy
+    registration   the choice among poses and sides
+    projection     from the smooth fit to the subject's own triangles
+    template       a mesh or a model, made ready to be fitted
+    assessment     a subject's result, and whether it can be trusted
+    pieces         subjects of several bones
+    (this file)    `correspond`
+    transfer       `transfer_landmarks`, with `landmark_sets` and `patch_matching`
+    reconstruction `reconstruct`
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from scipy.spatial import KDTree
 
-from anamode.core.checks import require_count, require_instance
-from anamode.core.errors import AnamodeError
-from anamode.core.mesh import Mesh
+from anamode.core.arrays import Array, Bools, Floats
+from anamode.core.checks import require_instance
+from anamode.core.errors import AnamodeError, warn
+from anamode.core.io.meshes import MeshLike, as_mesh, read_meshes
+from anamode.core.mesh import Mesh, lengths
 from anamode.core.mesh.cleaning import Surface, clean_surface
-from anamode.core.resources import thread_stream
-from anamode.core.shape.correspondence.cohort import fit_cohort
-from anamode.core.shape.correspondence.fit import Fit, Progress, attempt, no_progress
+from anamode.core.mesh.closest import Locator
+from anamode.core.shape.correspondence.assessment import (
+    UNLIKE,
+    Fit,
+    Options,
+    Progress,
+    assess_distance,
+    each_subject,
+    judged,
+    no_progress,
+)
 from anamode.core.shape.correspondence.landmark_sets import (
     in_order_of,
     require_alike,
     require_on_surface,
 )
-from anamode.core.shape.correspondence.pieces import Paired, joined_fit, pair_pieces
-from anamode.core.shape.correspondence.subject import NO_LANDMARKS
-from anamode.core.shape.correspondence.surface_distance import combined
-from anamode.core.shape.correspondence.template import Template, most_typical, prepare_template
+from anamode.core.shape.correspondence.pieces import register_pieces
+from anamode.core.shape.correspondence.posterior import NO_POINTS
+from anamode.core.shape.correspondence.projection import combined, measure
+from anamode.core.shape.correspondence.template import (
+    Template,
+    from_rows,
+    model_template,
+    most_typical,
+    prepare_template,
+    remeshed,
+)
 from anamode.core.shape.landmarks import Landmarks
-from anamode.core.workers import process_stream
+from anamode.core.shape.model import ShapeModel
 
 
 def correspond(
-    meshes: Iterable[Mesh],
-    template: Mesh | None = None,
+    meshes: MeshLike | Iterable[MeshLike],
+    template: MeshLike | None = None,
     *,
+    model: ShapeModel | None = None,
     vertices: int | None = None,
     mirror: bool = False,
     posed: bool = False,
-    slide: bool = True,
+    force: bool = False,
     landmarks: Iterable[Landmarks | None] | None = None,
     template_landmarks: Landmarks | None = None,
     seed: int = 0,
@@ -42,113 +77,165 @@ def correspond(
 ) -> list[Fit]:
     """Fit one template to raw meshes in any pose and units. Returns a `Fit` for each.
 
-    A subject that can't be fitted raises no error: its `Fit` has a `failure` and no mesh.
+    Each subject is fitted on its own, so its result does not depend on the others. One that can't
+    be fitted raises no error: its `Fit` has a `failure` and no mesh.
 
     Args:
-        meshes: The subjects.
+        meshes: The subjects, as paths, `Mesh`es or pyvista meshes.
         template: The mesh whose faces every result gets; by default the most typical subject.
+        model: In place of a template, the model of a study that the subjects are to join.
         vertices: Remesh the template to this many vertices.
         mirror: Accept subjects from either side of the body.
         posed: The meshes already lie roughly as the template does, which settles a tie of poses.
-        slide: Slide points along featureless surface to agree with the cohort.
+        force: Keep a fit that looks like another anatomy or the other side, and mark it "check".
         landmarks: Each subject's, to guide its fit; None for one that has none. They are read
             after the meshes.
         template_landmarks: Those of a `template` that is given.
-        seed: Drives the sampling of the surfaces.
-        progress: Wraps the results of each pass.
+        seed: Drives the sampling of the subjects.
+        progress: Wraps the results as they arrive.
         finished: Called with each subject's index and fit as soon as that is known.
     """
-    require_count("seed", seed, 0)
-    if template is not None:
-        require_instance("template", template, Mesh, "read_mesh")
-    if template and landmarks is not None and not template_landmarks:
+    options = Options(mirror, force, seed, posed)
+    if model is not None:
+        require_instance("model", model, ShapeModel, "fit_pca, fit_pfa or read_model")
+        if template is not None or vertices is not None:
+            raise AnamodeError("`model` has its own vertices; leave out `template` and `vertices`.")
+    if template is not None and landmarks is not None and not template_landmarks:
         raise AnamodeError("`landmarks` guide a `template` only with its `template_landmarks`.")
-    fits: dict[int, Fit] = {}
+    subjects = list(read_meshes(meshes, raw=True))
+    guides = [None] * len(subjects) if landmarks is None else list(landmarks)
+    if len(guides) != len(subjects):
+        raise AnamodeError(f"There are {len(subjects)} meshes, and `landmarks` for {len(guides)}.")
 
-    def record(index: int, fit: Fit) -> None:
-        fits[index] = fit
-        finished(index, fit)
+    typical, prepared = None, None
+    if model is not None:
+        prepared = _template_of(model, any(guides))
+        template_landmarks = Landmarks(prepared.landmarks) if len(prepared.landmarks) else None
+    elif template is not None:
+        prepared = _prepared(as_mesh(template, raw=True), template_landmarks, vertices)
+    elif choice := _choose(subjects, guides):
+        typical, template_landmarks = choice[0], guides[choice[0]]
+        prepared = _prepared(choice[1], template_landmarks, vertices)
+    for part in prepared.parts if prepared else ():
+        _ = part.smoother, part.prior.search  # made once, before there are workers
 
-    def clean(mesh: Mesh) -> tuple[str, Surface | Fit]:
-        require_instance("each mesh", mesh, Mesh, "read_mesh")
-        return mesh.space, attempt(clean_surface, mesh.placed_in(""))
-
-    spaces, surfaces = [], {}
-    for index, (space, surface) in enumerate(thread_stream(clean, meshes)):
-        spaces.append(space)
-        if isinstance(surface, Fit):
-            record(index, surface)
-        else:
-            surfaces[index] = surface
-    guides = [None] * len(spaces) if landmarks is None else list(landmarks)
-    if len(guides) != len(spaces):
-        raise AnamodeError(f"There are {len(spaces)} meshes, and `landmarks` for {len(guides)}.")
-    if not surfaces:
-        return list(fits.values())
-
-    typical = None
-    if template is None:
-        eligible = [index for index in surfaces if guides[index]] or list(surfaces)
-        choice, template = most_typical([surfaces[index] for index in eligible])
-        typical, template_landmarks = eligible[choice], guides[eligible[choice]]
-    marks = template_landmarks.placed_in("").points if template_landmarks else NO_LANDMARKS
-    prepared = prepare_template(template.placed_in(""), vertices, seed, marks)
-
-    def pair(index: int) -> Paired:
-        points, own = np.full_like(marks, np.nan), guides[index]
+    def fit_one(options: Options, index: int) -> Fit:
+        mesh, own = subjects[index].placed_in(""), guides[index]
+        surface = clean_surface(mesh)
+        assert prepared  # or else no subject has a surface
+        points = np.full_like(prepared.landmarks, np.nan)
         if own and template_landmarks:
             points = in_order_of(template_landmarks, own)
-            require_on_surface(points, surfaces[index])
-            require_alike(points, marks, template_landmarks.labels, prepared.size)
-        return pair_pieces(prepared, surfaces[index], points, mirror, seed, posed)
+            require_on_surface(points, surface)
+            require_alike(points, prepared.landmarks, template_landmarks.labels, prepared.size)
+        result = _fitted(prepared, mesh, surface, points, options)
+        placed = result.mesh and result.mesh.placed_in(subjects[index].space)
+        return replace(result, mesh=placed, is_template=index == typical)
 
-    subjects = {}
-    indices = list(surfaces)
-    stream = progress(process_stream(partial(attempt, pair), indices), len(indices), "sampling")
-    for index, paired in zip(indices, stream, strict=True):
-        if isinstance(paired, Fit):
-            record(index, paired)
+    def unless_unlike(index: int, result: Fit) -> None:
+        if UNLIKE not in result.failure:
+            finished(index, result)
+
+    fits = each_subject(partial(fit_one, options), len(subjects), Fit, progress, unless_unlike)
+    # In a study of a variable anatomy, more is allowed. This changes no vertex, only a refusal.
+    usual = [each.energy for each in fits if each.mesh and not each.is_template]
+    limit = 2 * float(np.median(usual)) if len(usual) > 2 else 0
+    for index in [index for index, each in enumerate(fits) if UNLIKE in each.failure]:
+        if limit > options.foreign_energy:
+            fits[index] = fit_one(replace(options, foreign_energy=limit), index)
+        finished(index, fits[index])
+    return fits
+
+
+def _prepared(mesh: Mesh, landmarks: Landmarks | None, vertices: int | None) -> Template:
+    mesh = mesh.placed_in("")
+    points = landmarks.placed_in("").points if landmarks else NO_POINTS
+    return prepare_template(mesh if vertices is None else remeshed(mesh, vertices), points)
+
+
+def _choose(subjects: Sequence[Mesh], guides: Sequence[object]) -> tuple[int, Mesh] | None:
+    """The most typical subject that has a surface, and that has landmarks if any has."""
+    surfaces = {}
+    for index, mesh in enumerate(subjects):
+        with suppress(AnamodeError):  # it is reported when its turn comes
+            surfaces[index] = clean_surface(mesh.placed_in(""))
+    if not (eligible := [index for index in surfaces if guides[index]] or list(surfaces)):
+        return None
+    choice, mesh = most_typical([surfaces[index] for index in eligible])
+    return eligible[choice], mesh
+
+
+def _template_of(model: ShapeModel, is_guided: bool) -> Template:
+    """The very template of a model's study; or else its mean, with its modes as the prior."""
+    if model.template is not None:
+        template = prepare_template(*from_rows(model.template, model.faces, len(model.mean)))
+    else:
+        warn(
+            "The model's meshes were not made by this version of `anamode correspond`, so its "
+            "modes are fitted instead. Before you test its subjects against new ones, fit them "
+            "this way too."
+        )
+        template = model_template(model)
+    if is_guided != bool(len(template.landmarks)):
+        raise AnamodeError(
+            f"The model's study was fitted {'without' if is_guided else 'with'} `landmarks`, so "
+            "new subjects must be too."
+        )
+    return template
+
+
+def _fitted(
+    template: Template, mesh: Mesh, surface: Surface, landmarks: Floats, options: Options
+) -> Fit:
+    """The template, laid on one subject and measured."""
+    result, pieces = register_pieces(template, surface, landmarks, options)
+    if result.failure:
+        return result
+    # A piece that the subject lacks lies where it would beside the first that it has.
+    points = pieces[0].pose.inverse()(pieces[0].part.frame(template.mesh.points))
+    observed, distances = np.zeros(len(points), bool), []
+    for piece in pieces:
+        part, locator, length = piece.part, Locator(piece.surface), 1 / piece.pose.scale
+        laid, observed[part.vertices], projected = part.lay_on(
+            part.deformed(piece.coefficients), locator
+        )
+        points[part.vertices] = piece.pose.inverse()(laid)
+        distances.append(measure(projected, locator, length))
+        size = length * np.sqrt(piece.surface.area)
+        findings = assess_distance(distances[-1], piece.surface, part.surface, size)
+        result = judged(result, *findings, options.force, piece.where)
+    areas = [piece.part.frame.scale**-2 for piece in pieces]
+    result = replace(result, distance=combined(distances, areas, template.size**2))
+    if result.failure:
+        return result
+    data = {"observed": observed.astype(np.uint8)} | carried(mesh, surface, points, observed)
+    fitted = replace(
+        template.mesh, points=points, space="", mirrored=bool(result.mirrored), point_data=data
+    )
+    return replace(result, mesh=fitted)
+
+
+def carried(mesh: Mesh, surface: Surface, points: Floats, observed: Bools) -> dict[str, Array]:
+    """A mesh's point data at (V, 3) `points` on its cleaned `surface`.
+
+    Real numbers are interpolated, and are NaN where a point is not `observed`. Whole numbers are
+    labels: a point takes its nearest vertex's, or 0.
+    """
+    arrays = {name: values for name, values in mesh.point_data.items() if name != "observed"}
+    if not arrays:
+        return {}
+    hits = Locator(surface).locate(points)
+    corners = surface.faces[hits.triangles]
+    rays = surface.points[corners] - hits.points[:, None]
+    weights = lengths(np.cross(np.roll(rays, 1, axis=1), np.roll(rays, 2, axis=1)))
+    weights = (weights + 1e-300) / (weights + 1e-300).sum(axis=1, keepdims=True)
+    # Cleaning renumbers the vertices, but does not move them.
+    corners = np.asarray(KDTree(mesh.points).query(surface.points)[1])[corners]
+    found: dict[str, Array] = {}
+    for name, values in arrays.items():
+        if values.dtype.kind == "f":
+            found[name] = np.einsum("vc,vc...->v...", weights, values[corners]).astype(values.dtype)
         else:
-            subjects[index] = paired
-        del surfaces[index]
-    results = _fit_parts(prepared, list(subjects.values()), mirror, slide, progress)
-    for index, fit in zip(subjects, results, strict=True):
-        mesh = fit.mesh and fit.mesh.placed_in(spaces[index])
-        record(index, replace(fit, mesh=mesh, is_template=index == typical))
-    return [fits[index] for index in sorted(fits)]
-
-
-def _fit_parts(
-    template: Template, subjects: Sequence[Paired], mirror: bool, slide: bool, progress: Progress
-) -> Iterator[Fit]:
-    """Fit each part of the template as a cohort of its own, and join each subject's parts."""
-    columns = []
-    for number, part in enumerate(template.parts):
-        present = [piece for each in subjects if (piece := each.pieces[number])]
-        column = fit_cohort(part, present, mirror and len(template.parts) == 1, slide, progress)
-        # Only the last is left running, so that one set of workers is alive at a time.
-        columns.append(column if part is template.parts[-1] else iter(list(column)))
-    for subject in subjects:
-        fits = {n: next(columns[n]) for n, piece in enumerate(subject.pieces) if piece}
-        yield _join_parts(template, subject, fits)
-    for column in columns:
-        next(column, None)  # lets its workers and its progress bar end
-
-
-def _join_parts(template: Template, subject: Paired, fits: dict[int, Fit]) -> Fit:
-    """One subject's fit, from the fits of the parts that it has."""
-    whole = joined_fit(template, subject, fits)
-    distances = [fit.distance for fit in fits.values() if fit.distance]
-    if len(distances) == len(fits):
-        areas = [template.parts[number].frame.scale ** -2 for number in fits]
-        distance = combined(distances, areas, template.size**2, 1 / subject.pose.scale)
-        whole = replace(whole, distance=distance)
-    if whole.failure:
-        return whole
-    points, observed = template.mesh.points.copy(), np.zeros(len(template.mesh.points), np.uint8)
-    for number, fit in fits.items():
-        assert fit.mesh
-        vertices = template.parts[number].vertices
-        points[vertices], observed[vertices] = fit.mesh.points, fit.mesh.point_data["observed"]
-    points, data = subject.pose.inverse()(points), {"observed": observed}
-    return replace(whole, mesh=Mesh(points, template.mesh.faces, "", bool(whole.mirrored), data))
+            found[name] = values[corners[np.arange(len(points)), weights.argmax(axis=1)]]
+        found[name][~observed] = np.nan if values.dtype.kind == "f" else 0
+    return found

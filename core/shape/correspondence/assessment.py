@@ -1,42 +1,40 @@
-"""Assess whether a subject's fit can be trusted, and say why not."""
+"""One subject's result, and whether it can be trusted."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Any, TypeVar
 
 import numpy as np
 
-from anamode.core.arrays import Bools, Floats
+from anamode.core.checks import require_count
+from anamode.core.errors import AnamodeError
+from anamode.core.mesh import Mesh
 from anamode.core.mesh.cleaning import Surface
 from anamode.core.mesh.sampling import SurfaceSamples
-from anamode.core.shape.correspondence.levels import MEDIUM
-from anamode.core.shape.correspondence.orientation import CLEAR_MARGIN, TIE_MARGIN, Orientation
-from anamode.core.shape.correspondence.spline import Spline
-from anamode.core.shape.correspondence.subject import Subject
-from anamode.core.shape.correspondence.surface_distance import SurfaceDistance
-from anamode.core.shape.correspondence.surface_projection import is_thin_walled
-from anamode.core.shape.correspondence.transforms import rigid_motions
+from anamode.core.shape.correspondence.pose import motions
+from anamode.core.shape.correspondence.posterior import MEDIUM, Posterior, Problem, fit
+from anamode.core.shape.correspondence.prior import Prior
+from anamode.core.shape.correspondence.projection import SurfaceDistance, is_thin_walled
+from anamode.core.shape.correspondence.registration import (
+    CLEAR_MARGIN,
+    TIE_MARGIN,
+    Registration,
+)
+from anamode.core.workers import process_stream
 
-# Bending is judged against the cohort's median, but never against less than this, which lies
-# between that of femurs and of tali; or near copies would make an ordinary subject an outlier.
-MIN_TYPICAL_BENDING = 0.15
-# One or two subjects have no median; they are held to that of the variable SPHARM shapes.
-SMALL_COHORT_BENDING = 0.3
-# Multiples of the typical bending. In real cohorts of four kinds no subject reached 3, and a
-# different bone needed 5 or more.
-UNUSUAL_BENDING, FOREIGN_BENDING = 3.5, 10.0
-# Of six kinds of real shape, no subject's `unlikeness` to a template of its own kind passed 0.5,
-# and no cohort's median passed 0.1. Tali on a round template have 0.6 to 1.3.
-FOREIGN_SUBJECT, FOREIGN_COHORT = 0.55, 0.25
-# A cut template is kept from stretching, and so bends this much more.
-CUT_BENDING = 1.5
-# The RMS move of the template, in its sizes. SPHARM shapes reach 0.06, a shaft capped 40% longer
-# than the template's 0.085, and a femur on a talus 0.16.
-LARGE_DEVIATION, FOREIGN_DEVIATION = 0.08, 0.12
+# Fits of real bones have energies up to 0.7, and those of another bone 1.5 or more. A study of many
+# species is allowed twice its own median.
+FOREIGN_ENERGY = 1.4
+# A fit with less overlap than this is that of a part, which needs the next margin. Parts of other
+# bones have up to 1.33.
+PARTIAL_OVERLAP, PART_MARGIN = 0.85, 1.35
 # Under this share in common, the pose rests on too little; under the next, the user is told.
 MIN_COVERED, WELL_COVERED = 0.25, 0.5
-# With less overlap than this, the pose must be clear. Parts of real bones have margins over 4 in
-# the right place, and under 1.4 in a wrong one or on another bone.
-PARTIAL_OVERLAP = 0.85
+# Part of a bone can slide along the whole unless this share of every motion leaves its surface.
+MIN_CONSTRAINT = 0.03
+# A template has no side if it lies this near its mirror image, in RMS distance over its size.
+# Skulls have under 0.006, and paired bones 0.02 or more.
+SYMMETRY = 0.009
 # The mean distance, in subject sizes, of a fit that missed part of its subject (1.3 mm on a
 # femur), beyond what the spacing of the template's vertices explains.
 MAX_MEAN_DISTANCE = 0.005
@@ -44,141 +42,204 @@ MAX_MEAN_DISTANCE = 0.005
 NOTABLE_FLIPS, MAX_FLIPS = 0.004, 0.01
 # Separate pieces with more than this share of the area may be anatomy.
 NOTABLE_PIECES = 0.02
-# Part of a bone can slide along the whole unless this share of every motion leaves its surface.
-MIN_CONSTRAINT, NEARLY_WHOLE = 0.03, 0.9
 
+UNLIKE = "its shape is unlike the template's in every pose, so it may be another anatomy"
 TOO_PLAIN = (
-    "it is too plain a part of the template to show where it belongs, or is another anatomy. "
-    "`anamode reconstruct` can often place a plain part with a model."
+    "it is too plain a part of the template to show where it belongs, or is another anatomy; "
+    "`anamode reconstruct` can often place such a part"
 )
-OTHER_SIDE = "it is from the other side of the body than the template. Add --mirror."
+
+# Statements about a fit, each with whether it holds.
+Findings = Mapping[str, bool | np.bool]
+# Wraps the results of a pass as they arrive: (results, how many, the name of the pass).
+Progress = Callable[[Iterable[Any], int, str], Iterable[Any]]
+Kind = TypeVar("Kind", bound="Fit")
+
+
+def no_progress(results: Iterable[Any], *_: object) -> Iterable[Any]:
+    return results
 
 
 @dataclass(frozen=True)
-class Assessment:
-    """The assessment of one subject.
+class Options:
+    """The choices that the three commands share; `correspond` explains them."""
+
+    mirror: bool = False
+    force: bool = False
+    seed: int = 0
+    posed: bool = False
+    foreign_energy: float = FOREIGN_ENERGY
+
+    def __post_init__(self) -> None:
+        require_count("seed", self.seed, 0)
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A template as it lies on one subject, and how far it can be trusted.
 
     Attributes:
-        failure: Why its fit must not be used, or "" if it may.
-        warnings: What to check in a fit that may be used.
-        is_typical: Whether its shape may guide the fits of the others.
+        mesh: The template's faces over the subject; None if it failed.
+        failure: Why it failed, or "".
+        warnings: What to check in a fit that did not fail.
+        mirrored: Whether the subject is from the other side; None if it was never posed.
+        pose_margin: How many times worse the next best pose fits.
+        side_margin: The same for the other side; under one if that is better but not allowed, and
+            NaN if the template is symmetric.
+        energy: The misfit and bending that the template needs to reach the subject.
+        distance: How the mesh lies on the subject.
+        is_template: Whether this subject was chosen as the template.
     """
 
+    mesh: Mesh | None = None
     failure: str = ""
     warnings: tuple[str, ...] = ()
-    is_typical: bool = False
+    mirrored: bool | None = None
+    pose_margin: float = float("nan")
+    side_margin: float = float("nan")
+    distance: SurfaceDistance | None = None
+    is_template: bool = False
+    energy: float = float("nan")
+
+    @property
+    def status(self) -> str:
+        """One of "ok", "check" and "failed"."""
+        return "failed" if self.failure else "check" if self.warnings else "ok"
+
+    @property
+    def note(self) -> str:
+        """Why it failed, or what to check."""
+        return self.failure or "; ".join(self.warnings)
+
+    def quality(self) -> dict[str, object]:
+        """Its row of the command's table. `pandas.DataFrame` takes a list of these."""
+        side = {None: None, False: "same", True: "mirrored"}[self.mirrored]
+        return {"status": self.status, "side": side, **self._measures(), "note": self.note}
+
+    def _measures(self) -> dict[str, object]:
+        unmeasured = dict.fromkeys(each.name for each in fields(SurfaceDistance))
+        return {**(asdict(self.distance) if self.distance else unmeasured), **self._margins()}
+
+    def _margins(self) -> dict[str, object]:
+        return {name: round(getattr(self, name), 2) for name in ("pose_margin", "side_margin")}
 
 
-def coarse_bending(coefficients: Floats) -> float:
-    """The bending in the medium level's bases, which every warp has reached."""
-    return float(np.square(coefficients[: MEDIUM.bases]).sum())
+def judged(result: Kind, faults: Findings, doubts: Findings, force: bool, where: str = "") -> Kind:
+    """A fit that fails for the first of the `faults` that holds, and warns of the `doubts`.
+
+    The faults rest on our judgement of the anatomy, so `force` makes them warnings too.
+    """
+    found, warnings = (
+        [where + t for t, holds in each.items() if holds] for each in (faults, doubts)
+    )
+    if found and not force and not result.failure:
+        return replace(result, failure=f"{found[0]}. To overrule this, use `force=True`.")
+    return replace(result, warnings=(*result.warnings, *found[:1], *warnings))
 
 
-def unlikeness(orientation: Orientation) -> float:
-    """How far the template bends to reach a subject, discounted if no other pose does as well."""
-    warp = orientation.warp
-    allowance = orientation.pose_margin**2 * (CUT_BENDING if warp.overlap < 1 else 1)
-    return coarse_bending(warp.coefficients) / allowance
+def each_subject(
+    step: Callable[[int], Kind],
+    count: int,
+    kind: type[Kind],
+    progress: Progress,
+    finished: Callable[[int, Kind], object],
+) -> list[Kind]:
+    """Fit each subject on its own. An error fails only its subject."""
+
+    def attempt(index: int) -> Kind:
+        try:
+            return step(index)
+        except AnamodeError as error:
+            return kind(failure=str(error))
+
+    results = []
+    for index, result in enumerate(
+        progress(process_stream(attempt, range(count)), count, "fitting")
+    ):
+        results.append(result)
+        finished(index, result)
+    return results
 
 
-def assess_shapes(
-    spline: Spline, orientations: Sequence[Orientation], means: Floats, mirror: bool, foreign: Bools
-) -> list[Assessment]:
-    """Assess each subject's pose, side and shape, given the (N, bases, 3) warps it started from."""
-    warps = np.array([each.warp.coefficients for each in orientations])
-    bendings = np.array([coarse_bending(each) for each in warps - means])
-    typical = max(float(np.median(bendings)), MIN_TYPICAL_BENDING)
-    ratios = bendings / (typical if len(warps) > 2 else SMALL_COHORT_BENDING)
-    ratios[foreign] = np.inf
-    # Where ties are the rule, the anatomy is nearly symmetric and a narrow win may be chance.
-    usual = np.median([(each.pose_margin, each.side_margin) for each in orientations], axis=0)
-    needed = np.where(usual < TIE_MARGIN, CLEAR_MARGIN, TIE_MARGIN)
-    return [
-        _assess_shape(each, needed, ratio, spline.deviation(warp), mirror)
-        for each, ratio, warp in zip(orientations, ratios, warps, strict=True)
-    ]
+def assess_side(margin: float, mirror: bool) -> tuple[Findings, Findings]:
+    """The faults and doubts of a `side_margin`."""
+    other = "it is from the other side of the body than the template, so it needs `mirror=True`"
+    tie = "its side is uncertain, since its mirror image fits about as well"
+    better = "its mirror image fits better, so it may need `mirror=True`"
+    is_better = margin < 1 / TIE_MARGIN and not mirror
+    doubts = {better if is_better else tie: 1 / CLEAR_MARGIN <= margin < TIE_MARGIN}
+    return {other: margin < 1 / CLEAR_MARGIN}, doubts
 
 
-def _assess_shape(
-    orientation: Orientation, needed: Floats, ratio: float, deviation: float, mirror: bool
-) -> Assessment:
-    """`needed` is the least margin of pose and of side; `ratio` is that of the bending."""
-    pose_margin, side_margin = orientation.pose_margin, orientation.side_margin
-    if side_margin < 1 / CLEAR_MARGIN:
-        return Assessment(OTHER_SIDE)
+def assess_pose(problem: Problem, found: Registration, limit: float) -> tuple[Findings, Findings]:
+    """The faults and doubts of a template's registration. `limit` is a foreign shape's energy."""
+    best, margin = found.posterior, found.pose_margin
+    anatomy = problem.subject.keeping(best.is_anatomy)
+    can_slide = not len(problem.goals) and constraint(anatomy) < MIN_CONSTRAINT
     # An unusual bone still has one best pose; a different bone fits as badly in several.
-    is_unusual = ratio > UNUSUAL_BENDING or deviation > FOREIGN_DEVIATION
-    if ratio > FOREIGN_BENDING or (is_unusual and pose_margin < CLEAR_MARGIN):
-        return Assessment(
-            "its shape is unlike the template's in every pose. Check that it is the same anatomy."
-        )
-    if orientation.warp.overlap < PARTIAL_OVERLAP and pose_margin < CLEAR_MARGIN:
-        return Assessment(TOO_PLAIN)
-    is_reversed = side_margin < 1 / TIE_MARGIN
-    warnings = {
-        "its shape is unusually far from the template's": is_unusual or deviation > LARGE_DEVIATION,
-        "its pose is uncertain, since another fits about as well": pose_margin < needed[0],
-        "its mirror image fits better, so it may need --mirror": is_reversed and not mirror,
-        "its side is uncertain, since its mirror image fits about as well": (
-            mirror and side_margin < needed[1]
+    allowed = limit * np.clip(margin, 1, CLEAR_MARGIN) ** 2
+    is_part = best.overlap < PARTIAL_OVERLAP
+    is_unplaced = is_part and (can_slide or margin < PART_MARGIN)
+    # Any closed shape has a bit that is like a bit of the template, if the rest may be a break.
+    is_unlike = best.energy > allowed or (is_unplaced and best.is_broken and not can_slide)
+    return {UNLIKE: is_unlike, TOO_PLAIN: is_unplaced}, {
+        "its shape is unusually far from the template's": best.energy > allowed / TIE_MARGIN,
+        "its pose is uncertain, since another fits about as well": margin < TIE_MARGIN,
+        "it is a part, and another place fits nearly as well": (is_part and margin < CLEAR_MARGIN),
+    }
+
+
+def assess_distance(
+    distance: SurfaceDistance, subject: Surface, template: Surface, size: float
+) -> tuple[Findings, Findings]:
+    """The faults and doubts of how a piece of the template lies on a subject of this `size`."""
+    covered, flipped = distance.template_covered, distance.flipped_triangles
+    shared, flips = min(covered, distance.subject_covered), flipped / len(template.faces)
+    # Thin plates and their holes differ from subject to subject, so some triangles must turn over.
+    if flips > NOTABLE_FLIPS and is_thin_walled(subject):
+        flips = 0
+    # A chord's sag grows with the square of its length, so with 1 / V.
+    allowed = (MAX_MEAN_DISTANCE + 2 / len(template.points)) * size
+    faults = {
+        f"it and the template have only {shared:.0%} of a surface in common": shared < MIN_COVERED,
+        f"the fit is on average {distance.mean_distance:.3g} from its surface, so it may have "
+        "other parts than the template": distance.mean_distance > allowed,
+        f"the template folds over it, in {flipped:,} triangles, so it may be another anatomy": (
+            flips > MAX_FLIPS
         ),
     }
-    raised = tuple(text for text, holds in warnings.items() if holds)
-    return Assessment(warnings=raised, is_typical=not is_unusual and not is_reversed)
-
-
-def assess_fit(distance: SurfaceDistance, subject: Subject, template: Surface) -> Assessment:
-    """Assess how one piece of the template lies on its subject."""
-    covered = min(distance.template_covered, distance.subject_covered)
-    if covered < MIN_COVERED:
-        return Assessment(f"it and the template have only {covered:.0%} of a surface in common.")
-    if is_too_plain(subject, covered):
-        return Assessment(TOO_PLAIN)
-    # A chord's sag grows with the square of its length, so with 1 / V.
-    allowed = (MAX_MEAN_DISTANCE + 2 / len(template.points)) * subject.samples.size
-    if distance.mean_distance > allowed:
-        return Assessment(
-            f"the fit is on average {distance.mean_distance:.3g} from its surface. Check that "
-            "it has the same parts as the template."
-        )
-    # Thin plates and their holes differ from subject to subject, so some triangles must turn over.
-    flips = distance.flipped_triangles / len(template.faces)
-    if flips > NOTABLE_FLIPS and is_thin_walled(subject.surface):
-        flips = 0
-    if flips > MAX_FLIPS:
-        return Assessment(
-            f"the template folds over it, in {distance.flipped_triangles:,} triangles. Check that "
-            "it is the same anatomy."
-        )
-    warnings = {
-        f"it has only {distance.template_covered:.0%} of the template's surface": (
-            distance.template_covered < WELL_COVERED
-        ),
+    return faults, {
+        f"it has only {covered:.0%} of the template's surface": covered < WELL_COVERED,
         f"the template reaches only {distance.subject_covered:.0%} of its surface": (
             distance.subject_covered < WELL_COVERED
         ),
-        f"its fit has {distance.flipped_triangles:,} flipped triangles": flips > NOTABLE_FLIPS,
+        f"its fit has {flipped:,} flipped triangles": NOTABLE_FLIPS < flips <= MAX_FLIPS,
     }
-    return Assessment(warnings=tuple(text for text, holds in warnings.items() if holds))
 
 
-def assess_pieces(missing: float, dropped: float) -> tuple[str, ...]:
-    """Warn of the shares of the template's area, and the subject's, in pieces with no partner."""
-    warnings = {
-        f"it lacks separate pieces with {missing:.0%} of the template's area": missing,
-        f"separate pieces with {dropped:.0%} of its area are left out": dropped,
+def assess_pieces(missing: float, dropped: float) -> tuple[Findings, Findings]:
+    """The same for the shares of the template's area, and the subject's, that have no partner."""
+    fault = f"its pieces answer to only {1 - missing:.0%} of the template's surface"
+    return {fault: 1 - missing < MIN_COVERED}, {
+        f"it lacks separate pieces with {missing:.0%} of the template's area": (
+            missing > NOTABLE_PIECES
+        ),
+        f"separate pieces with {dropped:.0%} of its area are left out": dropped > NOTABLE_PIECES,
     }
-    return tuple(text for text, share in warnings.items() if share > NOTABLE_PIECES)
-
-
-def is_too_plain(subject: Subject, covered: float) -> bool:
-    """Whether a subject that has this share in common with the template could slide along it."""
-    is_guided = np.isfinite(subject.landmarks).any()
-    return covered < NEARLY_WHOLE and not is_guided and constraint(subject.samples) < MIN_CONSTRAINT
 
 
 def constraint(samples: SurfaceSamples) -> float:
     """The least share of any rigid motion's square that is along the normals: 0 on a cylinder."""
-    motions = rigid_motions((samples.points - samples.points.mean(axis=0)) / samples.size)
-    outward, flat = np.vecdot(motions, samples.normals), motions.reshape(6, -1)
+    rigid = motions((samples.points - samples.points.mean(axis=0)) / samples.size)[:6]
+    outward, flat = np.vecdot(rigid, samples.normals), rigid.reshape(6, -1)
     return float(np.linalg.eigvals(np.linalg.solve(flat @ flat.T, outward @ outward.T)).real.min())
+
+
+def side_margin_of(found: Registration, prior: Prior, mirror: bool) -> float:
+    """A fit's `side_margin`; NaN if it ties because the template is its own mirror image."""
+    if mirror or found.side_margin >= TIE_MARGIN:
+        return found.side_margin
+    pose = next(pose for _, pose in prior.search(prior.samples, 1) if pose.reflects)
+    start = Posterior(pose, prior.rest, is_intact=True)
+    gap = fit(Problem(prior, prior.samples, 1), start, replace(MEDIUM, bases=1)).gap
+    return np.nan if gap < SYMMETRY else found.side_margin

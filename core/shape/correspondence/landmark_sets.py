@@ -10,8 +10,8 @@ from anamode.core.errors import AnamodeError
 from anamode.core.mesh import HALF_TURN, lengths
 from anamode.core.mesh.cleaning import Surface
 from anamode.core.mesh.closest import Locator
-from anamode.core.shape.correspondence.transforms import landmark_poses
-from anamode.core.shape.landmarks import Landmarks
+from anamode.core.shape.correspondence.pose import landmark_poses
+from anamode.core.shape.landmarks import Landmarks, label_order
 
 # Most landmarks lie this near their surface, as a share of the root of its area. A few, such as
 # the centre of a joint, need not.
@@ -27,11 +27,10 @@ MAX_RESIDUAL = 0.15
 def in_order_of(reference: Landmarks, landmarks: Landmarks) -> Floats:
     """(K, 3) in LPS: a row for each of the reference's, by label if the labels agree."""
     points = landmarks.placed_in("").points
-    own, wanted = set(landmarks.labels), set(reference.labels)
-    is_labelled = len(own) == len(points) and len(wanted) == len(reference.points)
-    if is_labelled and (own <= wanted or wanted <= own):
-        by_label = dict(zip(landmarks.labels, points, strict=True))
-        return np.array([by_label.get(label, [np.nan] * 3) for label in reference.labels])
+    if reference.labels and (
+        order := label_order(landmarks.labels, reference.labels, "the template")
+    ):
+        return np.where(np.asarray(order)[:, None] < 0, np.nan, points[order])
     if len(points) != len(reference.points):
         raise AnamodeError(
             f"it has {len(points)} landmarks and the template has {len(reference.points)}, with "

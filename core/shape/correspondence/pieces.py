@@ -1,32 +1,44 @@
-"""Decide which of a subject's separate pieces answers to each of the template's.
+"""Register each of a subject's separate pieces to its own piece of the template.
 
 One pose is found for the whole, and the pieces are paired by how near it brings them. Each is
 then fitted on its own, so that a joint may bend and no vertex can cross it.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from anamode.core.arrays import Floats
 from anamode.core.errors import AnamodeError
-from anamode.core.mesh.cleaning import Surface
-from anamode.core.mesh.sampling import SurfaceSamples
-from anamode.core.shape.correspondence.assessment import MIN_COVERED, OTHER_SIDE, assess_pieces
-from anamode.core.shape.correspondence.fit import Fit
-from anamode.core.shape.correspondence.levels import COARSE, MEDIUM
-from anamode.core.shape.correspondence.orientation import CLEAR_MARGIN, NOISE
-from anamode.core.shape.correspondence.pose import NORMAL_WEIGHT, search_poses
-from anamode.core.shape.correspondence.subject import Subject, sample_subject
-from anamode.core.shape.correspondence.template import MAX_PIECES, Template
-from anamode.core.shape.correspondence.transforms import IDENTITY, Pose, landmark_poses, normalising
-from anamode.core.shape.correspondence.warp import UNBENT, Warp, fit_warp
+from anamode.core.mesh import Mesh
+from anamode.core.mesh.cleaning import Surface, clean_surface
+from anamode.core.mesh.cuts import open_cuts
+from anamode.core.mesh.sampling import SurfaceSamples, sample_surface
+from anamode.core.shape.correspondence.assessment import (
+    Fit,
+    Options,
+    assess_pieces,
+    assess_pose,
+    assess_side,
+    judged,
+    side_margin_of,
+)
+from anamode.core.shape.correspondence.pose import IDENTITY, REACH, Pose, PoseSearch, landmark_poses
+from anamode.core.shape.correspondence.posterior import COARSE, MEDIUM, Posterior, Problem, fit
+from anamode.core.shape.correspondence.registration import (
+    NOISE_MARGIN,
+    STARTS,
+    register,
+)
+from anamode.core.shape.correspondence.template import MAX_PIECES, Part, Template
 
+# How many of a subject's samples are evenly spread: those that pair its pieces and find its pose.
+EVEN_SAMPLES = 160
 # The largest piece of each is also tried on this many of the other's, in case some are missing.
 LEADING_PIECES = 3
-PAIRING_SAMPLES = 100
 # RMS distances, in a piece's size: under the first is a perfect match, and over the next is none.
 MATCHED, UNMATCHED = 0.02, 0.3
 # Pieces whose sizes differ by more than this factor are never the same bone.
@@ -36,110 +48,125 @@ RESCALING = 0.5
 
 
 @dataclass(frozen=True)
-class Paired:
-    """A subject's piece, or None, for each of the template's parts.
+class Piece:
+    """A piece of a subject, registered.
 
-    The pieces have been moved by `pose`. `dropped_share` of the subject's area is in none of them.
+    Attributes:
+        part: Its piece of the template.
+        pose: From the subject's frame to the part's.
+        coefficients: Of the part's prior.
+        surface: Its anatomy, in the part's frame.
+        where: The words that start a remark on it.
     """
 
+    part: Part
     pose: Pose
-    pieces: list[Subject | None]
-    dropped_share: float
+    coefficients: Floats
+    surface: Surface
+    where: str
 
 
-def pair_pieces(
-    template: Template,
-    surface: Surface,
-    landmarks: Floats,
-    mirror: bool,
-    seed: int,
-    posed: bool = False,
-) -> Paired:
-    """Sample a cleaned subject that has (K, 3) `landmarks`, and pair its pieces."""
-    pieces = surface.select(surface.pieces < MAX_PIECES).split()
-    shares = (1 - surface.dropped_share) / surface.area * np.array([each.area for each in pieces])
-    if len(template.parts) == 1:
-        only = replace(sample_subject(pieces[0], landmarks, seed), is_placed=posed)
-        return Paired(IDENTITY, [only], 1 - shares[0])
-    subjects = [sample_subject(piece, landmarks, seed) for piece in pieces]
-    fixed = [part.frame.inverse().samples(part.spline.samples) for part in template.parts]
-    moving = [subject.samples for subject in subjects]
+def sample_subject(surface: Surface, seed: int) -> SurfaceSamples:
+    return sample_surface(surface, EVEN_SAMPLES, seed + 1)
+
+
+def without_breaks(surface: Surface, samples: SurfaceSamples, found: Posterior) -> Surface:
+    """A surface without the triangles that are nearest to the outliers among its `samples`."""
+    if found.is_anatomy is None:
+        return surface
+    nearest = KDTree(samples.points).query(surface.points[surface.faces].mean(axis=1))[1]
+    return clean_surface(Mesh(surface.points, surface.faces[found.is_anatomy[nearest]]))
+
+
+def register_pieces(
+    template: Template, surface: Surface, landmarks: Floats, options: Options
+) -> tuple[Fit, list[Piece]]:
+    """Register a cleaned subject that has (K, 3) `landmarks`. Its `Fit` has no mesh yet."""
+    is_single = len(template.parts) == 1
+    closed = surface.select(surface.pieces < (1 if is_single else MAX_PIECES)).split()
+    surfaces, samples = list(closed), [sample_subject(each, options.seed) for each in closed]
+    # A template that ends at a cut can't show that a cap beyond its rim is not anatomy.
+    if any(part.prior.samples.to_rim is not None for part in template.parts):
+        for index in [index for index, each in enumerate(samples) if each.to_rim is None]:
+            surfaces[index] = open_cuts(closed[index])
+            samples[index] = sample_subject(surfaces[index], options.seed)
+    whole, partners, side_margin = (
+        (IDENTITY, {0: 0}, np.nan) if is_single else _paired(template, samples, landmarks, options)
+    )
+    pieces, registrations, findings = [], [], []
+    for number, index in partners.items():
+        part, placed = template.parts[number], whole.samples(samples[index])
+        known = np.isfinite(part.landmarks + landmarks).all(axis=1)
+        problem = Problem(part.prior, placed, None, part.landmarks[known], whole(landmarks[known]))
+        is_placed = options.posed or not is_single
+        found = register(problem, options.mirror and is_single, part.frame, is_placed)
+        where = "" if is_single else f"in the template's piece {number + 1}, "
+        pose = whole.then(found.posterior.pose)
+        anatomy = without_breaks(surfaces[index], samples[index], found.posterior)
+        pieces.append(Piece(part, pose, found.posterior.coefficients, pose.surface(anatomy), where))
+        registrations.append(found)
+        findings.append(assess_pose(problem, found, options.foreign_energy))
+        if is_single:
+            side_margin = side_margin_of(found, part.prior, options.mirror)
+
+    result = Fit(
+        mirrored=pieces[0].pose.reflects,
+        pose_margin=min(found.pose_margin for found in registrations),
+        side_margin=side_margin,
+        energy=max(found.posterior.energy for found in registrations),
+    )
+    result = judged(result, *assess_side(side_margin, options.mirror), options.force)
+    for piece, (faults, doubts) in zip(pieces, findings, strict=True):
+        result = judged(result, faults, doubts, options.force, piece.where)
+    present = sum(piece.part.frame.scale**-2 for piece in pieces) / template.size**2
+    used = sum(closed[index].area for index in partners.values()) / surface.area
+    dropped = 1 - used * (1 - surface.dropped_share)
+    return judged(result, *assess_pieces(1 - present, dropped), options.force), pieces
+
+
+def _paired(
+    template: Template, moving: Sequence[SurfaceSamples], landmarks: Floats, options: Options
+) -> tuple[Pose, dict[int, int], float]:
+    """The pose of the whole, the piece for each of the template's parts, and the side's margin."""
+    fixed = [part.frame.inverse().samples(part.prior.samples) for part in template.parts]
     poses = landmark_poses(landmarks, template.landmarks)
     if not poses:
         pairs = [(_joined(fixed), _joined(moving[: len(fixed)]))]
         pairs += [(fixed[0], piece) for piece in moving[:LEADING_PIECES]]
         pairs += [(part, moving[0]) for part in fixed[1:LEADING_PIECES]]
-        poses = [pose for pair in pairs for pose in _poses(*pair)]
+        for own, other in pairs:
+            found = [pose for _, pose in PoseSearch(own)(other, own.size / other.size)]
+            for reflects in (False, True):
+                poses += [pose for pose in found if pose.reflects == reflects][:STARTS]
     ranked = sorted(((*_pair(fixed, moving, pose), pose) for pose in poses), key=lambda e: e[0])
 
-    def best_of(reflects: bool) -> Paired:
+    def best_of(reflects: bool) -> tuple[float, Pose, dict[int, int]]:
+        """With the geometric mean of the pieces' energies, which tells the sides apart."""
         _, partners, pose = next(entry for entry in ranked if entry[2].reflects == reflects)
-        placed: list[Subject | None] = [None] * len(fixed)
-        for part, index in partners.items():
-            surface, samples = subjects[index].surface, subjects[index].samples
-            placed[part] = Subject(
-                pose.surface(surface), pose.samples(samples), pose(landmarks), True
-            )
-        return Paired(pose, placed, 1 - shares[list(partners.values())].sum())
+        logs = []
+        for number, index in partners.items():
+            part = template.parts[number]
+            problem = Problem(part.prior, moving[index])
+            start = Posterior(pose.then(part.frame), part.prior.rest, problem.may_be_intact)
+            logs.append(np.log(fit(problem, fit(problem, start, COARSE), MEDIUM).energy))
+        return float(np.exp(np.mean(logs))) if logs else np.inf, pose, partners
 
-    same, other = best_of(False), best_of(True)
-    margin = _energy(template, other) / _energy(template, same)
-    if margin < 1 / CLEAR_MARGIN and not mirror:
-        raise AnamodeError(OTHER_SIDE)
-    paired = other if mirror and margin < 1 / NOISE else same
-    if (present := _share_present(template, paired)) < MIN_COVERED:
-        raise AnamodeError(f"its pieces answer to only {present:.0%} of the template's surface.")
-    return paired
-
-
-def _share_present(template: Template, subject: Paired) -> float:
-    pairs = zip(template.parts, subject.pieces, strict=True)
-    return sum(part.frame.scale**-2 for part, piece in pairs if piece) / template.size**2
-
-
-def _energy(template: Template, subject: Paired) -> float:
-    """The geometric mean of the parts' energies after a quick warp, which tells the sides apart."""
-    energies = []
-    for part, piece in zip(template.parts, subject.pieces, strict=True):
-        if piece:
-            warp = fit_warp(part.spline, piece, Warp(part.frame, UNBENT), UNBENT, COARSE)
-            energies.append(fit_warp(part.spline, piece, warp, UNBENT, MEDIUM).energy)
-    return float(np.exp(np.log(energies or [1e30]).mean()))
-
-
-def joined_fit(template: Template, subject: Paired, fits: Mapping[int, Fit]) -> Fit:
-    """A subject's status, from the fits of the template's parts that it has, by their number."""
-
-    def named(number: int, text: str) -> str:
-        return f"in the template's piece {number + 1}, " * (len(template.parts) > 1) + text
-
-    present = _share_present(template, subject)
-    warnings = [named(number, text) for number, fit in fits.items() for text in fit.warnings]
-    return Fit(
-        failure=next((named(n, fit.failure) for n, fit in fits.items() if fit.failure), ""),
-        warnings=(*warnings, *assess_pieces(1 - present, subject.dropped_share)),
-        mirrored=subject.pose.reflects or any(fit.mirrored for fit in fits.values()),
-        pose_margin=min(fit.pose_margin for fit in fits.values()),
-        side_margin=min(fit.side_margin for fit in fits.values()),
-    )
-
-
-def _poses(fixed: SurfaceSamples, moving: SurfaceSamples) -> list[Pose]:
-    frame = normalising(fixed)
-    return [pose.then(frame.inverse()) for _, pose in search_poses(frame.samples(fixed), moving)]
+    chosen, rival = best_of(False), best_of(True)
+    if options.mirror and NOISE_MARGIN * rival[0] < chosen[0]:
+        chosen, rival = rival, chosen
+    if not chosen[2]:
+        raise AnamodeError("none of its separate pieces is like one of the template's.")
+    return chosen[1], chosen[2], rival[0] / chosen[0]
 
 
 def _joined(pieces: Sequence[SurfaceSamples]) -> SurfaceSamples:
     """The samples of several pieces as those of one surface, every prefix shared out by area."""
     places = np.concatenate([(np.arange(len(p.points)) + 0.5) / p.size**2 for p in pieces])
     order = np.argsort(places, kind="stable")[: min(len(piece.points) for piece in pieces)]
-    size = float(np.linalg.norm([piece.size for piece in pieces]))
-    far = [np.full_like(p.points, 100 * size) if p.to_rim is None else p.to_rim for p in pieces]
     return SurfaceSamples(
         np.concatenate([piece.points for piece in pieces])[order],
         np.concatenate([piece.normals for piece in pieces])[order],
-        size,
-        np.concatenate(far)[order],
+        float(np.linalg.norm([piece.size for piece in pieces])),
     )
 
 
@@ -149,10 +176,8 @@ def _pair(
     """The mean log cost of the best pairing in one pose, and the moving piece of each fixed one."""
     from scipy.optimize import linear_sum_assignment
 
-    posed = [pose.samples(piece.first(PAIRING_SAMPLES)) for piece in moving]
-    costs = np.array(
-        [[_cost(own.first(PAIRING_SAMPLES), other) for other in posed] for own in fixed]
-    )
+    posed = [pose.samples(piece.first(EVEN_SAMPLES)) for piece in moving]
+    costs = np.array([[_cost(own.first(EVEN_SAMPLES), other) for other in posed] for own in fixed])
     # The cost levels off, so that a piece that is far away does not decide the pose.
     levelled = -np.log(1 / (costs + MATCHED**2) + 1 / UNMATCHED**2)
     rows, columns = linear_sum_assignment(levelled)
@@ -165,9 +190,7 @@ def _cost(first: SurfaceSamples, second: SurfaceSamples) -> float:
     """The mean squared distance both ways, by position and normal, in the first's size."""
     if not 1 / SIZE_RATIO < first.size / second.size < SIZE_RATIO:
         return np.inf
-    features = (
-        np.hstack([s.points / first.size, NORMAL_WEIGHT * s.normals]) for s in (first, second)
-    )
+    features = (np.hstack([s.points / first.size, REACH * s.normals]) for s in (first, second))
     table = cdist(next(features), next(features), "sqeuclidean")
     overhang = np.r_[
         second.overhang(table.argmin(axis=1), first.points),

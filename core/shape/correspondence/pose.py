@@ -1,153 +1,195 @@
-"""Find the likely poses of a subject on the template, from any starting orientation.
+"""Poses, and the search for those in which one surface may lie on another.
 
-Short runs of similarity ICP start from every way of matching the principal axes and
-from rotations spread over the whole sphere, each also as its mirror image. All the runs
-advance together as one stack of arrays, and the field narrows as the sampling gets finer.
+A part has neither the centre nor the axes of the whole. So a point of the smaller surface is laid
+on points all over the larger, at every turn about the normal, and short runs of rigid ICP narrow
+the field. All the runs advance together, as one stack of arrays.
 """
 
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
 import numpy as np
+from scipy.ndimage import distance_transform_edt
 from scipy.spatial.transform import Rotation
 
-from anamode.core.arrays import Bools, Floats, Ints
+from anamode.core.arrays import Floats
+from anamode.core.mesh import lengths, unit
+from anamode.core.mesh.cleaning import Surface
 from anamode.core.mesh.sampling import SurfaceSamples
-from anamode.core.shape.correspondence.subject import EVEN_SAMPLES
-from anamode.core.shape.correspondence.transforms import Pose, fit_similarities
+from anamode.core.shape.alignment import Similarity, superimpose
 
-# (samples, ICP steps, survivors of each handedness) for each stage.
-STAGES = ((80, 5, 10), (EVEN_SAMPLES, 7, 4))
-# Turns about the long axis, which principal axes cannot fix on a round shaft.
-AXIAL_TURNS = 12
-# An opening shows the shaft's direction if it has this share of the surface's area.
-MIN_OPENING = 0.04
-# The distance, in template sizes, that weighs as much as a 60 degree turn of the normal.
-NORMAL_WEIGHT = 0.06
-# Two poses within this angle, in degrees, lead to the same fit.
-SAME_POSE_ANGLE = 25.0
+SITES, TURNS = 100, 12
+# (samples, ICP steps, survivors) for each stage.
+STAGES = ((16, 2, 240), (48, 5, 48), (160, 5, 48))
+# The nearest sample is tabulated on a grid of this many cells, with this margin in sizes.
+CELLS, MARGIN = 200_000, 0.1
+# A point has half its weight at this distance, in sizes, or if its normal is off by 60 degrees.
+REACH = 0.06
+# Two poses are one if they are within this angle, in degrees, and this distance, in sizes.
+SAME_ANGLE, SAME_PLACE = 25.0, 0.08
+# Landmarks fix a pose if their second spread is this share of their first. A femur's have 0.15.
+MIN_BREADTH = 0.05
 
 
-def search_poses(template: SurfaceSamples, subject: SurfaceSamples) -> list[tuple[float, Pose]]:
-    """Return distinct maps from the subject to the template with their costs, best first.
+@dataclass(frozen=True)
+class Pose(Similarity):
+    """A similarity whose `rotation` may include a reflection."""
 
-    Both handednesses are always among them. The template must have size one.
+    @property
+    def reflects(self) -> bool:
+        return bool(np.linalg.det(self.rotation) < 0)
+
+    def then(self, other: Similarity) -> "Pose":
+        """This map followed by `other`."""
+        return Pose(self.rotation @ other.rotation, self.scale * other.scale, other(self.shift))
+
+    def surface(self, surface: Surface) -> Surface:
+        """The surface in the new frame, still facing outward after a reflection."""
+        order = slice(None, None, -1 if self.reflects else 1)
+        faces, neighbours = (
+            np.ascontiguousarray(a[:, order]) for a in (surface.faces, surface.neighbours)
+        )
+        return replace(surface, points=self(surface.points), faces=faces, neighbours=neighbours)
+
+    def samples(self, samples: SurfaceSamples) -> SurfaceSamples:
+        """The samples in the new frame."""
+        to_rim = None if samples.to_rim is None else samples.to_rim @ (self.scale * self.rotation)
+        normals = samples.normals @ self.rotation
+        return SurfaceSamples(self(samples.points), normals, samples.size * self.scale, to_rim)
+
+    def inverse(self) -> "Pose":
+        return Pose(**vars(super().inverse()))
+
+
+IDENTITY = Pose(np.eye(3), 1.0, np.zeros(3))
+SIDES = (IDENTITY, Pose(-np.eye(3), 1.0, np.zeros(3)))
+
+
+def motions(points: Floats) -> Floats:
+    """(7, n, 3): the velocities of points in turns about the axes, shifts along them and growth."""
+    axes = np.eye(3)[:, None]
+    shifts = np.broadcast_to(axes, (3, *points.shape))
+    return np.concatenate([np.cross(axes, points), shifts, points[None]])
+
+
+def normalising(samples: SurfaceSamples) -> Pose:
+    """The map that centres a surface and gives it unit area."""
+    return Pose(np.eye(3), 1 / samples.size, -samples.points.mean(axis=0) / samples.size)
+
+
+def landmark_poses(source: Floats, target: Floats) -> list[Pose]:
+    """The similarity between two (K, 3) sets without and with a reflection.
+
+    There is none if the landmarks that both have are too few or too nearly in a line.
     """
-    scales, turns, shifts = _starts(template, subject)
-    for count, steps, survivors in STAGES:
-        fixed, moving = template.first(count), subject.first(count)
-        for _ in range(steps):
-            costs, scales, turns, shifts = _icp_step(fixed, moving, scales, turns, shifts)
-        kept = _best_distinct(costs, turns, survivors)
-        costs, scales, turns, shifts = costs[kept], scales[kept], turns[kept], shifts[kept]
-    return [
-        (float(cost), Pose(turn, float(scale), shift))
-        for cost, scale, turn, shift in zip(costs, scales, turns, shifts, strict=True)
-    ]
+    shared = np.isfinite(source + target).all(axis=1)
+    if np.count_nonzero(shared) < 3:
+        return []
+    source, target = source[shared], target[shared]
+    spreads = np.linalg.svd(target - target.mean(axis=0), compute_uv=False)
+    if spreads[1] <= MIN_BREADTH * spreads[0] or not np.ptp(source, axis=0).any():
+        return []
+    return [side.then(superimpose(side(source), target, scaling=True)) for side in SIDES]
 
 
-def same_pose(turns: Floats, turn: Floats, angle: float = SAME_POSE_ANGLE) -> Bools:
-    """Flag those of the (..., 3, 3) orthogonal `turns` within `angle` degrees of `turn`."""
-    traces = np.einsum("...ij,ij->...", turns, turn)
-    # The trace of a reflection is at most 1, so the other side is never the same pose.
-    return np.asarray(traces > 1 + 2 * np.cos(np.radians(angle)))
+def is_turned(first: Pose, second: Pose, degrees: float = SAME_ANGLE) -> bool:
+    """Whether two poses differ by a greater angle, or in side."""
+    return bool(np.vdot(first.rotation, second.rotation) < 1 + 2 * np.cos(np.radians(degrees)))
 
 
-def _principal_frame(points: Floats) -> tuple[Floats, Floats, Floats]:
-    """Return the centre, the axes as columns (longest first) and the variances along them.
-
-    Skewness fixes the axes' signs, so the starts turn, and reflect, with the input.
-    """
-    centre = points.mean(axis=0)
-    variances, axes = np.linalg.eigh(np.cov(points.T))
-    along = (points - centre) @ axes
-    axes *= np.where((along * along * along).sum(axis=0) < 0, -1, 1)
-    return centre, axes[:, ::-1], variances[::-1]
-
-
-def _starts(template: SurfaceSamples, subject: SurfaceSamples) -> tuple[Floats, Floats, Floats]:
-    """Return the scales (S,), turns (S, 3, 3) and shifts (S, 3) that ICP starts from."""
-    centre, axes, variances = _principal_frame(template.points)
-    own_centre, own_axes, own_variances = _principal_frame(subject.points)
-    angles = [(360 * k / AXIAL_TURNS, end) for end in (0, 180) for k in range(AXIAL_TURNS)]
-    axial = Rotation.from_euler("xy", angles, degrees=True).as_matrix()
-    spread = Rotation.create_group("I").as_matrix()
-
-    def both_sides(rotations: Floats, frame: Floats) -> Floats:
-        return np.asarray(frame @ np.concatenate([rotations, rotations * [1, 1, -1]]) @ axes.T)
-
-    turns = both_sides(np.concatenate([axial, spread]), own_axes)
-    scale = np.sqrt(variances.sum() / own_variances.sum())
-    starts = [(np.full(len(turns), scale), turns, centre - scale * own_centre @ turns)]
-    is_cut = template.to_rim is not None or subject.to_rim is not None
-    for frame in _shaft_frames(subject, own_axes) if is_cut else ():
-        # A cut bone has the girth of a whole one but not its centre: line up either end.
-        turns = both_sides(axial, frame)
-        scale = np.sqrt(variances[1:].sum() / (subject.points @ frame[:, 1:]).var(0, ddof=1).sum())
-        shifts = centre - scale * own_centre @ turns
-        for axis in (axes[:, 0], -axes[:, 0]):
-            reach = scale * (subject.points[:EVEN_SAMPLES] @ (turns @ axis).T).max(axis=0)
-            gaps = (template.points @ axis).max() - reach - shifts @ axis
-            starts.append((np.full(len(turns), scale), turns, shifts + gaps[:, None] * axis))
-    scales, turns, shifts = (np.concatenate(part) for part in zip(*starts, strict=True))
-    return scales, turns, shifts
-
-
-def _shaft_frames(subject: SurfaceSamples, axes: Floats) -> list[Floats]:
-    """Axes whose first may run along the shaft: the principal `axes`, and those of an opening.
-
-    The end of a bone may be wider than it is long, but its mean normal points away from its cut.
-    """
-    outward = subject.normals.mean(axis=0)
-    if subject.to_rim is None or np.linalg.norm(outward) < MIN_OPENING:
-        return [axes]
-    turn = Rotation.align_vectors(outward, axes[:, 0])[0]
-    return [axes, turn.as_matrix() @ axes]
-
-
-def _nearest(queries: Floats, sites: Floats) -> tuple[Ints, Floats]:
-    """Return each query's nearest site and its squared distance, for stacks of small sets."""
-    # One matrix product gives |s|² - 2 q·s, and beats a tree at these sizes.
-    padded = np.concatenate([queries, np.ones_like(queries[..., :1])], axis=-1)
-    lifted = np.concatenate([-2 * sites, (sites * sites).sum(axis=-1, keepdims=True)], axis=-1)
-    table = padded @ np.ascontiguousarray(lifted.swapaxes(-1, -2))
-    nearest = table.argmin(axis=-1)
-    least = np.take_along_axis(table, nearest[..., None], axis=-1)[..., 0]
-    return nearest, np.maximum(least + np.vecdot(queries, queries), 0)
-
-
-def _icp_step(
-    fixed: SurfaceSamples, moving: SurfaceSamples, scales: Floats, turns: Floats, shifts: Floats
-) -> tuple[Floats, Floats, Floats, Floats]:
-    """Match both ways by position and normal; return the costs and the improved poses."""
-    points = moving.points @ (scales[:, None, None] * turns) + shifts[:, None]
-    features = np.concatenate(
-        [points, NORMAL_WEIGHT * moving.normals @ turns], axis=-1, dtype=np.float32
-    )
-    targets = np.hstack([fixed.points, NORMAL_WEIGHT * fixed.normals], dtype=np.float32)
-    forward, forward_squares = _nearest(features, targets)
-    backward, backward_squares = _nearest(targets, features)
-    moved_back = (fixed.points - shifts[:, None]) @ (turns.mT / scales[:, None, None])
-    overhang = np.hstack([fixed.overhang(forward, points), moving.overhang(backward, moved_back)])
-    # Never quite zero, so that a run that has slid off the template stays finite.
-    weights = np.where(overhang, 1e-3, 1.0)
-    squares = np.hstack([forward_squares, backward_squares])
-    overlaps = weights.mean(axis=1)
-    costs = (weights * squares).mean(axis=1) / overlaps**2
-
-    sources = np.hstack([points, np.take_along_axis(points, backward[..., None], axis=1)])
-    matched = np.hstack([fixed.points[forward], np.broadcast_to(fixed.points, points.shape)])
-    growth, rotations, moves = fit_similarities(sources, matched, weights)
-    shifts = growth[:, None] * (shifts[:, None] @ rotations)[:, 0] + moves
-    return costs, scales * growth, turns @ rotations, shifts
-
-
-def _best_distinct(costs: Floats, turns: Floats, count: int) -> list[int]:
-    """Return the indices of the `count` best distinct poses of each handedness, best first."""
-    reflects = np.linalg.det(turns) < 0
-    available = np.ones(len(costs), dtype=bool)
-    kept: list[int] = []
-    for index in np.argsort(costs, kind="stable"):
-        if available[index]:
-            kept.append(int(index))
-            available &= ~same_pose(turns, turns[index])
-            if np.count_nonzero(reflects[kept] == reflects[index]) == count:
-                available &= reflects != reflects[index]
+def distinct(poses: Sequence[Pose], samples: SurfaceSamples) -> list[int]:
+    """The indices of the poses that put a surface somewhere other than any before them do."""
+    centre = samples.points.mean(axis=0)
+    places, kept = np.array([pose(centre) for pose in poses]), list[int]()
+    for index, pose in enumerate(poses):
+        near = np.compress(lengths(places[kept] - places[index]) < SAME_PLACE, kept)
+        if all(is_turned(pose, poses[other]) for other in near):
+            kept.append(index)
     return kept
+
+
+class PoseSearch:
+    """Lays other surfaces on one `fixed` surface."""
+
+    def __init__(self, fixed: SurfaceSamples) -> None:
+        # In its principal axes, the grid turns with the surface and is no larger than it must be.
+        axes = np.linalg.eigh(np.cov(fixed.points.T))[1]
+        self._frame = normalising(fixed).then(Pose(axes * np.linalg.det(axes), 1.0, np.zeros(3)))
+        self._fixed = fixed = self._frame.samples(fixed)
+        self._corner = fixed.points.min(axis=0) - MARGIN
+        extent = np.ptp(fixed.points, axis=0) + 2 * MARGIN
+        self._cell = np.cbrt(extent.prod() / CELLS)
+        owners = np.full(np.ceil(extent / self._cell).astype(int), -1)
+        cells = ((fixed.points - self._corner) / self._cell).astype(int)
+        owners[tuple(cells.T)] = np.arange(len(cells))
+        sources = distance_transform_edt(owners < 0, return_distances=False, return_indices=True)
+        self._nearest = owners[tuple(np.asarray(sources))]
+
+    def __call__(self, moving: SurfaceSamples, scale: float) -> list[tuple[float, Pose]]:
+        """Distinct poses of both sides that have this scale, with their costs, best first."""
+        centred = normalising(moving)
+        resized = Pose(np.eye(3), scale * self._frame.scale / centred.scale, np.zeros(3))
+        found = [
+            (cost, pose.then(self._frame.inverse()))
+            for side in SIDES
+            for cost, pose in self._search(moving, centred.then(resized).then(side))
+        ]
+        return sorted(found, key=lambda entry: entry[0])
+
+    def _search(self, moving: SurfaceSamples, start: Pose) -> list[tuple[float, Pose]]:
+        placed = start.samples(moving.first(STAGES[-1][0]))
+        turns, shifts = self._starts(placed)
+        for count, steps, survivors in STAGES:
+            for _ in range(steps):
+                costs, turns, shifts = self._icp_step(placed.first(count), turns, shifts)
+            best = np.argsort(costs, kind="stable")[:survivors]
+            costs, turns, shifts = costs[best], turns[best], shifts[best]
+        poses = [Pose(turn, 1.0, shift) for turn, shift in zip(turns, shifts, strict=True)]
+        return [(float(costs[n]), start.then(poses[n])) for n in distinct(poses, placed)]
+
+    def _starts(self, moving: SurfaceSamples) -> tuple[Floats, Floats]:
+        """The turns (S, 3, 3) and shifts (S, 3) that lay two points of `moving` on each site.
+
+        They are near its middle and face opposite ways, so they are not both on a break.
+        """
+        fixed, distances = self._fixed, lengths(moving.points)
+        first = distances.argmin()
+        second = (distances + moving.size * (moving.normals @ moving.normals[first])).argmin()
+        own = _frames(moving.normals[[first, second]], np.linalg.eigh(np.cov(moving.points.T))[1])
+        spins = Rotation.from_rotvec(np.outer(np.arange(TURNS), [2 * np.pi / TURNS, 0, 0]))
+        sites = spins.as_matrix() @ _frames(fixed.normals[:SITES], np.eye(3))[:, None]
+        turns = own.mT[:, None, None] @ sites
+        anchors = np.einsum("ai,astij->astj", moving.points[[first, second]], turns)
+        return turns.reshape(-1, 3, 3), (fixed.points[:SITES, None] - anchors).reshape(-1, 3)
+
+    def _icp_step(
+        self, moving: SurfaceSamples, turns: Floats, shifts: Floats
+    ) -> tuple[Floats, Floats, Floats]:
+        """The costs (S,) of a stack of rigid motions, and the motions after one step."""
+        fixed, points = self._fixed, moving.points @ turns + shifts[:, None]
+        cells = np.moveaxis(((points - self._corner) / self._cell).astype(int), -1, 0)
+        matches = self._nearest.take(
+            np.ravel_multi_index(tuple(cells), self._nearest.shape, mode="clip")
+        )
+        offsets = fixed.points.take(matches, axis=0) - points
+        normals = fixed.normals.take(matches, axis=0)
+        agreement = np.einsum("sni,sni->sn", moving.normals @ turns, normals)
+        squares = (lengths(offsets) / REACH) ** 2 + 2 * (1 - agreement)
+        weights = 1 / (1 + squares)
+        weights /= weights.sum(axis=1, keepdims=True)
+
+        # The step of a rigid body that the offsets pull on, worked out in its own frame.
+        pulls = (offsets * weights[..., None]) @ turns.mT
+        moments = moving.points.T @ pulls
+        torques = (moments - moments.mT)[:, [1, 2, 0], [2, 0, 1]]
+        spread = moving.points.T @ moving.points / len(moving.points)
+        spins = torques @ np.linalg.inv(np.trace(spread) * np.eye(3) - spread)
+        shifts = shifts + (weights[:, None] @ offsets)[:, 0]
+        turns = Rotation.from_rotvec(spins).as_matrix().mT @ turns
+        return np.log1p(squares).mean(axis=1), turns, shifts
+
+
+def _frames(normals: Floats, axes: Floats) -> Floats:
+    """(n, 3, 3) rotations whose first rows are the normals; the second turn with the `axes`."""
+    across = unit(np.cross(normals, axes.T[np.abs(normals @ axes).argmin(axis=-1)]))
+    return np.stack([normals, across, np.cross(normals, across)], axis=-2)

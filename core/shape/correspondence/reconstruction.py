@@ -1,61 +1,74 @@
-"""Complete partial surfaces with a shape model."""
+"""Complete partial surfaces with a shape model: the same fit, with its modes in the prior."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from anamode.core.arrays import Floats
-from anamode.core.checks import require_count, require_instance
+from anamode.core.checks import require_instance
 from anamode.core.errors import AnamodeError
+from anamode.core.io.meshes import MeshLike, read_meshes
 from anamode.core.mesh import Mesh, lengths
 from anamode.core.mesh.cleaning import clean_surface
 from anamode.core.mesh.closest import Locator
-from anamode.core.mesh.sampling import SurfaceSamples
-from anamode.core.shape.correspondence.assessment import assess_pieces
-from anamode.core.shape.correspondence.fit import Fit, Progress, each_subject, no_progress
-from anamode.core.shape.correspondence.placement import Placer, distinct
-from anamode.core.shape.correspondence.posterior import CLOSE, ROUGH, Posterior, Prior
-from anamode.core.shape.correspondence.subject import NO_LANDMARKS, sample_subject
-from anamode.core.shape.correspondence.surface_distance import measure
-from anamode.core.shape.correspondence.template import whole_part
-from anamode.core.shape.correspondence.transforms import Pose
+from anamode.core.resources import blocks
+from anamode.core.shape.correspondence.assessment import (
+    Fit,
+    Options,
+    Progress,
+    assess_pieces,
+    assess_side,
+    each_subject,
+    judged,
+    no_progress,
+    side_margin_of,
+)
+from anamode.core.shape.correspondence.pieces import sample_subject, without_breaks
+from anamode.core.shape.correspondence.pose import motions
+from anamode.core.shape.correspondence.posterior import Posterior, Problem, fields, precision
+from anamode.core.shape.correspondence.prior import SAMPLES
+from anamode.core.shape.correspondence.projection import measure
+from anamode.core.shape.correspondence.registration import (
+    NOISE_MARGIN,
+    TIE_MARGIN,
+    margin,
+    register,
+)
+from anamode.core.shape.correspondence.template import Part, model_template
 from anamode.core.shape.model import ShapeModel
-from anamode.core.shape.projection import project_one
-from anamode.core.shape.screening import faces_within
 
-# How many places are fitted roughly for each side, and how many of them all closely.
-ROUGH_PLACES, CLOSE_PLACES = 12, 5
-# A place whose energy is this much above the best, or this many times it, is not fitted closely.
-HOPELESS_GAP, HOPELESS_RATIO = 20.0, 1.5
 # Shares of the model's area.
 MIN_AREA, MAX_AREA = 0.1, 4.0
-# Energies are this much less telling than a Gaussian's would be.
-TEMPERATURE = 2.0
-# The probability of another place at which the user is told, and at which the result is refused.
-NOTABLE_CHANCE, MAX_CHANCE = 0.005, 0.05
+# The covariance is exact for this many basis functions. The finer ones keep their prior's.
+EXACT_BASES = 100
+# The prior's scale is as sure as if this many coefficients had been seen. Its spline is widened for
+# the sake of the far parts, so a typical coefficient's square is under one.
+PRIOR_DEGREES, TYPICAL_SQUARE = 10, 0.27
 # RMS distances in model sizes (250 mm on a femur): between shapes that are in different places,
 # and the deviation of a result that says nothing.
 OTHER_PLACE, MAX_DEVIATION = 0.15, 0.12
-# The surprise of an unusual subject, and of another anatomy. Real femurs have 0.4 to 3.
-NOTABLE_SURPRISE, MAX_SURPRISE = 2.0, 5.0
-NOTABLE_SCORE, MAX_SCORE = 4.5, 9.0
-# An observed vertex is within the larger of this distance, and this multiple of the misfit.
-REACH, REACH_MISFITS = 0.012, 8.0
+# The surprise of an unusual subject, and of another anatomy. Real femurs have 0.7 to 2.3.
+NOTABLE_SURPRISE, MAX_SURPRISE = 2.5, 5.0
 
 
 @dataclass(frozen=True)
 class Reconstruction(Fit):
-    """A fit whose mesh has the point data `observed` and `sd`, and the model's `scores` (L,)."""
+    """A fit whose mesh has the point data `observed` and `sd`.
+
+    `scores` (L,) are the completed shape's in the model, and `mahalanobis` its distance from the
+    mean.
+    """
 
     scores: Floats | None = None
+    mahalanobis: float = float("nan")
 
-    def measures(self) -> dict[str, object]:
+    def _measures(self) -> dict[str, object]:
         if self.scores is None or not self.mesh or not self.distance:
             return {}
         return {
             **{f"mode_{number}": score for number, score in enumerate(self.scores.tolist(), 1)},
-            "mahalanobis": float(np.linalg.norm(self.scores)),
+            "mahalanobis": self.mahalanobis,
             "observed": self.distance.template_covered,
             "mean_distance": self.distance.mean_distance,
             "max_sd": float(np.nanmax(self.mesh.point_data["sd"])),
@@ -64,9 +77,10 @@ class Reconstruction(Fit):
 
 def reconstruct(
     model: ShapeModel,
-    meshes: Iterable[Mesh],
+    meshes: MeshLike | Iterable[MeshLike],
     *,
     mirror: bool = False,
+    force: bool = False,
     seed: int = 0,
     progress: Progress = no_progress,
     finished: Callable[[int, Reconstruction], object] = lambda *_: None,
@@ -77,121 +91,97 @@ def reconstruct(
     has a `failure` and no mesh. The other arguments are those of `correspond`.
     """
     require_instance("model", model, ShapeModel, "fit_pca, fit_pfa or read_model")
-    require_count("seed", seed, 0)
-    fitter = _Fitter(model, mirror, seed)
-    return each_subject(fitter.complete, meshes, Reconstruction, progress, finished)
+    options, (part,) = Options(mirror, force, seed), model_template(model).parts
+    _ = part.smoother, part.prior.search  # made once, before there are workers
+    subjects = list(read_meshes(meshes, raw=True))
+
+    def complete(index: int) -> Reconstruction:
+        result = _completed(model, part, subjects[index].placed_in(model.space), options)
+        return replace(result, mesh=result.mesh and result.mesh.placed_in(subjects[index].space))
+
+    return each_subject(complete, len(subjects), Reconstruction, progress, finished)
 
 
-class _Fitter:
-    def __init__(self, model: ShapeModel, mirror: bool, seed: int) -> None:
-        self.model, self.mirror, self.seed = model, mirror, seed
-        faces = faces_within(model.faces, model.used)
-        if not len(faces):
-            raise AnamodeError("the model has points but no surface, so there is nothing to fit.")
-        self.part = whole_part(Mesh(model.mean, faces), seed)
-        _ = self.part.smoother  # factored once, before there are workers
-        self.prior, self.placer = Prior(model, self.part), Placer(self.part.spline.samples)
-
-    def complete(self, mesh: Mesh) -> Reconstruction:
-        part = self.part
-        subject = sample_subject(
-            clean_surface(mesh.placed_in(self.model.space)), NO_LANDMARKS, self.seed
+def _completed(model: ShapeModel, part: Part, mesh: Mesh, options: Options) -> Reconstruction:
+    surface = clean_surface(mesh)
+    samples = sample_subject(surface, options.seed)
+    share = (samples.size * part.frame.scale) ** 2
+    if not MIN_AREA / (1 + 9 * options.force) < share < MAX_AREA:
+        raise AnamodeError(
+            f"it has {share:.2g} times the model's area, where {MIN_AREA} to {MAX_AREA:g} "
+            "can be placed. It is too small a part, or is not in the model's units."
         )
-        share = (subject.samples.size * part.frame.scale) ** 2
-        if not MIN_AREA < share < MAX_AREA:
-            raise AnamodeError(
-                f"it has {share:.2g} times the model's area, where {MIN_AREA} to {MAX_AREA:g} "
-                "can be placed. It is too small a part, or is not in the model's units."
-            )
-        found = self._posteriors(subject.samples)
-        best, *rivals = [each for each in found if self.mirror or not each.pose.reflects]
-        if _chances([best, found[0]])[1] > 1 - NOTABLE_CHANCE and found[0].surprise < MAX_SURPRISE:
-            raise AnamodeError(
-                "it is from the other side of the body than the model. Add --mirror."
-            )
-        shape, variances = self.prior.shape(best), self.prior.variances(best)
-        elsewhere = 0.0
-        for rival, chance in zip(rivals, _chances([best, *rivals])[1:], strict=True):
-            squares = lengths(best.pose(rival.pose.inverse()(self.prior.shape(rival))) - shape) ** 2
-            if squares.mean() > OTHER_PLACE**2:
-                elsewhere += chance
-            else:
-                variances += chance * squares
-        # The process takes a share of what the modes could make, so their coefficients are low.
-        scores = project_one(self.model, part.frame.inverse()(shape)).scores
-        warnings = self._assess(best, scores, elsewhere, float(np.sqrt(variances.mean())))
+    found = register(Problem(part.prior, samples, part.frame.scale), options.mirror, part.frame)
+    best = found.posterior
+    shape, (variances, surprise) = part.deformed(best.coefficients), _uncertainty(part, best)
+    elsewhere = np.inf
+    for rival in found.rivals:
+        other = best.pose(rival.pose.inverse()(part.deformed(rival.coefficients)))
+        if np.mean(lengths(other - shape) ** 2) > OTHER_PLACE**2:
+            elsewhere = min(elsewhere, margin(rival, best))
+    deviation = np.sqrt(variances[model.used].mean())
+    faults = {
+        "it is unlike every part of the model, so it may be another anatomy or in other units": (
+            surprise > MAX_SURPRISE
+        ),
+        "it is too small or too plain to show where on the model it belongs": (
+            elsewhere < NOISE_MARGIN or deviation > MAX_DEVIATION
+        ),
+    }
+    doubts = {
+        "its shape is unusual for the model": surprise > NOTABLE_SURPRISE,
+        "its place is uncertain, since another fits nearly as well": elsewhere < TIE_MARGIN,
+    }
+    result = Reconstruction(mirrored=best.pose.reflects)
+    for each_faults, each_doubts in (
+        assess_side(side_margin_of(found, part.prior, options.mirror), options.mirror),
+        (faults, doubts),
+        assess_pieces(0, surface.dropped_share),
+    ):
+        result = judged(result, each_faults, each_doubts, options.force)
+    if result.failure:
+        return result
 
-        locator = Locator(best.pose.surface(subject.surface))
-        points, observed, projected = part.lay_on(
-            shape, locator, max(REACH, REACH_MISFITS * best.misfit)
-        )
-        sd = np.where(self.model.used, np.sqrt(variances) / best.pose.scale, np.nan)
-        data = {"observed": observed.astype(np.uint8), "sd": sd}
-        result = Mesh(
-            best.pose.inverse()(points),
-            self.model.faces,
-            self.model.space,
-            best.pose.reflects,
-            data,
-        )
-        return Reconstruction(
-            result.placed_in(mesh.space),
-            mirrored=best.pose.reflects,
-            distance=measure(projected, locator, 1 / best.pose.scale),
-            scores=scores,
-            warnings=warnings + assess_pieces(0, subject.surface.dropped_share),
-        )
-
-    def _assess(
-        self, best: Posterior, scores: Floats, elsewhere: float, deviation: float
-    ) -> tuple[str, ...]:
-        """Refuse a fit, or say what to check. `elsewhere` is the chance of another place."""
-        surprise, score = best.surprise, np.abs(scores).max()
-        is_surprising = surprise > NOTABLE_SURPRISE
-        is_apart = best.misfit > max(self.prior.unseen / 5, 2 * CLOSE.noise)
-        # An unusual bone still has one best place; a different bone fits as badly in several.
-        is_foreign = is_surprising and (
-            NOTABLE_CHANCE < elsewhere <= MAX_CHANCE or score > MAX_SCORE
-        )
-        if is_apart or is_foreign or surprise > MAX_SURPRISE:
-            raise AnamodeError(
-                "it is unlike every part of the model. Check that it is the same anatomy, in the "
-                "same units."
-            )
-        if elsewhere > MAX_CHANCE or deviation > MAX_DEVIATION:
-            raise AnamodeError(
-                "it is too small or too plain to show where on the model it belongs."
-            )
-        warnings = {
-            "its shape is unusual for the model": is_surprising or score > NOTABLE_SCORE,
-            "its place is uncertain, since another fits nearly as well": elsewhere > NOTABLE_CHANCE,
-        }
-        return tuple(text for text, holds in warnings.items() if holds)
-
-    def _posteriors(self, fragment: SurfaceSamples) -> list[Posterior]:
-        """The fits at the likely places on either side, best first. One is of an allowed side."""
-        rough = [
-            self.prior.fit(fragment, pose, np.zeros(0), ROUGH)
-            for side in (1, -1)
-            for pose in self.placer.search(
-                fragment, Pose(side * np.eye(3), self.part.frame.scale, np.zeros(3)), ROUGH_PLACES
-            )
-        ]
-        close = []
-        rough.sort(key=lambda each: each.energy)
-        least = next(each.energy for each in rough if self.mirror or not each.pose.reflects)
-        limit = max(least + HOPELESS_GAP, least * HOPELESS_RATIO)
-        for reflects in (False, True):
-            side = [e for e in rough if e.pose.reflects == reflects and e.energy < limit]
-            count = CLOSE_PLACES if self.mirror or not reflects else 1
-            for index in distinct([each.pose for each in side], fragment, count):
-                close.append(
-                    self.prior.fit(fragment, side[index].pose, side[index].coefficients, CLOSE)
-                )
-        return sorted(close, key=lambda each: each.energy)
+    locator = Locator(best.pose.surface(without_breaks(surface, samples, best)))
+    points, observed, projected = part.lay_on(shape, locator)
+    sd = np.where(model.used, np.sqrt(variances) / best.pose.scale, np.nan)
+    data = {"observed": observed.astype(np.uint8), "sd": sd}
+    # The spline takes a share of what the modes could make, so their own coefficients are low.
+    projection = model.project(part.frame.inverse()(shape))
+    return replace(
+        result,
+        mesh=Mesh(best.pose.inverse()(points), model.faces, model.space, best.pose.reflects, data),
+        distance=measure(projected, locator, 1 / best.pose.scale),
+        scores=projection.scores,
+        mahalanobis=projection.mahalanobis,
+    )
 
 
-def _chances(posteriors: Sequence[Posterior]) -> Floats:
-    energies = np.array([each.energy for each in posteriors])
-    odds = np.exp((energies.min() - energies) / (2 * TEMPERATURE))
-    return np.asarray(odds / odds.sum())
+def _uncertainty(part: Part, found: Posterior) -> tuple[Floats, float]:
+    """The expected squared error (V,) of each vertex, and how surprising the subject is.
+
+    The covariance of the pose and the coefficients is the inverse of the fit's last Hessian. The
+    surprise is the squared coefficients for each that the data decide, against a typical
+    subject's. As in Student's t, a surprising subject has wider errors.
+    """
+    prior, samples = part.prior, part.prior.deformed(found.coefficients).points
+    assert found.hessians is not None
+    dense = np.concatenate([motions(samples)[:6], prior.modes])
+    covariance = np.linalg.inv(
+        precision(fields(dense, prior.basis[:, :EXACT_BASES]), found.hessians)
+    )
+    coefficients = found.coefficients[: len(covariance) - 6]
+    decided = len(coefficients) - np.trace(covariance[6:, 6:])
+    surprise = (PRIOR_DEGREES + coefficients @ coefficients) / (PRIOR_DEGREES + decided)
+    surprise /= TYPICAL_SQUARE
+
+    shape, variances, count = part.deformed(found.coefficients), [], len(dense)
+    for run in blocks(len(shape), SAMPLES):
+        moves = np.concatenate([motions(shape[run])[:6], part.modes[:, run]])
+        basis, total = prior.basis_at(part.points[run])[:, :EXACT_BASES].T, 0
+        for axis in range(3):
+            own = np.r_[:count, count + axis : len(covariance) : 3]
+            rows = np.r_[moves[..., axis], basis]
+            total += np.einsum("pn,pn->n", rows, covariance[np.ix_(own, own)] @ rows)
+        variances.append(total + 3 * prior.variances[EXACT_BASES:].sum())
+    return np.concatenate(variances) * max(surprise, 1), float(surprise)

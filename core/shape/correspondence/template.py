@@ -1,7 +1,8 @@
 """Choose the template, and prepare it once for all subjects."""
 
+import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,51 +12,59 @@ from scipy.spatial.distance import cdist
 from anamode.core.arrays import Bools, Floats, Ints
 from anamode.core.errors import AnamodeError
 from anamode.core.mesh import Mesh, lengths, unit
-from anamode.core.mesh.caps import open_caps
 from anamode.core.mesh.cleaning import Surface, clean_surface
 from anamode.core.mesh.closest import Locator
+from anamode.core.mesh.cuts import open_cuts
 from anamode.core.mesh.remeshing import remesh
 from anamode.core.mesh.sampling import sample_surface
 from anamode.core.shape.correspondence.landmark_sets import require_on_surface
-from anamode.core.shape.correspondence.spline import Spline
-from anamode.core.shape.correspondence.subject import NO_LANDMARKS
-from anamode.core.shape.correspondence.surface_projection import Projected, Smoother, project_onto
-from anamode.core.shape.correspondence.transforms import Pose, normalising
+from anamode.core.shape.correspondence.pose import Pose, normalising
+from anamode.core.shape.correspondence.posterior import NO_POINTS
+from anamode.core.shape.correspondence.prior import Prior, model_modes
+from anamode.core.shape.correspondence.projection import Projected, Smoother, project_onto
+from anamode.core.shape.model import ShapeModel
 
+# Part of each result's `correspondence`. Raise it when a change to the fit moves the vertices.
+FIT_VERSION = 1
 # How many of the template's samples are evenly spread. The rest fall at random by area.
 EVEN_SAMPLES = 2000
 QUANTILES = np.linspace(0.05, 0.95, 10)
 # In a signature, shapes of one bone differ by about 0.05. A mesh with half or twice the
 # usual vertices, or with an opening that the others lack, is made at least as unusual.
-RESOLUTION_WEIGHT = 0.05
-OPENING_WEIGHT = 0.5
+RESOLUTION_WEIGHT, OPENING_WEIGHT = 0.05, 0.5
 # The template has as many pieces as this share of the subjects have.
 SHARED_BY = 0.75
 # Pairing compares every piece with every other. A hand has 27 bones.
 MAX_PIECES = 64
 # Vertices this near, in template sizes, were welded into one.
 SAME_VERTEX = 1e-4
+# Stands for a missing landmark, since a model's file holds only finite numbers.
+MISSING = float(np.finfo(np.float32).max)
 
 
 @dataclass(frozen=True)
 class Part:
-    """One piece of the template, without its caps, centred and scaled to unit area.
+    """One piece of the template, open at any cut, centred and scaled to unit area.
 
     Attributes:
         frame: The map that centred and scaled it.
         surface: Its cleaned mesh, which is what is fitted.
-        spline: Its smooth warps.
+        prior: Its deformations.
         vertices: (n,), the vertices of the results that follow it.
         points: (n, 3), where those are.
+        modes: (L, n, 3), the prior's modes there.
         anchors: (n,), the nearest vertex of `surface` to each.
+        landmarks: (K, 3), the template's; NaN where one is missing or is on another piece.
     """
 
     frame: Pose
     surface: Surface
-    spline: Spline
+    prior: Prior
     vertices: Ints
     points: Floats
+    modes: Floats
     anchors: Ints
+    landmarks: Floats
 
     @cached_property
     def smoother(self) -> Smoother:
@@ -66,26 +75,29 @@ class Part:
         """(n,): false for the vertices of caps, specks and inner walls, which are only carried."""
         return lengths(self.points - self.surface.points[self.anchors]) < SAME_VERTEX
 
-    def lay_on(
-        self, warped: Floats, subject: Locator, reach: float = np.inf
-    ) -> tuple[Floats, Bools, Projected]:
-        """Project its (n, 3) `warped` vertices on a subject in its frame.
+    def deformed(self, coefficients: Floats) -> Floats:
+        """(n, 3): its `points`, moved by the prior's coefficients."""
+        moves = np.tensordot(self.prior.split(coefficients)[0], self.modes, 1)
+        return self.points + moves + self.prior.spline_at(self.points, coefficients)
+
+    def lay_on(self, deformed: Floats, subject: Locator) -> tuple[Floats, Bools, Projected]:
+        """Project its (n, 3) `deformed` vertices on a subject in its frame.
 
         Returns where they end, which of them are observed, and the fitted surface. A vertex that
         is only carried moves as its anchor does.
         """
         smooth = self.surface.points.copy()
-        smooth[self.anchors[self.is_fitted]] = warped[self.is_fitted]
-        projected = project_onto(self.smoother, smooth, subject, reach)
-        points = projected.surface.points[self.anchors] + (warped - smooth[self.anchors])
+        smooth[self.anchors[self.is_fitted]] = deformed[self.is_fitted]
+        projected = project_onto(self.smoother, smooth, subject)
+        points = projected.surface.points[self.anchors] + (deformed - smooth[self.anchors])
         return points, self.is_fitted & ~projected.spanning[self.anchors], projected
 
 
 @dataclass(frozen=True)
 class Template:
-    """The `mesh` whose faces the results carry, its (K, 3) `landmarks`, and its pieces.
+    """The `mesh` whose faces and marks the results carry, its (K, 3) `landmarks`, and its pieces.
 
-    `surface` is the mesh that was given, cleaned but with its caps.
+    `surface` is that mesh, cleaned but not opened.
     """
 
     mesh: Mesh
@@ -99,23 +111,15 @@ class Template:
         return float(np.linalg.norm([1 / part.frame.scale for part in self.parts]))
 
 
-def prepare_template(
-    mesh: Mesh, vertex_count: int | None = None, seed: int = 0, landmarks: Floats = NO_LANDMARKS
-) -> Template:
-    """Make a template whose results have every vertex and face of `mesh`, or `vertex_count`."""
-    if not np.isfinite(mesh.points).all():
-        raise AnamodeError("the template has vertices that are not finite. Read it with raw=True.")
+def prepare_template(mesh: Mesh, landmarks: Floats = NO_POINTS) -> Template:
+    """Make a template whose results have every vertex and face of `mesh`, which is in LPS."""
+    rows = _as_rows(mesh, landmarks)
+    # From the very numbers that the results carry, so that a model of them can repeat the fit.
+    mesh, landmarks = from_rows(rows, mesh.faces, len(mesh.points))
+    mesh = replace(mesh, correspondence=_name(rows, mesh.faces), template=rows)
     surface = clean_surface(mesh)
-    if surface.piece_count > MAX_PIECES:
-        raise AnamodeError(
-            f"the template has {surface.piece_count:,} separate pieces, and at most {MAX_PIECES} "
-            "can be fitted. Join its triangles, or keep only the pieces that you need."
-        )
     require_on_surface(landmarks, surface)
-    pieces = open_caps(surface).split()
-    if vertex_count is not None:
-        mesh = remesh(clean_surface(_joined(pieces)), vertex_count)
-        pieces = clean_surface(mesh).split()
+    pieces = _opened(surface)
     owners = np.repeat(np.arange(len(pieces)), [len(piece.points) for piece in pieces])
     tree = KDTree(np.concatenate([piece.points for piece in pieces]), balanced_tree=False)
     nearest, marked = (
@@ -123,29 +127,78 @@ def prepare_template(
     )
     parts = []
     for index, piece in enumerate(pieces):
-        own = np.where(owners[marked, None] == index, landmarks, np.nan)
-        vertices = np.flatnonzero(owners[nearest] == index)
-        anchors = nearest[vertices] - np.searchsorted(owners, index)
-        parts.append(_part(piece, mesh, vertices, anchors, own, seed))
+        samples = sample_surface(piece, EVEN_SAMPLES, seed=0)
+        frame, vertices = normalising(samples), np.flatnonzero(owners[nearest] == index)
+        parts.append(
+            Part(
+                frame,
+                frame.surface(piece),
+                Prior(frame.samples(samples)),
+                vertices,
+                frame(mesh.points[vertices]),
+                np.zeros((0, len(vertices), 3)),
+                nearest[vertices] - np.searchsorted(owners, index),
+                frame(np.where(owners[marked, None] == index, landmarks, np.nan)),
+            )
+        )
     return Template(mesh, surface, landmarks, parts)
 
 
-def whole_part(mesh: Mesh, seed: int) -> Part:
-    """All the pieces of a mesh as one part, for a model whose modes already move them apart."""
-    surface = open_caps(clean_surface(mesh))
-    anchors = np.asarray(KDTree(surface.points, balanced_tree=False).query(mesh.points)[1])
-    return _part(surface, mesh, np.arange(len(mesh.points)), anchors, NO_LANDMARKS, seed)
-
-
-def _part(
-    piece: Surface, mesh: Mesh, vertices: Ints, anchors: Ints, landmarks: Floats, seed: int
-) -> Part:
-    samples = sample_surface(piece, EVEN_SAMPLES, seed)
-    frame = normalising(samples)
-    spline = Spline(frame.samples(samples), frame(landmarks))
-    return Part(
-        frame, frame.surface(piece), spline, vertices, frame(mesh.points[vertices]), anchors
+def model_template(model: ShapeModel) -> Template:
+    """A model's mean, with its modes in the prior. They move any pieces, so it is one part."""
+    faces = model.faces[model.used[model.faces].all(axis=1)]
+    if not len(faces):
+        raise AnamodeError("the model has points but no surface, so there is nothing to fit.")
+    surface = clean_surface(_joined(_opened(clean_surface(Mesh(model.mean, faces)))))
+    samples = sample_surface(surface, EVEN_SAMPLES, seed=0)
+    frame, vertices = normalising(samples), np.flatnonzero(model.used)
+    modes, unseen = model_modes(model, frame(model.mean), frame.scale)
+    nearest = vertices[KDTree(model.mean[vertices]).query(samples.points)[1]]
+    part = Part(
+        frame,
+        frame.surface(surface),
+        Prior(frame.samples(samples), modes[:, nearest], unseen),
+        np.arange(len(model.mean)),
+        frame(model.mean),
+        modes,
+        np.asarray(KDTree(surface.points, balanced_tree=False).query(model.mean)[1]),
+        NO_POINTS,
     )
+    return Template(Mesh(model.mean, model.faces, model.space), surface, NO_POINTS, [part])
+
+
+def remeshed(mesh: Mesh, vertex_count: int) -> Mesh:
+    """A template in even triangles, without its caps."""
+    return remesh(clean_surface(_joined(_opened(clean_surface(mesh)))), vertex_count)
+
+
+def _as_rows(mesh: Mesh, landmarks: Floats) -> Floats:
+    """All that a fit depends on but the faces: the V points, any V flags, and the landmarks."""
+    observed = mesh.point_data.get("observed", np.ones(1)).reshape(-1, 1) > 0
+    flags = NO_POINTS if observed.all() else np.tile(observed, 3)
+    return np.vstack([mesh.points, flags, np.nan_to_num(landmarks, nan=MISSING)], dtype=np.float32)
+
+
+def from_rows(rows: Floats, faces: Ints, count: int) -> tuple[Mesh, Floats]:
+    """The template of `count` vertices, and its landmarks, that a result or a model carries."""
+    points, rest = np.split(np.where(rows == MISSING, np.nan, rows.astype(float)), [count])
+    if len(rest) < count:
+        return Mesh(points, faces), rest
+    return Mesh(points, faces, point_data={"observed": rest[:count, 0]}), rest[count:]
+
+
+def _name(rows: Floats, faces: Ints) -> str:
+    content = rows.astype("<f4").tobytes() + faces.astype("<i4").tobytes()
+    return f"{FIT_VERSION}-{hashlib.sha256(content).hexdigest()[:12]}"
+
+
+def _opened(surface: Surface) -> list[Surface]:
+    if surface.piece_count > MAX_PIECES:
+        raise AnamodeError(
+            f"the template has {surface.piece_count:,} separate pieces, and at most {MAX_PIECES} "
+            "can be fitted. Join its triangles, or keep only the pieces that you need."
+        )
+    return [open_cuts(piece) for piece in surface.split()]
 
 
 def _joined(pieces: Sequence[Surface]) -> Mesh:

@@ -1,29 +1,35 @@
 """Carry the landmarks of one template, or of several, onto raw meshes."""
 
+import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from anamode.core.arrays import Bools, Floats
-from anamode.core.checks import require_count, require_instance
+from anamode.core.arrays import Floats
+from anamode.core.checks import require_instance
 from anamode.core.errors import AnamodeError, about
+from anamode.core.io.landmarks import read_landmarks
+from anamode.core.io.meshes import MeshLike, as_mesh, read_meshes
+from anamode.core.io.names import PathLike
 from anamode.core.mesh import Mesh, lengths
 from anamode.core.mesh.cleaning import Surface, clean_surface
 from anamode.core.mesh.closest import Locator
-from anamode.core.shape.correspondence.assessment import TOO_PLAIN, is_too_plain
-from anamode.core.shape.correspondence.cohort import posed_fit, warp_cohort
-from anamode.core.shape.correspondence.fit import Fit, Progress, attempt, each_subject, no_progress
+from anamode.core.shape.correspondence.assessment import (
+    Fit,
+    Options,
+    Progress,
+    each_subject,
+    no_progress,
+)
 from anamode.core.shape.correspondence.landmark_sets import (
     assess_template,
     in_order_of,
     require_alike,
 )
 from anamode.core.shape.correspondence.patch_matching import CELL, Relief, refine
-from anamode.core.shape.correspondence.pieces import joined_fit, pair_pieces
-from anamode.core.shape.correspondence.subject import Subject
-from anamode.core.shape.correspondence.template import Part, prepare_template
-from anamode.core.shape.correspondence.warp import Warp
+from anamode.core.shape.correspondence.pieces import Piece, register_pieces
+from anamode.core.shape.correspondence.template import prepare_template
 from anamode.core.shape.landmarks import Landmarks
 
 # A landmark is missing if it lies this far beyond the subject's cut or hole, in template sizes.
@@ -41,108 +47,101 @@ class Transfer(Fit):
     landmarks: Landmarks | None = None
     disagreement: float = float("nan")
 
-    def measures(self) -> dict[str, object]:
+    def _measures(self) -> dict[str, object]:
         missing = self.landmarks and int(np.count_nonzero(~self.landmarks.observed))
-        return {"missing": missing, "disagreement": self.disagreement, **self.margins()}
+        return {"missing": missing, "disagreement": self.disagreement, **self._margins()}
 
 
 def transfer_landmarks(
-    meshes: Iterable[Mesh],
-    templates: Sequence[tuple[Mesh, Landmarks]],
+    meshes: MeshLike | Iterable[MeshLike],
+    templates: Sequence[tuple[MeshLike, Landmarks | PathLike]],
     *,
     mirror: bool = False,
+    force: bool = False,
     seed: int = 0,
     progress: Progress = no_progress,
     finished: Callable[[int, Transfer], object] = lambda *_: None,
 ) -> list[Transfer]:
     """Place the landmarks of `templates` on each raw mesh, which may be in any pose and units.
 
-    Several templates give the median. Each point lies on its mesh, or is missing if the mesh lacks
-    that part. A subject that can't be fitted raises no error: its result has a `failure`. The other
-    arguments are those of `correspond`.
+    Each template is a mesh with its landmarks; several give the median. Each point lies on its
+    mesh, or is missing if the mesh lacks that part. A subject that can't be fitted raises no error:
+    its result has a `failure`. The other arguments are those of `correspond`.
     """
-    require_count("seed", seed, 0)
+    options, sources = Options(mirror, force, seed), list[_Source]()
     if not templates:
         raise AnamodeError("`templates` needs a mesh with its landmarks.")
-    reference, sources = templates[0][1], list[_Source]()
-    for number, (mesh, landmarks) in enumerate(templates, 1):
-        require_instance("a template", mesh, Mesh, "read_mesh")
-        require_instance("its landmarks", landmarks, Landmarks, "read_landmarks")
-        with about(landmarks.name or f"template {number}"):
-            sources.append(_Source(mesh, landmarks, reference, mirror, seed))
+    for number, (mesh, marks) in enumerate(templates, 1):
+        if isinstance(marks, str | os.PathLike):
+            marks = replace(read_landmarks(marks), name=str(marks))
+        require_instance("a template's landmarks", marks, Landmarks, "read_landmarks")
+        reference, mesh = sources[0].reference if sources else marks, as_mesh(mesh, raw=True)
+        with about(marks.name or f"template {number}"):
+            sources.append(_Source(mesh.placed_in(""), marks, reference))
             first, last = sources[0].template, sources[-1].template
             require_alike(last.landmarks, first.landmarks, reference.labels, first.size)
+    subjects = list(read_meshes(meshes, raw=True))
 
-    def transfer(mesh: Mesh) -> Transfer:
-        surface = clean_surface(mesh.placed_in(""))
-        answers = [attempt(source.carry, surface) for source in sources]
-        result = _median(answers, surface)
-        assert result.landmarks
-        named = replace(result.landmarks, labels=reference.labels)
-        return replace(result, landmarks=named.placed_in(mesh.space))
+    def transfer(index: int) -> Transfer:
+        surface = clean_surface(subjects[index].placed_in(""))
+        result = _median([source.carry(surface, options) for source in sources], surface)
+        if result.landmarks:
+            named = replace(result.landmarks, labels=reference.labels)
+            result = replace(result, landmarks=named.placed_in(subjects[index].space))
+        return result
 
-    return each_subject(transfer, meshes, Transfer, progress, finished)
+    return each_subject(transfer, len(subjects), Transfer, progress, finished)
 
 
 class _Source:
-    """One template, and its relief."""
+    """One template, with its landmarks in the order of the `reference`, and its relief."""
 
-    def __init__(
-        self, mesh: Mesh, landmarks: Landmarks, reference: Landmarks, mirror: bool, seed: int
-    ) -> None:
-        points = in_order_of(reference, landmarks)
-        self.template = prepare_template(mesh.placed_in(""), None, seed, points)
+    def __init__(self, mesh: Mesh, landmarks: Landmarks, reference: Landmarks) -> None:
+        self.reference, points = reference, in_order_of(reference, landmarks)
+        self.template = prepare_template(mesh, points)
         self._warnings = assess_template(points, reference.labels, self.template.surface)
-        self._mirror, self._seed = mirror, seed
-        self._reliefs = [Relief(part.surface) for part in self.template.parts]
+        self._reliefs = {id(part): Relief(part.surface) for part in self.template.parts}
 
-    def carry(self, surface: Surface) -> Transfer:
-        template = self.template
-        points = np.full_like(template.landmarks, np.nan)
-        paired = pair_pieces(template, surface, points.copy(), self._mirror, self._seed)
-        fits = {}
-        for number, (part, piece) in enumerate(zip(template.parts, paired.pieces, strict=True)):
-            if piece:
-                mirror = self._mirror and len(template.parts) == 1
-                ((orientation, assessment),) = warp_cohort(
-                    part.spline, [piece], mirror, slide=False
+    def carry(self, surface: Surface, options: Options) -> Transfer:
+        points = np.full_like(self.template.landmarks, np.nan)
+        try:
+            result, pieces = register_pieces(self.template, surface, points, options)
+        except AnamodeError as error:
+            return Transfer(failure=str(error))
+        if result.failure:
+            return Transfer(**vars(result))
+        for piece in pieces:
+            if (own := np.isfinite(piece.part.landmarks[:, 0])).any():
+                points[own] = _place(
+                    piece, self._reliefs[id(piece.part)], piece.part.landmarks[own]
                 )
-                if is_too_plain(piece, orientation.warp.overlap):
-                    raise AnamodeError(TOO_PLAIN)
-                fits[number] = posed_fit(orientation, assessment)
-                own = np.isfinite(part.spline.landmarks[:, 0])
-                points[own] = _place(part, self._reliefs[number], piece, orientation.warp, own)
-        fit = joined_fit(template, paired, fits)
-        fit = replace(fit, warnings=self._warnings + fit.warnings)
-        return Transfer(**vars(fit), landmarks=Landmarks(paired.pose.inverse()(points)))
+        result = replace(result, warnings=self._warnings + result.warnings)
+        return Transfer(**vars(result), landmarks=Landmarks(points))
 
 
-def _place(part: Part, relief: Relief, subject: Subject, warp: Warp, own: Bools) -> Floats:
-    """(k, 3): the part's `own` landmarks on its subject; NaN where it has no surface for one."""
-    landmarks, surface = part.spline.landmarks[own], warp.pose.surface(subject.surface)
-    if not len(landmarks):
-        return landmarks
+def _place(piece: Piece, relief: Relief, landmarks: Floats) -> Floats:
+    """(k, 3): the template's landmarks on its subject; NaN where that has no surface for one."""
     guesses, *nudged = (
-        part.spline.warp_points(landmarks + step, warp.coefficients)
+        landmarks + step + piece.part.prior.spline_at(landmarks + step, piece.coefficients)
         for step in (0, *(CELL * np.eye(3)))
     )
     jacobians = np.stack(nudged, axis=1) - guesses[:, None]
-    locator, target = Locator(surface), Relief(surface)
+    locator, target = Locator(piece.surface), Relief(piece.surface)
     hits = locator.locate(guesses)
     is_missing = hits.beyond_rim & (lengths(hits.points - guesses) > BEYOND_RIM)
     refined = [
         refine(relief, landmark, jacobian / CELL, target, guess)
         for landmark, jacobian, guess in zip(landmarks, jacobians, guesses, strict=True)
     ]
-    points = warp.pose.inverse()(locator.locate(np.array(refined)).points)
+    points = piece.pose.inverse()(locator.locate(np.array(refined)).points)
     return np.where(is_missing[:, None], np.nan, points)
 
 
-def _median(answers: Sequence[Fit], surface: Surface) -> Transfer:
+def _median(answers: Sequence[Transfer], surface: Surface) -> Transfer:
     """The geometric median, on the surface, of the answers that did not fail."""
-    good = [each for each in answers if isinstance(each, Transfer) and not each.failure]
+    good = [each for each in answers if not each.failure]
     if not good:
-        raise AnamodeError(answers[0].failure)
+        return answers[0]
     votes = np.array([each.landmarks.points for each in good if each.landmarks])
     is_given = np.isfinite(votes).all(axis=2)
     found = is_given.any(axis=0)
@@ -159,7 +158,7 @@ def _median(answers: Sequence[Fit], surface: Surface) -> Transfer:
 
     warnings = [text for each in good for text in each.warnings]
     warnings += [
-        f"template {n} is left out, since {a.failure.rstrip('.')}"
+        f"template {n} is left out, since {a.failure.split('. ')[0].rstrip('.')}"
         for n, a in enumerate(answers, 1)
         if a.failure
     ]

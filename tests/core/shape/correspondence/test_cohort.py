@@ -1,3 +1,4 @@
+import pickle
 from dataclasses import replace
 from itertools import combinations
 
@@ -9,6 +10,7 @@ from raw_shapes import (
     along,
     apart,
     bones,
+    broken,
     closest,
     cut,
     ellipsoids,
@@ -26,7 +28,7 @@ from scipy.ndimage import binary_dilation, binary_erosion
 from shapes import egg
 
 from anamode.core.errors import AnamodeError
-from anamode.core.mesh import Mesh, lengths
+from anamode.core.mesh import Mesh, lengths, unit
 from anamode.core.mesh.isosurface import label_surface
 from anamode.core.phantom.voxels import voxelise
 from anamode.core.resources import set_thread_count
@@ -70,14 +72,17 @@ def test_pose_side_and_units_change_nothing(alone, seed, reflect, scale):
     assert apart(result, turned(alone, seed, reflect, scale)) < (0.5 if reflect else 0.01) * scale
 
 
-def test_order_and_threads_change_nothing(fits):
+def test_batch_order_and_threads_change_nothing(fits, alone):
+    assert np.array_equal(fits[0].mesh.points, alone.points)
+    assert fits[0].mesh.correspondence == alone.correspondence != ""
     set_thread_count(3)
     again = fit([raw(index) for index in reversed(SUBJECTS)])[::-1]
     assert max(apart(a.mesh, b.mesh) for a, b in zip(fits, again, strict=True)) < 0.01
 
 
 def test_the_seed_changes_little(alone):
-    assert 0 < apart(fit([raw(1)], seed=7)[0].mesh, alone) < 0.7
+    other = fit([raw(1)], seed=7)[0].mesh
+    assert 0 < apart(other, alone) < 0.7 and other.correspondence == alone.correspondence
 
 
 def test_a_segmented_bone_fits_like_a_smooth_one():
@@ -123,6 +128,42 @@ def test_the_level_of_a_cut_moves_no_shared_point(capped, template):
     assert observed(results[0]).sum() > observed(results[2]).sum() > observed(results[3]).sum()
 
 
+BREAKS = [{"roughness": 0.5}, {"roughness": 3}, {"dome": 8}, {"slices": 3}]
+
+
+@pytest.mark.parametrize("kind", BREAKS, ids=str)
+@pytest.mark.parametrize("is_whole", [True, False], ids=["whole template", "broken template"])
+def test_a_break_is_no_more_anatomy_than_an_opening(kind, is_whole):
+    template = bones()[0] if is_whole else broken(bones()[0], 0.45, **kind)
+    subjects = [cut(raw(1), 0.55, 1), broken(bones()[1], 0.55, **kind)]
+    opened, closed = (each.mesh for each in fit(subjects, template, vertices=2000))
+    assert lengths(opened.points - closed.points)[observed(closed)].max() < 4
+    assert observed(closed).mean() == pytest.approx(observed(opened).mean(), abs=0.06)
+
+
+def test_an_implant_is_left_out(alone):
+    labels, affine = voxelise(bones()[1], Similarity(np.eye(3), 1, np.zeros(3)), spacing=2)
+    plated = np.moveaxis(labels == 1, long_axis(), 0)
+    shaft = slice(len(plated) // 2 - 15, len(plated) // 2 + 15)
+    row = int(np.nonzero(plated[shaft])[1].mean())
+    plated[shaft, row - 2 : row + 3] = True
+    (result,) = fit([replace(label_surface(np.moveaxis(plated, 0, long_axis()), affine), space="")])
+    assert lengths(result.mesh.points - alone.points).max() < 6
+
+
+def test_point_data_is_carried_to_the_observed_vertices():
+    part = cut(raw(1), 0.4, 1)
+    labels = 1 + (part.points[:, 0] > part.points[:, 0].mean())
+    data = {"thickness": part.points @ [1.0, 2, 3], "place": part.points, "label": labels}
+    result = pickle.loads(pickle.dumps(fit([replace(part, point_data=data)])))[0].mesh
+    seen, found = observed(result), result.point_data
+    assert found["thickness"][seen] == pytest.approx(result.points[seen] @ [1, 2, 3])
+    assert found["place"][seen] == pytest.approx(result.points[seen])
+    assert np.isnan(found["thickness"][~seen]).all() and not found["label"][~seen].any()
+    sides = 1 + (result.points[:, 0] > part.points[:, 0].mean())
+    assert np.mean((found["label"] == sides)[seen]) > 0.95
+
+
 def test_a_piece_of_plain_shaft_fails():
     assert "too plain" in fit([cut(raw(1), 0.25, 0.75)], mirror=True)[0].failure
 
@@ -151,7 +192,27 @@ def test_a_neighbouring_bone_is_left_out_and_reported(alone):
 def test_the_other_side_fails_unless_it_is_allowed():
     (result,) = fit([turned(raw(1), 0, reflect=True)])
     assert result.mesh is None
-    assert "--mirror" in result.failure
+    assert "mirror=True" in result.failure
+
+
+def test_force_keeps_what_was_refused_and_marks_it():
+    refused = [turned(raw(1), 0, reflect=True), cut(raw(1), 0.25, 0.75)]
+    for each, cause in zip(fit(refused, force=True), ("other side", "too plain"), strict=True):
+        assert each.status == "check" and cause in each.note and not each.mesh.mirrored
+
+
+def test_a_tie_of_sides_is_marked_unless_the_template_has_no_side():
+    points, faces = egg(1500)
+    x, y, z = unit(points - points.mean(axis=0)).T
+
+    def skewed(share):
+        """With no `share`, its own mirror image in z."""
+        radii = 1 + 0.3 * x * y + 0.3 * x**3 + 0.4 * np.maximum(y, 0) ** 4 + share * x * z * (1 + y)
+        return Mesh(radii[:, None] * np.c_[30 * x, 20 * y, 15 * z], faces)
+
+    (tied,), (sideless,) = fit([skewed(0)], skewed(0.25)), fit([skewed(0.25)], skewed(0))
+    assert 1 / 1.2 < tied.side_margin < 1.2 and "side is uncertain" in tied.note
+    assert np.isnan(sideless.side_margin) and sideless.status == "ok"
 
 
 def test_a_different_bone_fails_and_leaves_the_others_as_they_were(fits):

@@ -16,10 +16,12 @@ from raw_shapes import (
     turned,
 )
 
+import anamode
 from anamode.core.errors import AnamodeError
 from anamode.core.mesh import lengths, vertex_normals
 from anamode.core.shape.correspondence.transfer import transfer_landmarks
 from anamode.core.shape.landmarks import Landmarks
+from anamode.core.shape.population import Population
 
 
 def guided(mesh, own, **options):
@@ -115,3 +117,15 @@ def test_an_end_that_is_wider_than_it_is_long_is_placed(low, high):
     (result,) = transfer([turned(cut(raw(1), low, high), 3)], mirror=True)
     assert not result.mirrored and result.landmarks.observed.any()
     assert np.nanmax(lengths(result.landmarks.points - turned(landmarks(1), 3).points)) < 6
+
+
+def test_a_model_of_guided_fits_guides_new_subjects_alike(tmp_path):
+    given = replace(landmarks(0), points=np.where(np.eye(8, 1) > 0, np.nan, landmarks(0).points))
+    subjects, own = [raw(i) for i in (1, 2, 3)], [landmarks(i) for i in (1, 2, 3)]
+    meshes = [each.mesh for each in fit(subjects, landmarks=own, template_landmarks=given)]
+    anamode.write_model(tmp_path / "m.npz", anamode.fit_pca(anamode.aligned(Population(meshes))))
+    model = anamode.read_model(tmp_path / "m.npz")
+    (again,) = anamode.correspond(raw(1), model=model, landmarks=own[:1])
+    assert np.array_equal(again.mesh.points, meshes[0].points)
+    with pytest.raises(AnamodeError, match="fitted with `landmarks`"):
+        anamode.correspond(raw(1), model=model)

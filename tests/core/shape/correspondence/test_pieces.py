@@ -47,7 +47,7 @@ def test_a_missing_piece_is_unobserved_and_reported(template):
 
 def test_pieces_from_the_other_side_need_mirror(template):
     (result,) = fit([turned(joined(raw(1), neighbour(raw(2))), 0, reflect=True)], template)
-    assert "--mirror" in result.failure
+    assert "mirror=True" in result.failure
 
 
 @pytest.mark.parametrize("having", [1, 4])

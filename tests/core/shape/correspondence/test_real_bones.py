@@ -2,13 +2,13 @@ import json
 
 import numpy as np
 import pytest
-from raw_shapes import apart, closest, fit, flipped, joined, observed, turned, two_way_distance
+from raw_shapes import closest, fit, flipped, joined, observed, turned, two_way_distance
 
 import anamode
 from anamode.core.io.meshes import read_mesh, read_meshes
 from anamode.core.mesh import Mesh, area_vectors, lengths, unit
-from anamode.core.mesh.caps import open_caps
 from anamode.core.mesh.cleaning import clean_surface
+from anamode.core.mesh.cuts import open_cuts
 from anamode.core.shape.population import Population, aligned
 from anamode.core.shape.statistics.evaluation import evaluate
 
@@ -45,19 +45,19 @@ def test_femoral_landmarks_are_found_without_being_used(femurs):
         lengths(fits[seed].mesh.points[vertices] - turned(marks[seed], seed).points).mean()
         for seed in range(1, len(paths))
     ]
-    assert np.mean(errors) < 1.55
+    assert np.mean(errors) < 1.45
 
 
-def test_sliding_improves_generalisation(femurs):
-    paths, posed, fits = femurs
+def test_a_femur_is_predicted_by_a_model_of_the_others(femurs):
+    """Each is fitted on its own, so the one that is left out has not shaped the others."""
+    shapes = Population([each.mesh for each in femurs[2]])
+    assert evaluate(aligned(shapes), samples=2).generalisation[-1].mean() < 2
 
-    def left_out_error(results):
-        shapes = np.array([each.mesh.points for each in results])
-        group = Population(shapes, results[0].mesh.faces, tuple(path.stem for path in paths))
-        return evaluate(aligned(group), samples=2).generalisation[-1].mean()
 
-    unslid = fit(posed, read_mesh(paths[0]), slide=False)
-    assert left_out_error(fits) < 0.75 * left_out_error(unslid)
+def test_the_most_unusual_molars_are_kept_among_the_others(data):
+    paths = sorted((data / "shapes" / "molars").iterdir())
+    chosen = [paths[number - 1] for number in (2, 3, 8, 10, 20, 9, 18, 28)]
+    assert all(each.mesh for each in fit(chosen, paths[15], mirror=True))
 
 
 def test_every_talus_gets_its_side(data):
@@ -82,7 +82,9 @@ def test_round_shapes_get_their_pose_and_side(data):
     posed = [turned(mesh, seed, reflect=seed % 2) for seed, mesh in enumerate(meshes)]
     for seed, each in enumerate(fit(posed, template, mirror=True)):
         assert each.mesh.mirrored == seed % 2
-        assert apart(each.mesh, posed[seed]) < 3.5  # a wrong pose gives 6 mm or more
+        # SPHARM-PDM matches cap to cap, so only the observed part can agree with it.
+        errors = lengths(each.mesh.points - posed[seed].points)
+        assert errors[observed(each.mesh)].mean() < 2.5  # a wrong pose gives 6 mm or more
 
 
 @pytest.mark.parametrize("count", [1, 5])
@@ -99,7 +101,7 @@ def test_the_height_of_a_cut_is_not_the_first_mode_of_the_tibiae(data, run, tmp_
     model = anamode.fit_pca(aligned(anamode.read_population(sorted(tmp_path.glob("*.vtk")))))
     heights = []
     for mesh in read_meshes(paths):
-        opened = open_caps(clean_surface(mesh))
+        opened = open_cuts(clean_surface(mesh))
         heights.append(np.ptp(mesh.points @ unit(area_vectors(opened.points, opened.faces).sum(0))))
     assert np.ptp(heights) > 15 and abs(np.corrcoef(heights, model.scores[:, 0])[0, 1]) < 0.3
 

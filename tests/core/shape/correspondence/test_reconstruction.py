@@ -3,12 +3,16 @@ from functools import cache
 
 import numpy as np
 import pytest
-from raw_shapes import apart, closest, cut, joined, observed, tube, turned
+from raw_shapes import apart, broken, closest, cut, joined, observed, turned
 from shapes import egg
 
+from anamode.core.errors import AnamodeWarning
 from anamode.core.mesh import Mesh, lengths
+from anamode.core.mesh.cleaning import clean_surface
+from anamode.core.mesh.remeshing import remesh
 from anamode.core.phantom.femurs import femurs
-from anamode.core.shape.correspondence.posterior import unseen_deviation
+from anamode.core.shape.correspondence import correspond
+from anamode.core.shape.correspondence.prior import unseen_deviation
 from anamode.core.shape.correspondence.reconstruction import reconstruct
 from anamode.core.shape.fitting import fit_pca, fit_pfa
 from anamode.core.shape.population import Population, aligned
@@ -63,6 +67,35 @@ def test_a_shape_of_the_model_gets_its_scores_in_any_pose_side_and_batch():
         assert each.scores[:2] == pytest.approx(scores[:2], abs=0.3)
 
 
+@pytest.mark.parametrize("kind", [{"roughness": 0.5}, {"roughness": 3}, {"dome": 8}], ids=str)
+def test_a_closed_break_is_completed_as_an_open_one_is(kind):
+    parts = [cut(cohort()[1], 0.4, 1), broken(cohort()[1], 0.4, **kind)]
+    opened, closed = (each.mesh for each in reconstruct(model(), parts))
+    errors = lengths(closed.points - cohort()[1].points)
+    assert apart(opened, closed) < 2 and np.mean(errors < 2 * closed.point_data["sd"]) > 0.85
+    assert np.mean(observed(closed) == observed(opened)) > 0.97
+
+
+def test_a_model_with_correlated_scores_is_the_same_prior():
+    mixing = np.eye(len(model().modes)) + 0.3 * np.tri(len(model().modes), k=-1)
+    inverse = np.linalg.inv(mixing)
+    mixed = replace(
+        model(),
+        modes=np.tensordot(inverse, model().modes, 1),
+        scores=model().scores @ mixing,
+        score_covariance=mixing.T @ mixing,
+    )
+    first, second = (reconstruct(each, cut(cohort()[0], 0, 0.6))[0] for each in (model(), mixed))
+    assert apart(first.mesh, second.mesh) < 0.1
+    assert first.mahalanobis == pytest.approx(second.mahalanobis, rel=0.02)
+
+
+def test_a_model_of_other_programs_meshes_corresponds_by_its_modes():
+    with pytest.warns(AnamodeWarning, match="its modes"):
+        (result,) = correspond(turned(remesh(clean_surface(cohort()[3]), 2000), 0), model=model())
+    assert model().project(result.mesh).scores[:5] == pytest.approx(model().scores[0, :5], abs=0.2)
+
+
 def test_both_ends_without_the_shaft_are_one_fragment():
     (result,) = reconstruct(model(), [joined(cut(cohort()[0], 0, 0.3), cut(cohort()[0], 0.7, 1))])
     assert apart(result.mesh, cohort()[0]) < 3
@@ -72,10 +105,10 @@ def test_what_cannot_be_placed_is_refused():
     half = cut(cohort()[0], 0.4, 1)
     causes = {
         "too small a part": cut(cohort()[0], 0.48, 0.52),
-        "too plain": Mesh(*tube(lambda _: 14)),
+        "too plain": cut(cohort()[0], 0.4, 0.58),
         "unlike every part": Mesh(2 * egg(1000)[0], egg(1000)[1]),
         "model's units": turned(half, 0, scale=10),
-        "--mirror": turned(half, 0, reflect=True),
+        "mirror=True": turned(half, 0, reflect=True),
     }
     for cause, result in zip(causes, reconstruct(model(), causes.values()), strict=True):
         assert cause in result.failure and result.mesh is None

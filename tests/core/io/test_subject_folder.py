@@ -2,7 +2,7 @@ import csv
 import os
 from concurrent.futures import ThreadPoolExecutor
 
-from anamode.core.io.cohort_table import update_table
+from anamode.core.io.subject_folder import update_table
 
 
 def rows(path):

@@ -1,5 +1,6 @@
-"""Lay the warped template exactly on a subject's surface, with no triangle turned over."""
+"""Lay the deformed template exactly on its subject, with no triangle overturned, and measure it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,7 +9,7 @@ from scipy.sparse.linalg import splu
 from scipy.spatial import KDTree
 
 from anamode.core.arrays import Bools, Floats, Ints
-from anamode.core.mesh import area_vectors, lengths, triangle_areas, unit
+from anamode.core.mesh import area_vectors, lengths, triangle_areas, unit, vertex_areas
 from anamode.core.mesh.cleaning import Surface, volume_within
 from anamode.core.mesh.closest import Hits, Locator
 from anamode.core.mesh.sampling import incidence
@@ -94,13 +95,13 @@ class Smoother:
         return unit(self.stars @ area_vectors(points, self.template.faces))
 
 
-def project_onto(smoother: Smoother, warped: Floats, subject: Locator, reach: float) -> Projected:
+def project_onto(smoother: Smoother, warped: Floats, subject: Locator) -> Projected:
     """Move the (V, 3) warped template onto the subject, which is in the template's frame.
 
-    A vertex over an opening, or with no surface within `reach`, is left to span it.
+    A vertex over an opening, or over a gap in thin walls, is left to span it.
     """
     openings, is_thin = _Openings(subject.surface), is_thin_walled(subject.surface)
-    reach = min(reach, THIN_WALL_REACH) if is_thin else reach
+    reach = THIN_WALL_REACH if is_thin else np.inf
     points, normals = warped, smoother.normals(warped)
     hits = subject.locate(points, normals)
     for step in range(SMOOTH_STEPS + 1):
@@ -193,3 +194,56 @@ def _mend_folds(
         points[vertices], triangles[vertices] = hits.points, hits.triangles
         inspect(np.unique(smoother.stars[vertices].indices))
     return best
+
+
+@dataclass(frozen=True)
+class SurfaceDistance:
+    """How a fit lies on its subject, where both have surface. Lengths are in the subject's units.
+
+    Attributes:
+        mean_distance: From each mesh's vertices to the other's triangles, averaged both ways.
+        max_distance: The greatest of those distances.
+        flipped_triangles: How many face against the nearest triangle of the subject.
+        template_covered: The share of the fit's area that does not span an opening.
+        subject_covered: The share of the subject's area that is not beyond the template's rim.
+    """
+
+    mean_distance: float
+    max_distance: float
+    flipped_triangles: int
+    template_covered: float
+    subject_covered: float
+
+
+def measure(projected: Projected, subject: Locator, length: float) -> SurfaceDistance:
+    """Compare a fit with its subject, in a frame where a length of one is `length` of its own."""
+    fit, own = projected.surface, subject.surface
+    there, back = subject.walk(fit.points, projected.triangles), Locator(fit).locate(own.points)
+    forward = lengths(there.points - fit.points) * length
+    backward = lengths(back.points - own.points) * length
+    # Where two rims meet, half the vertices lie a hair beyond: that is not a gap.
+    beyond = back.beyond_rim & (backward > length / np.sqrt(len(fit.points)))
+    template_covered = np.average(~projected.spanning, weights=vertex_areas(fit.points, fit.faces))
+    subject_covered = np.average(~beyond, weights=vertex_areas(own.points, own.faces))
+    if template_covered and subject_covered:
+        forward, backward = forward[~projected.spanning], backward[~beyond]
+    return SurfaceDistance(
+        float(forward.mean() + backward.mean()) / 2,
+        float(max(forward.max(), backward.max())),
+        projected.flipped,
+        float(template_covered),
+        float(subject_covered),
+    )
+
+
+def combined(
+    parts: Sequence[SurfaceDistance], areas: Sequence[float], whole: float
+) -> SurfaceDistance:
+    """The distance over parts with these areas, out of the `whole` area."""
+    return SurfaceDistance(
+        float(np.average([part.mean_distance for part in parts], weights=areas)),
+        max(part.max_distance for part in parts),
+        sum(part.flipped_triangles for part in parts),
+        float(np.dot([part.template_covered for part in parts], areas) / whole),
+        float(np.average([part.subject_covered for part in parts], weights=areas)),
+    )

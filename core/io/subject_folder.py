@@ -1,22 +1,20 @@
-"""What the commands that fit raw meshes share: a result and a table row for each subject."""
+"""A folder with a result and a table row for each subject, which separate jobs may add to."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-import click
-
-from anamode.cli.running import progress
-from anamode.core.errors import AnamodeError, warn
+from anamode.core.errors import AnamodeError, about, warn
 from anamode.core.io.outputs import check_outputs, subject_outputs, together
 
 if TYPE_CHECKING:
     from anamode.core.mesh import Mesh
-    from anamode.core.shape.correspondence.fit import Fit
+    from anamode.core.shape.correspondence.assessment import Fit
 
-mirror_option = click.option(
-    "--mirror", is_flag=True, help="Accept subjects from either side of the body."
-)
+# A job holds the table's lock for milliseconds, so one this old was left by a job that was killed.
+STALE_SECONDS, RETRY_SECONDS = 30, 0.02
 
 
 class SubjectFolder:
@@ -35,10 +33,12 @@ class SubjectFolder:
         self._failures: dict[Path, str] = {}
         self.usable: list[Path] = []
 
-    def meshes(self) -> Iterator["Mesh"]:
+    def meshes(
+        self, progress: Callable[[Iterable[Any], int, str], Iterable[Any]]
+    ) -> Iterator["Mesh"]:
         """The subjects that can be read."""
         from anamode.core.io.meshes import read_each
-        from anamode.core.shape.correspondence.fit import Fit
+        from anamode.core.shape.correspondence.assessment import Fit
 
         sources = list(self._targets)
         read = progress(read_each(sources, raw=True), len(sources), "reading")
@@ -72,11 +72,15 @@ class SubjectFolder:
         elif fit.warnings:
             warn(f"{source}: {fit.note}.")
 
-    def close(self, fits: Sequence["Fit"]) -> dict[str, object]:
-        """Write the table, and return the counts or raise an error that names the failures."""
-        from anamode.core.io.cohort_table import update_table
+    def close(self, fits: Sequence["Fit"], reword: Callable[[str], str] = str) -> dict[str, object]:
+        """Write the table, and return the counts or raise an error that names the failures.
 
-        rows = [self._rows[source] for source in self._targets]
+        `reword` is applied to each note.
+        """
+        rows = [
+            {**row, "note": reword(str(row["note"]))}
+            for row in map(self._rows.__getitem__, self._targets)
+        ]
         # A subject that failed has the columns of those that did not.
         columns = max((fit.quality() for fit in fits), key=len, default={})
         update_table(
@@ -91,3 +95,33 @@ class SubjectFolder:
             "mirrored": sum(bool(fit.mirrored) for fit in fits),
             "to_check": sum(fit.status == "check" for fit in fits),
         }
+
+
+def update_table(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
+    """Write `rows` now, keeping the table's rows for any other `subject`."""
+    from anamode.core.io.sheets import read_records
+    from anamode.core.io.tables import write_table
+
+    with _locked(path), together():
+        with about(path):
+            earlier = read_records(path, "subject") if path.exists() else []
+        write_table(path, {row["subject"]: row for row in (*earlier, *rows)}.values())
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    """Creating a file is atomic on the file systems of clusters, where `flock` often is not."""
+    lock = path.with_name(f".{path.name}.lock")
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    while True:
+        with suppress(FileExistsError):
+            lock.touch(exist_ok=False)
+            break
+        with suppress(FileNotFoundError):
+            if abs(time.time() - lock.stat().st_mtime) > STALE_SECONDS:
+                lock.unlink()
+        time.sleep(RETRY_SECONDS)
+    try:
+        yield
+    finally:
+        lock.unlink(missing_ok=True)

@@ -5,8 +5,8 @@ from shapes import egg
 
 from anamode.core.image.voxels import bounding_box
 from anamode.core.mesh import Mesh, enclosed_volume
-from anamode.core.mesh.caps import open_caps
 from anamode.core.mesh.cleaning import clean_surface
+from anamode.core.mesh.cuts import open_cuts
 from anamode.core.mesh.isosurface import label_surface
 from anamode.core.phantom.voxels import voxelise
 from anamode.core.shape.alignment import Similarity
@@ -19,7 +19,7 @@ def test_a_capped_bone_becomes_the_open_one(low, high, count, scale):
         clean_surface(turned(cut(raw(1), low, high, each), 0, scale=scale))
         for each in (True, False)
     )
-    result = open_caps(capped)
+    result = open_cuts(capped)
     assert (len(capped.rims), len(result.rims)) == (0, count)
     assert result.area == pytest.approx(opened.area, rel=0.02)
 
@@ -33,7 +33,7 @@ def test_the_cap_of_a_coarse_label_is_found(thickness, blur, margin, way):
     half = np.moveaxis(labels == 1, np.argmax(labels.shape), 0)[::way][:60:thickness]
     affine = np.diag([4 * thickness, 4, 4, 1])
     mesh = label_surface(np.pad(half, margin)[::way], affine, blur)
-    (rim,) = (opened := open_caps(clean_surface(mesh))).rims
+    (rim,) = (opened := open_cuts(clean_surface(mesh))).rims
     end = (way * mesh.points[:, 0]).max()
     assert end - (way * opened.points[rim, 0]).min() < 6 * thickness
     volume = half.sum() * np.linalg.det(affine)
@@ -43,14 +43,14 @@ def test_the_cap_of_a_coarse_label_is_found(thickness, blur, margin, way):
 def test_a_whole_label_in_a_tight_box_has_no_cap():
     labels, affine = voxelise(bones()[1], Similarity(np.eye(3), 1, np.zeros(3)), spacing=3)
     surface = clean_surface(label_surface(labels[bounding_box(labels == 1)] == 1, affine))
-    assert open_caps(surface) is surface
+    assert open_cuts(surface) is surface
 
 
 def test_whole_shapes_have_no_cap():
     box = label_surface(np.ones((30, 34, 40), bool), np.eye(4))
     for mesh in (*bones(), Mesh(*egg(2000)), Mesh(*egg(60)), box):
         surface = clean_surface(mesh)
-        assert open_caps(surface) is surface
+        assert open_cuts(surface) is surface
 
 
 def test_the_marrow_cavity_behind_a_cap_is_dropped():
@@ -59,5 +59,5 @@ def test_the_marrow_cavity_behind_a_cap_is_dropped():
     both, ring = joined(outer, inner), np.arange(30)
     onward, shift = (ring + 1) % 30, len(outer.points)
     cap = np.r_[np.c_[ring, onward, ring + shift], np.c_[onward, onward + shift, ring + shift]]
-    result = open_caps(clean_surface(Mesh(both.points, np.r_[both.faces, cap])))
+    result = open_cuts(clean_surface(Mesh(both.points, np.r_[both.faces, cap])))
     assert result.area == pytest.approx(clean_surface(outer).area, rel=0.02)
