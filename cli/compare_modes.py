@@ -108,5 +108,6 @@ def compare_modes(
             for heading, key in SUMMARY.items()
             if key in rows[0]
         },
+        **({"status": "check"} if found.overruled else {}),
         "report": output / "report.html",
     }

@@ -28,11 +28,15 @@ FOLDS = 4
 
 @dataclass(frozen=True)
 class Comparison:
-    """Each model's study by name, at these `counts` of clusters and this `min_magnitude`."""
+    """Each model's study by name, at these `counts` of clusters and this `min_magnitude`.
+
+    `overruled` has the refusals of subjects that `force` overruled.
+    """
 
     studies: dict[str, ModelStudy]
     counts: list[int]
     min_magnitude: float
+    overruled: tuple[str, ...] = ()
 
     @property
     def conclusion(self) -> list[str]:
@@ -110,7 +114,8 @@ def compare_modes(
         spreads = np.array(list(progress(process_stream(resampled_spreads, range(resamples)))))
         for index, name in enumerate(models):
             studies[name] = replace(studies[name], resampled=spreads[:, index])
-    comparison = Comparison(studies, counts, min_magnitude)
+    overruled = {reason for each in populations.values() for reason in each.overruled}
+    comparison = Comparison(studies, counts, min_magnitude, tuple(sorted(overruled)))
     for exception in comparison.exceptions:
         warn(exception)
     return comparison

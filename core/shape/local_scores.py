@@ -30,6 +30,7 @@ class Scorer:
     def __init__(self, mean: Floats, modes: Floats, weights: Floats, align: str) -> None:
         basis = without_pose(modes, mean, weights, align)
         norms = np.linalg.norm(basis, axis=1, keepdims=True)
+        norms[norms == 0] = 1
         basis /= norms
         projector = np.linalg.pinv(basis @ basis.T, hermitian=True) @ basis / norms
         projector = projector.reshape(modes.shape) * np.sqrt(weights)[:, None]
