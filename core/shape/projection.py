@@ -128,8 +128,3 @@ def motion_into(shape: Floats, mean: Floats, align: str, size: float) -> Similar
     scale = size / centroid_size(shape)
     shift = centroid(mean) - scale * centroid(shape) @ motion.rotation
     return replace(motion, scale=scale, shift=shift)
-
-
-def project_one(model: Any, shape: Mesh | Floats) -> Projection:
-    result: Projection = model.project(shape)
-    return result
