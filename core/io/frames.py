@@ -1,5 +1,6 @@
 """A data frame, or a dict of columns, as the subjects table: paired and checked as a file is."""
 
+import math
 import os
 import re
 from collections.abc import Mapping
@@ -8,8 +9,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from anamode.core.errors import AnamodeError, about, listed
 from anamode.core.io.names import PathLike
-from anamode.core.io.pairing import names_any, paired_rows
-from anamode.core.io.sheets import Sheet, folded
+from anamode.core.io.pairing import name_key, names_any, paired_rows
+from anamode.core.io.sheets import Sheet, folded, number
 from anamode.core.io.subjects import SubjectsTable, are_few, read_subjects
 from anamode.core.shape.population import Aligned
 
@@ -18,7 +19,9 @@ if TYPE_CHECKING:
 
 TableLike: TypeAlias = "SubjectsTable | PathLike | DataFrame | Mapping[str, Any]"
 Column = tuple[Any, Any]  # a title and its values
-_NAMING = re.compile(r"(.*[\W_])?id|(subject|specimen|participant|patient|file)[\W_]?(id|no|name)?")
+_NAMING = re.compile(
+    r"(.*[\W_])?id|(subject|specimen|participant|patient|individual|file)[\W_]?(id|no|name)?"
+)
 
 
 def as_table(table: TableLike, population: Aligned, *columns: str) -> SubjectsTable:
@@ -30,7 +33,7 @@ def as_table(table: TableLike, population: Aligned, *columns: str) -> SubjectsTa
         return read_subjects(table, population, *columns)
     if not isinstance(table, SubjectsTable):
         with about("table"):
-            return _from_columns(table, subjects)
+            return _from_columns(table, subjects, population.sources or subjects)
     rows = dict(zip(table.subjects, table.sheet.rows, strict=True))
     if absent := [name for name in subjects if name not in rows]:
         raise AnamodeError(f"{table.source} was read for other subjects than {listed(absent)}.")
@@ -38,7 +41,7 @@ def as_table(table: TableLike, population: Aligned, *columns: str) -> SubjectsTa
     return replace(table, sheet=sheet, subjects=subjects)
 
 
-def _from_columns(table: Any, subjects: tuple[str, ...]) -> SubjectsTable:
+def _from_columns(table: Any, subjects: tuple[str, ...], sources: tuple[str, ...]) -> SubjectsTable:
     index, others = _index_and_columns(table)
     titles, columns = [str(t) for t, _ in index + others], [c for _, c in index + others]
     values = list(map(_listed, columns))
@@ -53,26 +56,37 @@ def _from_columns(table: Any, subjects: tuple[str, ...]) -> SubjectsTable:
             factors[place] = list(map(_text, _listed(levels)))
         elif all(isinstance(cell, str) for cell in cells) and are_few(set(cells), len(cells)):
             factors[place] = None
-    id_column, chosen = _paired(sheet, len(index), subjects)
+    id_column, chosen = _paired(sheet, len(index), subjects, sources)
     sheet = replace(sheet, rows=[sheet.rows[row] for row in chosen])
     return SubjectsTable("table", sheet, subjects, id_column, factors)
 
 
-def _paired(sheet: Sheet, indexes: int, subjects: tuple[str, ...]) -> tuple[str, list[int]]:
+def _paired(
+    sheet: Sheet, indexes: int, subjects: tuple[str, ...], sources: tuple[str, ...]
+) -> tuple[str, list[int]]:
     """The column that names the subjects and each one's row; in order, if nothing names them."""
-    counts = [len({row[place] for _, row in sheet.rows}) for place in range(len(sheet.header))]
-    varied = [place for place, count in enumerate(counts) if 2 * count > len(subjects)]
-    distinct = (place for place in varied if counts[place] >= min(len(subjects), len(sheet.rows)))
+    cells = [{name_key(row[place]) for _, row in sheet.rows} for place in range(len(sheet.header))]
+    places = [place for place, own in enumerate(cells) if 2 * len(own) > len(subjects)]
+    distinct = (n for n in places if len(cells[n]) >= min(len(subjects), len(sheet.rows)))
     meant = [n for n in distinct if n < indexes or _NAMING.fullmatch(folded(sheet.header[n]))]
-    # Any other numbers might match subjects that are called 1, 2, 3 by chance.
-    places = meant if set(subjects) <= set(map(str, range(len(subjects) + 1))) else varied
+    if set(subjects) <= set(map(str, range(len(subjects) + 1))):
+        # A column of other numbers would match some of these subjects by chance.
+        worded = (n for n in places if any(math.isnan(number(cell)) for cell in cells[n]))
+        others = [n for n in places if cells[n] >= set(subjects) and n not in meant]
+        places = sorted({*meant, *worded})
+        for place in others if not places else ():
+            if tuple(name_key(row[place]) for _, row in sheet.rows) != subjects:
+                raise AnamodeError(
+                    f"its column '{sheet.header[place]}' has the subjects' numbers, in another "
+                    "order. Make it the index if it names them, and otherwise add a column id."
+                )
     names = Sheet(
         [sheet.header[place] for place in places],
         [(line, [row[place] for place in places]) for line, row in sheet.rows],
     )
     if not all(name.startswith("#") for name in subjects):
-        if names_any(names, subjects):
-            place, rows = paired_rows(names, subjects, subjects)
+        if names_any(names, subjects, sources):
+            place, rows = paired_rows(names, subjects, sources)
             return names.header[place], rows
         if meant:
             raise AnamodeError(

@@ -34,6 +34,7 @@ class _Staged:
 
 @dataclass
 class _Batch:
+    named: Container[Path]
     staged: dict[Path, _Staged] = field(default_factory=dict)  # by final name
     stale: list[Path] = field(default_factory=list)
     new_folders: list[Path] = field(default_factory=list)
@@ -67,14 +68,12 @@ def together(named: Container[Path] = ()) -> Iterator[None]:
     An inner block stands alone, which suits one subject's outputs among many. `named` are the
     files whose names the user chose.
     """
-    batch = _Batch()
+    batch = _Batch(named)
     token = _current.set(batch)
     try:
         yield
         for file in batch.staged.values():  # again, for what was read or written meanwhile
             _check_replaceable(file.path, file.source)
-            if file.temporary.suffix in _TABLES and file.path.exists():
-                _check_same_table(file, file.path in named)
         for final, file in batch.staged.items():
             _put_in_place(file, final)
         for path in batch.stale:
@@ -122,6 +121,8 @@ def staged(path: PathLike, source: Path | None = None) -> Iterator[Path]:
         batch.staged[final] = _Staged(path, temporary, source)
         _create(temporary, batch)
         yield temporary
+        if temporary.suffix in _TABLES and path.exists():
+            _check_same_table(batch.staged[final], path in batch.named)
         with suppress(FileNotFoundError):  # a private file stays private when it is replaced
             temporary.chmod(final.stat().st_mode | stat.S_IWUSR)
 
@@ -231,8 +232,7 @@ def _check_same_table(file: _Staged, named: bool) -> None:
     One that the user named must lose no column, since users add theirs to it. In a folder of
     results, the later columns vary with the options.
     """
-    with _blaming(file.path):
-        old, new = _columns(file.path), _columns(file.temporary)
+    old, new = _columns(file.path), _columns(file.temporary)
     if old and (old[:2] != new[:2] or (named and not {*old} <= {*new})):
         raise AnamodeError(
             f"{file.path} is an output here, and would replace a table with other columns. Choose "

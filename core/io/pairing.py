@@ -43,7 +43,12 @@ def paired_rows(
     """The column that names the subjects, and each one's row. `sources` are their paths."""
     places = range(len(sheet.header)) if id_column is None else [sheet.place(id_column)]
     namings = _namings(subjects, sources)
-    matches = [m for place in places for m in _matches(sheet, place, namings, bool(id_column))]
+    # The 17th specimen that a digitiser counted in one file is not the table's s17.
+    counted = only_count([source.rpartition(":")[2] for source in sources]) and sources != subjects
+    chosen = bool(id_column)
+    matches = [
+        m for n in places for m in _matches(sheet, n, namings, chosen, chosen or not counted)
+    ]
     most = [match for match in matches if 2 * match.paired > len(subjects)]
     # Names say more than numbers, and numbers more than the row numbers that a program added.
     counters = [m for m in most if m.numeric and is_index(sheet, m.place) and not id_column]
@@ -82,9 +87,9 @@ def paired_rows(
     return best.place, list(owners)
 
 
-def names_any(sheet: Sheet, subjects: Sequence[str]) -> bool:
+def names_any(sheet: Sheet, subjects: Sequence[str], sources: Sequence[str]) -> bool:
     """Whether any cell has a subject's name."""
-    namings = _namings(subjects, subjects)
+    namings = _namings(subjects, sources)
     places = range(len(sheet.header))
     return any(any(m.rows) for place in places for m in _matches(sheet, place, namings, False))
 
@@ -99,13 +104,22 @@ def is_index(sheet: Sheet, place: int) -> bool:
     return plain and bool(_INDEX_TITLE.fullmatch(folded(sheet.header[place])))
 
 
+def only_count(names: Sequence[str]) -> bool:
+    """Whether they are 1, 2, 3 and so on, or the same from 0, in that order."""
+    return any([*names] == [str(n + first) for n in range(len(names))] for first in (0, 1))
+
+
 def _counts_rows(sheet: Sheet, place: int) -> bool:
     numbers = {int(row[place]) for _, row in sheet.rows if row[place]}
     return min(numbers) <= 1 and max(numbers) - min(numbers) < len(numbers)
 
 
 def _matches(
-    sheet: Sheet, place: int, namings: dict[tuple[str, ...], bool], chosen: bool
+    sheet: Sheet,
+    place: int,
+    namings: dict[tuple[str, ...], bool],
+    chosen: bool,
+    by_digits: bool = True,
 ) -> Iterator[_Match]:
     """A number that is only part of a name counts only in a column that is known to hold ids."""
     title = folded(sheet.header[place])
@@ -118,7 +132,7 @@ def _matches(
         digits = re.findall(r"\d+", cell)
         for key in {
             *_endings(_parts(cell)),
-            *map(name_key, digits * (holds_ids and len(digits) == 1)),
+            *map(name_key, digits * (by_digits and holds_ids and len(digits) == 1)),
         }:
             rows_of.setdefault(key, []).append(index)
     for keys, whole in namings.items():

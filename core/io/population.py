@@ -82,6 +82,10 @@ def _read_landmarks(paths: Sequence[Path], curves: bool) -> Population:
     sources, short, long = [], [], []
     for path, stem in zip(paths, subject_names(paths), strict=True):
         found = read_specimens(path, curves)
+        if path.name == "coordinates.csv":  # it stays a plain matrix, so its mark lies beside it
+            rows = earlier_rows(path.with_name("sizes.csv"), "subject", "correspondence")
+            fits = {row["subject"]: row["correspondence"] for row in rows}
+            found = [replace(s, correspondence=fits.get(s.name, "")) for s in found]
         alone = len(found) == 1
         # A table may know a specimen by its image, where that is not its name.
         pictured = all(s.image for s in found) and any(s.image != s.name for s in found)
@@ -167,7 +171,8 @@ def write_aligned(
                 mesh = Mesh(points, together.faces, "", False, marks, {}, fit, together.template)
                 write_mesh(folder / f"{stem}.vtk", mesh)
         write_coordinates(folder / "coordinates.csv", together.subjects, shapes, together.observed)
-        write_columns(folder / "sizes.csv", together.columns())
+        marked = {"correspondence": [fit] * len(shapes)} if fit else {}
+        write_columns(folder / "sizes.csv", together.columns() | marked)
 
 
 def write_fitted(

@@ -21,7 +21,7 @@ AMBIGUOUS = "Its mark may be a decimal one or separate thousands. Write plain nu
 _DELIMITERS = ",;\t|"
 # What R, pandas, SPSS, Stata, Excel and people write where there is no value.
 _MISSING = re.compile(
-    r"[-?.*_/\u2013\u2014]*|\.[a-z]|n ?[./] ?[adk]\.?|#?na[nt]?\.?|null|missing|unk(nown)?\.?"
+    r"|([-?.*_/\u2013\u2014])\1*|\.[a-z]|n ?[./] ?[adk]\.?|#?na[nt]?\.?|null|missing|unk(nown)?\.?"
     r"|un(determined|specified|recorded|available|identified|sexed)|indet(\.|erminate)?|no data"
     r"|not[ _](known|available|applicable|recorded|reported|determined|specified|stated|given)"
     r"|#(n/a|n/v|nv|null!|div/0!|value!|ref!|num!|name\?)"
@@ -113,6 +113,8 @@ def _delimited(path: Path, delimiters: str) -> Iterator[list[Row]]:
     if "\0" in text:
         raise AnamodeError(NOT_UTF8)
     present = [mark for mark in delimiters if mark in text]
+    if " " not in present and re.match(r'"[^"]*" "', text):  # as R's write.table quotes titles
+        present.append(" ")
     for delimiter in present or delimiters[0] + " " * (len(delimiters) > 1):
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
         try:

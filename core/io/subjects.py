@@ -136,6 +136,8 @@ class SubjectsTable:
 
 
 def _spelling(cell: str) -> str:
+    if re.fullmatch(r"(?i)(([a-z])/?\2)+", cell):  # the genotypes AA, Aa and aa
+        return cell
     return unicodedata.normalize("NFKC", folded(cell)).rstrip(".,;")
 
 
@@ -165,10 +167,8 @@ def read_subjects(
     The header is the first line with one of `columns`, if any are named. Rows are matched
     through `id_column`, by default whichever column holds the subjects' names.
     """
-    if isinstance(subjects, Population):
-        names, sources = subjects.subjects, subjects.names
-    elif isinstance(subjects, Aligned):
-        names = sources = subjects.subjects
+    if isinstance(subjects, Population | Aligned):
+        names, sources = subjects.subjects, subjects.sources or subjects.subjects
     else:
         names, sources = tuple(subject_names(list(map(Path, subjects)))), tuple(map(str, subjects))
     path = Path(path)

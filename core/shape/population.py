@@ -135,6 +135,7 @@ class Aligned:
     sizes of the used part, before any scaling or sliding. `anatomical_space` is the population's,
     and holds after `placement`. `correspondence` and `template` are the meshes'. `mirrored` indexes
     the subjects that were reflected, and `overruled` has the refusals that `force` overruled.
+    `sources` name the subjects' files.
     """
 
     mean: Floats
@@ -153,6 +154,7 @@ class Aligned:
     template: Floats | None = None
     mirrored: tuple[int, ...] = ()
     overruled: tuple[str, ...] = ()
+    sources: tuple[str, ...] = ()
 
     @property
     def shapes(self) -> Floats:
@@ -199,6 +201,7 @@ class Aligned:
             deviations=deviations,
             sizes=self.sizes[picks],
             subjects=tuple(self.subjects[pick] for pick in picks),
+            sources=tuple(self.sources[pick] for pick in picks) if self.sources else (),
             observed=self.observed[picks],
             mirrored=tuple(np.flatnonzero(np.isin(picks, self.mirrored)).tolist()),
         )
@@ -450,6 +453,7 @@ def _superimposed(
         population.labels,
         template=population.template,
         overruled=faults,
+        sources=population.sources,
     )
 
 

@@ -28,6 +28,8 @@ MIN_CORRELATION = 0.5
 MAX_STRETCH, MAX_MEAN_STRETCH = 12.0, 2.5
 # A subject is mirrored if its mirror image is nearer the others by this factor.
 MIRROR_ADVANTAGE = 0.7
+# A nearly flat shape in 3-D is its own mirror image, turned over, to within this factor.
+MIRROR_TIE = 0.95
 # In median Procrustes distances. Past the second, a point or two may be the whole cause.
 UNUSUAL_DISTANCE, STRAY_DISTANCE = 3.5, 6.0
 UNUSUAL_SIZE_RATIO = 1.6
@@ -134,7 +136,7 @@ def other_side(shapes: Shapes) -> Bools:
     """(N,): the mirror images of most subjects or, if the sides are even, of the first."""
     few = shapes.thinned()
     fit = _fit(few, _typical(few))
-    mirrored = fit.mirror_distance < fit.distance
+    mirrored = fit.mirror_distance < MIRROR_TIE * fit.distance
     return ~mirrored if (mirrored.mean(), mirrored[0]) > (0.5, False) else mirrored
 
 

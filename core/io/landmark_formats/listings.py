@@ -23,6 +23,7 @@ from anamode.core.shape.landmarks import Landmarks
 
 # The Landmark editor's code for a missing point, which the programs that read its files share.
 _MISSING_CODE = 9999
+_TITLE_THEM = "Title its columns id, x1, y1 and so on"
 _NTS_HEADING = re.compile(
     r"1 (\d+)([LBE]?) (\d+)([LBE]?) (?:0|1)(?: ([-+.\d]\S*))?(?: DIM ?= ?([23]))?(?: ([-+.\d]\S*))?"
 )
@@ -124,7 +125,8 @@ def read_morphoj(path: Path, any_titles: bool = False) -> list[Landmarks]:
             cell for cell in header[1:] if math.isnan(number(cell)) and not is_missing(cell)
         ]:
             with_axes = re.search(r"(?<![a-z])[xy](?![a-z])", " ".join(titles).lower())
-            rows = rows[1:] if any_titles and not with_axes else []
+            from_r = all(re.fullmatch(r"V\d+", title) for title in titles)
+            rows = rows[1:] if from_r or (any_titles and not with_axes) else []
         # A spreadsheet may end each line with empty cells.
         filled = (n for n in range(len(header) - 1, 0, -1) if any(any(row[n:]) for _, row in rows))
         columns = list(range(1, next(filled, 0) + 1))
@@ -134,9 +136,11 @@ def read_morphoj(path: Path, any_titles: bool = False) -> list[Landmarks]:
     for line, row in rows:
         if len(row) <= max(columns) or any(row[len(header) :]):
             raise AnamodeError(f"line {line} does not have the same columns as the first.")
+    if any(number(row[naming]) % 1 > 0 for _, row in rows):
+        raise AnamodeError(f"its first column holds coordinates, and not names. {_TITLE_THEM}.")
     values = _matrix([(line, [row[place] for place in columns]) for line, row in rows])
     values[np.abs(values) == _MISSING_CODE] = np.nan
-    dimensions = _dimensions(path, values, "Title its columns id, x1, y1 and so on")
+    dimensions = _dimensions(path, values, _TITLE_THEM)
     return _specimens(values, dimensions, [row[naming] for _, row in rows])
 
 
@@ -169,19 +173,19 @@ def _dimensions(path: Path, values: Floats, advice: str) -> int:
     are superimposed in it.
     """
     width, whole = values.shape[1], values[np.isfinite(values).all(axis=1)]
-    if width % 6 or width == 6:
-        return 3 if width % 2 else 2
-    left = {}
-    for dimensions in (2, 3) if len(whole) > 1 else ():
-        shapes = np.array([as_points(row.reshape(-1, dimensions)) for row in whole])
-        is_centred = np.abs(shapes.mean(axis=1)).max() < 1e-3 * shapes.std()
-        mean, _ = align_population(shapes, scaling=True)
-        left[dimensions] = 0 if is_centred else np.sum((shapes - mean) ** 2)
-    for dimensions, other in ((2, 3), (3, 2)) if left else ():
-        if 4 * left[dimensions] < left[other]:
-            count = width // dimensions
-            warn(f"{path} is taken for {count} landmarks in {dimensions}-D. {advice} to say so.")
-            return dimensions
+    fitting = [3 if width % 2 else 2] if width % 6 or width == 6 else []
+    if not fitting and len(whole) > 1:
+        left = {}
+        for dimensions in (2, 3):
+            shapes = np.array([as_points(row.reshape(-1, dimensions)) for row in whole])
+            is_centred = np.abs(shapes.mean(axis=1)).max() < 1e-3 * shapes.std()
+            mean, _ = align_population(shapes, scaling=True)
+            left[dimensions] = 0 if is_centred else np.sum((shapes - mean) ** 2)
+        fitting = [own for own, other in ((2, 3), (3, 2)) if 4 * left[own] < left[other]]
+    for dimensions in fitting:
+        count = width // dimensions
+        warn(f"{path} is taken for {count} landmarks in {dimensions}-D. {advice} to say so.")
+        return dimensions
     raise AnamodeError(
         f"it may hold {width // 2} landmarks in 2-D, or {width // 3} in 3-D. {advice}."
     )

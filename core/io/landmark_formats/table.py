@@ -17,7 +17,7 @@ from anamode.core.io.landmark_formats.coordinates import (
     point,
     require_one_reading,
 )
-from anamode.core.io.pairing import is_index
+from anamode.core.io.pairing import is_index, only_count
 from anamode.core.io.sheets import (
     Row,
     Sheet,
@@ -80,7 +80,10 @@ def _axes(header: list[str]) -> dict[str, list[int]]:
 def _wide_columns(header: list[str]) -> dict[str, list[int]]:
     """Each landmark's columns, from titles such as x1, y1 or nasion_x, nasion_y."""
     columns: dict[str, dict[str, int]] = {}
-    for place, title in enumerate(map(folded, header)):
+    titles = list(map(folded, header))
+    if {"x", "y", "x.1"} <= set(titles):  # as R and pandas rename x, y, x, y
+        titles = [f"{title}.0" if title in ("x", "y", "z") else title for title in titles]
+    for place, title in enumerate(titles):
         if match := _NUMBERED.fullmatch(title):
             columns.setdefault(match[2], {})[match[1]] = place
         elif match := _LABELLED.fullmatch(title):
@@ -116,7 +119,8 @@ def _wide(sheet: Sheet, columns: dict[str, list[int]]) -> list[Landmarks]:
 
     # Row numbers name the specimens only if nothing else can.
     counters = [place for place in others if is_index(sheet, place)]
-    untitled = (place for place in others if place not in counters and not titled)
+    untitled = [place for place in others if place not in counters and not titled]
+    untitled.sort(key=lambda place: only_count([row[place] for _, row in rows]))
     naming = [*filter(could_name, [*titled, *untitled]), *titled, *counters][:1]
     order = list(chain(*columns.values()))
     return [
@@ -155,6 +159,8 @@ def _long(sheet: Sheet, places: list[int], space: str) -> list[Landmarks]:
         specimens.setdefault(name, []).append((label, at))
     if len(specimens) > 1 and labelling:
         labels = tuple(spellings.values())
+        if len({re.sub(r"\d+$", "#", label) for label in labels}) == 1:  # whatever the rows' order
+            labels = tuple(sorted(labels, key=lambda label: (len(label), label)))
         _require_no_typo(specimens, len(labels))
         specimens = {name: _by_label(name, rows, labels) for name, rows in specimens.items()}
     return [
@@ -195,8 +201,7 @@ def _bare(path: Path) -> Landmarks:
     if rows[0][1] in (["0", "1"], ["0", "1", "2"], ["", "0", "1"], ["", "0", "1", "2"]):
         rows = rows[1:]  # pandas' header
     first = [cells[0] for _, cells in rows]
-    counts = [[str(n + start) for n in range(len(rows))] for start in (0, 1)]
-    labelled = len(rows[0][1]) == 4 or first in counts or not any(map(_is_coordinate, first))
+    labelled = len(rows[0][1]) == 4 or only_count(first) or not any(map(_is_coordinate, first))
     _require_clear(path, rows, range(labelled, len(rows[0][1])))
     points = [point(cells[labelled:], line) for line, cells in rows]
     return Landmarks(np.array(points), tuple(first) if labelled else ())

@@ -43,7 +43,8 @@ def test_numbers_name_subjects_only_where_they_are_meant_to():
     order = [2, 0, 1, 5, 4, 3]
     frame = pd.DataFrame({"age": AGES}, np.arange(1001, 1007)).iloc[order]
     assert as_table(frame, named(range(1001, 1007)))["age"] == AGES
-    assert as_table({"rank": order, "age": AGES}, named(range(6)))["age"] == AGES
+    with pytest.raises(AnamodeError, match="'animal' has the subjects' numbers"):
+        as_table({"animal": order, "age": AGES}, named(range(6)))
     frame = frame.assign(id=order).reset_index(drop=True)
     assert as_table(frame, named(range(6)))["age"] == AGES
     assert as_table(frame, named(()))["age"] == frame.age.tolist()
