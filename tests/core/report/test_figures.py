@@ -20,7 +20,7 @@ from anamode.core.report.figures import show
 from anamode.core.report.modes import Modes, Scores
 from anamode.core.report.scenes import Scene, mesh_scene
 from anamode.core.shape.alignment import principal_axes
-from anamode.core.shape.correspondence.fit import Fit
+from anamode.core.shape.correspondence import Fit
 from anamode.core.shape.landmarks import Landmarks
 
 
@@ -161,6 +161,7 @@ def study(bones):
         (lambda s: anamode.compare_modes({"a": s.model, "b": s.model}, modes=1), "b, mode 1: 30"),
         (lambda s: anamode.ShapeModes(n_modes=1).fit(s.population), "1 mode, with"),
         (lambda s: anamode.classify_tissue(anamode.Volume(three_levels(), np.eye(4))), " ml"),
+        (lambda s: s.model.field(2), "mode 2, from −3 to +3 SD"),
         (lambda s: s.population, "10 corresponded meshes"),
         (lambda s: s.shapes, "10 corresponded meshes"),
         (lambda s: s.model.project(s.population), "Mode 2, SD"),
