@@ -171,6 +171,8 @@ def _slices(plate: Plate, figure: Slices) -> None:
             pixels = np.pad(tile.pixels, [*((n // 2, n - n // 2) for n in room), (0, 0)])
             wide = pixels.shape[1] * scale
             plate.image(left, top, (wide, tall * scale), pixels.astype(np.uint8))
+            if tile.caption and left:
+                plate.lines([np.array([[left, top], [left, top + tall * scale]])], "white", 1.5)
             plate.text(left, top - LINE / 2, tile.caption, 6)
             for letter, x in zip(tile.sides, (left + 4, left + wide - 4), strict=False):
                 plate.text(x, top + 5, letter, 6, color="white", ha="center")

@@ -28,8 +28,7 @@ _CUTS = (0.15, 0.42, 0.76)
 # By the axis that it cuts: each plane's name, and the sides at its left and right.
 _PLANES = {2: ("Axial", "LR"), 1: ("Coronal", "LR"), 0: ("Sagittal", "PA")}
 _TILE = 340  # pixels along the longest side
-# By FreeSurfer's numbers, left and right.
-_LESION_LABEL = 77
+# The deep structures, by FreeSurfer's numbers for the left and the right.
 _DEEP = {
     (4, 43): "#2f8fff",
     (10, 49): "#00a040",
@@ -117,12 +116,15 @@ def tissue_slices(title: str, result: "TissueMap") -> Iterator[Slices]:
     scan, counts = result.images[0], label_counts(result.labels)
     names = result.names or [f"class {n}" for n in range(1, max(counts) + 1)]
     captions = [_caption(name, counts.get(n, 0), scan) for n, name in enumerate(names, 1)]
-    structures = getattr(result, "structures", None)
-    lesions = None if structures is None else structures == _LESION_LABEL
-    field = result.bias() if result.channels else None
-    yield _filled(title or Path(scan.name).name, scan, result.labels, captions, field, lesions)
-    if structures is not None:
-        yield from _deep(scan, structures, getattr(result, "structure_names", {}))
+    title, field = title or Path(scan.name).name, result.bias() if result.channels else None
+    if not hasattr(result, "structures"):
+        yield _filled(title, scan, result.labels, captions, field)
+        return
+    from anamode.core.tissue.atlas.result import LESION
+
+    structures = result.structures
+    yield _filled(title, scan, result.labels, captions, field, structures == LESION)
+    yield from _deep(scan, structures, getattr(result, "structure_names", {}))
 
 
 def volume_slices(volumes: Mapping[str, Volume]) -> Iterator[Slices]:
@@ -189,7 +191,7 @@ def _filled(
             within = (classes > 0)[..., None]
             if captions:
                 row.append(Tile(tile.pixels + _OPACITY * within * (palette[classes] - tile.pixels)))
-                tile.pixels[_edges(classes > 0)] = rgb(_EDGE)
+                tile.pixels[_edges(classes > 0, 2)] = rgb(_EDGE)
             if lesions is not None:
                 tile.pixels[_edges(knife.cut(lesions, axis, place), 2)] = rgb(_LESION)
             if field is not None and place == places[len(places) // 2]:
