@@ -34,7 +34,7 @@ def _describability(studies: Mapping[str, ModelStudy]) -> str:
         plain += [name] * bool(clusters <= _FEW_CLUSTERS)
         regions = f"about {clusters:.0f} regions that go different ways"
         facts.append(
-            f"A mode of {name}{', apart from size,' * first} moves "
+            f"A typical mode of {name}{', apart from size,' * first} moves "
             f"{found.extents[first:].mean():.0%} of the surface, as "
             f"{'one region that goes one way' if round(clusters) == 1 else regions}."
         )
@@ -62,7 +62,7 @@ def _spread(studies: Mapping[str, ModelStudy], baseline: str) -> Iterator[str]:
 
 def _against(name: str, found: ModelStudy, baseline: str, other: ModelStudy) -> str:
     row = difference(found, other)
-    if row["verdict"] == "no gain":
+    if row["verdict"] == "no gain" or round(row["spread_change"], 2) == 0:
         return f"The modes of {name} are no more even in direction than those of {baseline}."
     reason = {
         "within chance": "but random mixtures of its modes can do as well, so that gain is "
