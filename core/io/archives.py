@@ -101,7 +101,7 @@ def _check_layout(arrays: Mapping[str, Array], layout: Mapping[str, str]) -> Non
         ):
             expected = ", ".join(str(sizes.get(letter, letter)) for letter in letters)
             raise AnamodeError(f"`{name}` has shape {array.shape}; expected ({expected}).")
-        if name not in _TEXT and not np.isfinite(array).all():
+        if name not in _TEXT and array.dtype.kind not in "biu" and not np.isfinite(array).all():
             raise AnamodeError(f"`{name}` holds values that are not finite.")
     if "faces" in layout and (faces := arrays["faces"]).size:
         whole = faces.dtype.kind in "iu"

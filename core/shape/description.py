@@ -123,7 +123,7 @@ def _pieces(model: ShapeModel) -> Ints:
 
 def _about_centre(points: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """The points (V, 3) about their centre of area, and their long axis (3,)."""
-    points = points - np.average(points, axis=0, weights=weights)
+    points = points - weights @ points / weights.sum()
     return points, np.linalg.eigh(points.T * weights @ points)[1][:, -1]
 
 
@@ -149,8 +149,8 @@ def _place(model: ShapeModel, length: Floats, region: Bools, pieces: Ints) -> st
     # The side is judged against the section at the same levels, since a bone may be bent.
     section = weights * (levels >= levels[region].min()) * (levels <= levels[region].max())
     across = points - np.outer(levels, axis)
-    across -= np.average(across, axis=0, weights=section)
-    offset = np.average(across, axis=0, weights=mass)
+    across -= section @ across / section.sum()
+    offset = mass @ across / mass.sum()
     if offset @ offset > _OFF_CENTRE**2 * np.average(lengths(across) ** 2, weights=section):
         where = f"the {'/'.join(_sides(offset, space))} side of {where}"
     return where + f" of piece {piece + 1}" * bool(weights.sum() < _ONLY_PIECE)

@@ -17,7 +17,7 @@ from anamode.core.shape.population import Aligned
 _LEAST_NEW = 0.01
 # Each step cuts the error of the scores about tenfold.
 _POSE_STEPS = 8
-_BLOCK_VALUES = 2_000_000
+_BLOCK_VALUES = 500_000
 
 
 class Scorer:
@@ -32,12 +32,15 @@ class Scorer:
         norms = np.linalg.norm(basis, axis=1, keepdims=True)
         norms[norms == 0] = 1
         basis /= norms
-        projector = np.linalg.pinv(basis @ basis.T, hermitian=True) @ basis / norms
-        projector = projector.reshape(modes.shape) * np.sqrt(weights)[:, None]
-        fields = np.concatenate([[mean], modes])
-        fields = (fields - (weights @ fields)[:, None]) * weights[:, None]
+        projector = (np.linalg.pinv(basis @ basis.T, hermitian=True) / norms) @ basis
+        projector = projector.reshape(modes.shape)
+        projector *= np.sqrt(weights)[:, None]
         # Every step needs only a shape's 3 x 3 moments with these fields.
-        self._fields = np.concatenate([projector, fields]).swapaxes(0, 1).reshape(len(mean), -1)
+        fields = np.empty((len(mean), 2 * len(modes) + 1, 3))
+        fields[:, : len(modes)] = projector.swapaxes(0, 1)
+        for place, field in enumerate([mean, *modes], len(modes)):
+            fields[:, place] = (field - weights @ field) * weights[:, None]
+        self._fields = fields.reshape(len(mean), -1)
         self._origin, self._weights, self._align = np.tensordot(projector, mean, 2), weights, align
 
     def __call__(self, shapes: Floats) -> Floats:
@@ -89,9 +92,11 @@ def residual_variance(population: Aligned, fields: Floats, weights: Floats) -> f
     """What `fields` (L, V, 3) and the pose leave, summed over the used coordinates by area."""
     deviations, root = population.deviations, np.repeat(np.sqrt(weights), 3)
     poses = pose_directions(population.mean, population.align)
-    basis = np.linalg.qr((np.concatenate([poses, fields.reshape(len(fields), -1)]) * root).T).Q
+    basis = np.concatenate([poses, fields.reshape(len(fields), -1)]) * root
+    basis /= np.linalg.norm(basis, axis=1, keepdims=True)
+    along = deviations @ (basis * root).T
     squares = np.einsum("nd,nd->d", deviations, deviations) @ root**2
-    squares -= np.sum((deviations @ (basis * root[:, None])) ** 2)
+    squares -= np.vdot(along, along @ np.linalg.pinv(basis @ basis.T, hermitian=True))
     return float(max(squares, 0) * population.used.sum() / len(deviations))
 
 

@@ -11,6 +11,7 @@ from scipy.spatial import KDTree
 from anamode.core.arrays import Floats, Ints
 from anamode.core.mesh import edges, lengths, welded
 from anamode.core.mesh.sampling import farthest_points
+from anamode.core.resources import blocks
 
 # With twice as many, local modes describe new subjects no better.
 PATCHES = 500
@@ -20,6 +21,7 @@ _CANDIDATES = 20_000
 _LINKS = 6
 # A patch fades like a Gaussian of this many times the RMS distance from a vertex to its centre.
 _BLUR = 1.5
+_BLOCK_FIELDS = 8
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,9 @@ class Patches:
 
     def of(self, fields: Floats) -> Floats:
         """(N, 3, K): the patches' means of fields (N, V, 3)."""
-        return np.array([(self.average @ field).T for field in fields])
+        parts = (np.hstack(list(fields[part])) for part in blocks(len(fields), _BLOCK_FIELDS))
+        means = np.concatenate([(self.average @ part).T for part in parts])
+        return means.reshape(len(fields), 3, -1)
 
 
 def patches_of(points: Floats, faces: Ints, weights: Floats) -> Patches:
@@ -70,13 +74,15 @@ def patches_of(points: Floats, faces: Ints, weights: Floats) -> Patches:
     touching = (graph + graph.T > 0) + eye_array(count, dtype=bool)
     around = csr_array(touching @ touching)[owners].tocoo()
     own = lengths(points - points[centres[owners]]) ** 2
-    farther = lengths(points[around.row] - points[centres[around.col]]) ** 2 - own[around.row]
+    offsets = points.take(around.row, axis=0) - points[centres].take(around.col, axis=0)
+    farther = np.einsum("ni,ni->n", offsets, offsets) - own[around.row]
     variance = _BLUR**2 * weights @ own
     kernel = np.exp(-farther.clip(0) / (2 * variance)) if variance else 1.0 * (farther <= 0)
     kernel /= np.bincount(around.row, kernel)[around.row]
     blend = csr_array((kernel, (around.row, around.col)), around.shape)
     shares = blend.T @ weights
-    average = csr_array(blend.T * weights / shares[:, None])
+    parts = kernel * weights[around.row] / shares[around.col]
+    average = csr_array((parts, (around.col, around.row)), around.shape[::-1])
 
     distances, steps = dijkstra(graph, False, return_predecessors=True)
     order, nearer = np.argsort(distances, axis=1), np.empty_like(distances)
