@@ -12,7 +12,7 @@ from anamode.core.shape.measures import extents
 from anamode.core.shape.model import ShapeModel
 
 # Two modes are commonly called alike from a congruence of 0.85. Of the local modes of random smooth
-# fields on 24 subjects, one in ten or fewer reaches 0.7.
+# fields on 24 subjects, about one in ten reaches 0.7.
 STABLE, FAIRLY_STABLE = 0.85, 0.7
 # The names of the negative and the positive end of x, y and z.
 _SIDES = {
