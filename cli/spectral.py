@@ -20,8 +20,8 @@ from anamode.core.tissue.settings import Method, Settings
 def spectral_ss(**arguments: Any) -> Summary:
     """Classify tissue on a sparse, randomly sampled graph.
 
-    Takes one or more registered images of a brain. The labels are 1 CSF, 2 grey matter and 3
-    white matter; with --plain or another number of classes, they go from dark to bright.
+    Takes one or more registered images of a brain or a specimen. A brain's labels are 1 CSF, 2 grey
+    matter and 3 white matter. Any other classes go from dark to bright in the first image.
 
     \b
     Example:
@@ -34,8 +34,8 @@ def spectral_ss(**arguments: Any) -> Summary:
 def spectral_nystrom(**arguments: Any) -> Summary:
     """Classify tissue by the Nyström extension from random landmarks.
 
-    Takes one or more registered images of a brain. The labels are 1 CSF, 2 grey matter and 3
-    white matter; with --plain or another number of classes, they go from dark to bright.
+    Takes one or more registered images of a brain or a specimen. A brain's labels are 1 CSF, 2 grey
+    matter and 3 white matter. Any other classes go from dark to bright in the first image.
 
     \b
     Example:
@@ -48,8 +48,8 @@ def spectral_nystrom(**arguments: Any) -> Summary:
 def spectral_exact(**arguments: Any) -> Summary:
     """Classify tissue on the full graph, solved through intensity cells.
 
-    Takes one or more registered images of a brain. The labels are 1 CSF, 2 grey matter and 3
-    white matter; with --plain or another number of classes, they go from dark to bright.
+    Takes one or more registered images of a brain or a specimen. A brain's labels are 1 CSF, 2 grey
+    matter and 3 white matter. Any other classes go from dark to bright in the first image.
 
     \b
     Example:
@@ -65,6 +65,7 @@ def _run(
     width: tuple[float, ...] | None,
     width_fraction: float | None,
     features: Path | None,
+    force: bool,
     **rest: Any,
 ) -> Summary:
     width, width_fraction = options.one_of(width=width, width_fraction=width_fraction)
@@ -81,7 +82,9 @@ def _run(
     from anamode.core.tissue.classification import classify_tissue
 
     check_outputs([*outputs.paths(settings.classes), *filter(None, [features])])
-    result = classify_tissue(images, mask, settings=settings, keep_features=bool(features))
+    result = classify_tissue(
+        images, mask, settings=settings, keep_features=bool(features), force=force
+    )
     assert result.clustering is not None
     first = result.images[0]
     outputs.write(result, first)
@@ -105,5 +108,6 @@ def _run(
         "eigenvalues": result.clustering.embedding.eigenvalues,
         **({"residual": result.clustering.embedding.residual} if method == "ss" else {}),
         **({"noise": [channel.noise for channel in result.channels]} if result.channels else {}),
+        **({"status": "check"} if result.doubts else {}),
         "output": outputs.output,
     }

@@ -30,12 +30,12 @@ _OPTIONS = (
         "--classes",
         type=click.IntRange(2, MOST_CLASSES),
         default=Settings.classes,
-        help="Tissue classes.",
+        help="How many classes to find.",
     ),
     click.option(
         "--plain",
         is_flag=True,
-        help="The paper's method alone: no bias correction, denoising or tissue model.",
+        help="The paper's method alone: no bias correction, denoising, weights or fitted model.",
     ),
     click.option(
         "--width",
@@ -65,6 +65,12 @@ _OPTIONS = (
     output_options,
     click.option(
         "--features", type=options.Output(".npz"), help="Write the spectral features (.npz)."
+    ),
+    click.option(
+        "--force",
+        is_flag=True,
+        help="Classify a head with its skull, or an image whose classes are not distinct. The "
+        "result is marked as one to check.",
     ),
     options.seed,
 )

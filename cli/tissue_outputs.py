@@ -11,6 +11,7 @@ import click
 
 from anamode.cli import options
 from anamode.core.io import names
+from anamode.core.report import PICTURE_SUFFIXES
 
 if TYPE_CHECKING:
     from anamode.core.arrays import Array
@@ -29,7 +30,9 @@ _OPTIONS = (
     click.option("--bias", type=VOLUME, help="Write the bias field, a frame for each image."),
     click.option("--corrected", type=VOLUME, help="Write the images divided by their fields."),
     click.option("--volumes", type=options.Output(".csv"), help="Write volumes in ml (.csv)."),
-    click.option("--picture", type=options.Output(".png"), help="Draw labels over slices (.png)."),
+    click.option(
+        "--picture", type=options.Output(*PICTURE_SUFFIXES), help="Draw labels over slices."
+    ),
 )
 
 
@@ -62,10 +65,9 @@ class Outputs:
 
             write_table(self.volumes, result.volumes())
         if self.picture:
-            from anamode.core.io.outputs import write_bytes
-            from anamode.core.report.tissue_picture import tissue_picture
+            from anamode.core.report.figures import write_picture
 
-            write_bytes(self.picture, tissue_picture(result, first))
+            write_picture(self.picture, result)
 
     def _pve_paths(self, classes: int) -> list[Path]:
         return [Path(f"{self.pve}_pve_{n}.nii.gz") for n in range(classes)] if self.pve else []

@@ -14,9 +14,10 @@ FEW_LABELS = 16
 FAINT, DIM = (-0.1, 0.02), 0.1
 
 
-def coarse(image: Array) -> Array:
-    """A view of evenly spaced voxels, enough to judge the image's values by."""
-    return image[tuple(slice(None, None, max(1, side // COARSE_SIDE)) for side in image.shape)]
+def coarse(image: Array, axes: int = 3) -> Array:
+    """A view of evenly spaced voxels along the first `axes`, enough to judge the values by."""
+    steps = (max(1, side // COARSE_SIDE) for side in image.shape[:axes])
+    return image[tuple(slice(None, None, step) for step in steps)]
 
 
 def as_mask(image: Array) -> Bools:
@@ -59,12 +60,3 @@ def without_ringing(image: Array, marked: Bools) -> Bools:
     dark, _ = label(np.pad(~bright[box], 1, constant_values=True))
     bright[box] = marked[box] & (dark != dark[0, 0, 0])[1:-1, 1:-1, 1:-1]
     return bright
-
-
-def solidity(voxels: Array) -> float:
-    """The volume of (n, 3) voxel indices over that of an ellipsoid with their second moments.
-
-    It is 1 for an ellipsoid, 0.9 for a box or a brain, and far less for anything hollow.
-    """
-    variances = np.linalg.eigvalsh(np.cov(voxels.T, bias=True) + np.eye(3) / 12)
-    return float(len(voxels) / (4 / 3 * np.pi * np.sqrt((5 * variances).prod())))

@@ -59,6 +59,12 @@ class Region:
         return rows * columns, columns, 1
 
     @property
+    def jumps(self) -> Ints:
+        """Places to a neighbour in the flattened box, along each axis that gives one."""
+        jumps: Ints = np.multiply(self.steps, self.strides)[np.array(self.steps) > 0]
+        return jumps
+
+    @property
     def distances(self) -> Floats:
         """To a neighbour along each axis that has one, in units of `NEIGHBOUR_DISTANCE`, or 1."""
         steps = np.array(self.steps)

@@ -2,40 +2,68 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from contextlib import nullcontext
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 
 from anamode.core.arrays import Array, Bools, Floats, Ints
-from anamode.core.errors import AnamodeError, about
-from anamode.core.image.grids import channel_on_grid, mask_on_grid
+from anamode.core.errors import AnamodeError, about, warn
+from anamode.core.image import misregistration
+from anamode.core.image.grids import channel_on_grid, mask_on_grid, resampled
 from anamode.core.image.masks import as_mask
 from anamode.core.image.region import Region
 from anamode.core.image.volume import Volume
 from anamode.core.io.volumes import ImageLike, as_volume
 from anamode.core.resources import require_memory
-from anamode.core.tissue.foreground import find_brain
+from anamode.core.tissue import specimen
+from anamode.core.tissue.brain import Brain
+from anamode.core.tissue.foreground import AIR_LEVEL, foreground, shows_skull
 from anamode.core.tissue.gaps import fill_gaps, find_gaps
-from anamode.core.tissue.mixture.anatomy import may_be_brain
-from anamode.core.tissue.mixture.model import TissueModel
-from anamode.core.tissue.mixture.tissues import NAMES, find_tissues
-from anamode.core.tissue.restoration import Restoration, restore
+from anamode.core.tissue.partial_volumes import likeliest
+from anamode.core.tissue.restoration import restore
+from anamode.core.tissue.samples import Samples
 from anamode.core.tissue.settings import Settings
-from anamode.core.tissue.spectral import cluster_intensities
-from anamode.core.tissue.spectral.cells import class_means
-from anamode.core.tissue.tissue_map import TissueMap
+from anamode.core.tissue.spectral import Clustering, cluster_intensities
+from anamode.core.tissue.tissue_map import NAMES, TissueMap
+from anamode.core.tissue.tissue_model import TissueModel
 
 # Measured peak bytes for each voxel of the mask's bounding box, in each channel.
 BYTES_A_VOXEL = 16
 # Distinct values are first counted among about this many voxels, which nearly always suffices.
 GLANCE = 4096
-# After restoration, the spectral step runs on at most this many voxels.
-GRAPH_VOXELS = 30_000
 # A class that merges two tissues holds over this share of the brain, and this of each.
 MERGED_SHARE, MERGED_PART = 0.5, 0.35
+# Classes this many deviations apart are a specimen's, even if they lie as a brain's might.
+CLEAR_GAP = 9.0
+_MASK_NEEDED = (
+    "A brain mask is needed: make one with SynthStrip, HD-BET or FSL's BET, and pass it as `mask`. "
+    "For an adult head, `anamode segment` needs none."
+)
+
+
+@dataclass(frozen=True)
+class _Found:
+    model: TissueModel
+    clustering: Clustering
+    names: tuple[str, ...] = ()
+    is_specimen: bool = False
+
+
+@dataclass(frozen=True)
+class _Doubts:
+    """The refusals that rest on our judgement of the image, and that `force` has overruled."""
+
+    force: bool
+    overruled: list[str] = field(default_factory=list)
+
+    def refuse(self, reason: str) -> None:
+        if not self.force:
+            raise AnamodeError(f"{reason} `force=True` classifies it all the same.")
+        self.overruled.append(reason.partition(". ")[0].rstrip(".") + ".")
+        warn(f"Check this result: {self.overruled[-1]}")
 
 
 def classify_tissue(
@@ -44,6 +72,7 @@ def classify_tissue(
     voxel_size: Sequence[float] | Floats | None = None,
     settings: Settings = Settings(),  # noqa: B008  (frozen)
     keep_features: bool = False,
+    force: bool = False,
 ) -> TissueMap:
     """Classify the voxels of one image, or of several registered ones.
 
@@ -55,20 +84,24 @@ def classify_tissue(
         settings: The method and its options.
         keep_features: Keep each voxel's own features from stochastic sampling, not only those
             pooled by intensity.
+        force: Classify what is refused on our judgement of it, such as a head with its skull. The
+            reasons are then the result's `doubts`.
     """
     if mask is not None and not isinstance(mask, np.ndarray):
         mask = as_volume(mask, "mask")
-    volumes, inside = _on_one_grid(images, mask, voxel_size)
+    doubts = _Doubts(force)
+    volumes, inside = _on_one_grid(images, mask, voxel_size, doubts)
     names = ", ".join(volume.name for volume in volumes if volume.name)
     names += f" with mask {mask.name}" if isinstance(mask, Volume) else ""
     with about(names) if names else nullcontext():
-        return _classify(volumes, inside, settings, keep_features)
+        return _classify(volumes, inside, settings, keep_features, doubts)
 
 
 def _on_one_grid(
     images: ImageLike | Array | Sequence[ImageLike | Array],
     mask: Volume | Array | None,
     voxel_size: Sequence[float] | Floats | None,
+    doubts: _Doubts,
 ) -> tuple[list[Volume], Array | None]:
     """The channels and the mask on the first's grid. An array is taken to lie on it already."""
     given = list(images) if isinstance(images, list | tuple) else [images]
@@ -99,113 +132,152 @@ def _on_one_grid(
             volumes.append(Volume(other, first.affine))
         else:
             volume = as_volume(other, "images")
-            data = channel_on_grid(volume, first, np.abs(first.data) > 0 if mask is None else mask)
+            try:
+                data = channel_on_grid(volume, first, first.data != 0 if mask is None else mask)
+            except AnamodeError as error:
+                doubts.refuse(str(error))
+                data = resampled(volume, first.affine, first.data.shape)
             volumes.append(Volume(data, first.affine, volume.name))
     return volumes, mask
 
 
 def _classify(
-    volumes: list[Volume], mask: Bools | None, settings: Settings, keep_features: bool
+    volumes: list[Volume],
+    mask: Bools | None,
+    settings: Settings,
+    keep_features: bool,
+    doubts: _Doubts,
 ) -> TissueMap:
     images, voxel_size = [volume.data for volume in volumes], volumes[0].voxel_size
-    region = Region.around(_finite_mask(images, mask, voxel_size), voxel_size)
+    inside = _finite_mask(images[0], mask)
+    region = Region.around(inside, voxel_size)
     require_memory(BYTES_A_VOXEL * region.inside.size * len(images), "The classification")
     gaps = find_gaps(images, region)
     levels = _check_contrast(images, region, settings.classes)
+    expects_brain = mask is None and settings.classes == len(NAMES)
+    if expects_brain and shows_skull(images[0], inside, voxel_size):
+        doubts.refuse(f"it shows skull and scalp, which would be labelled. {_MASK_NEEDED}")
+
+    # Arrays have no names, and are taken to be registered.
+    for other in (volume for volume in volumes[1:] if volume.name):
+        evidence = misregistration.of_brain(volumes[0], inside, other)
+        if evidence and _restored_brain(images[:1], region):
+            doubts.refuse(f"{other.name} is not registered to the first image: {evidence}.")
 
     # An image of as many values as classes is a label map, and has nothing to restore.
-    plain = settings.plain or levels == settings.classes
-    restored = None if plain else restore(images, region)
+    restored = None if settings.plain or levels == settings.classes else restore(images, region)
     if restored is None:
         intensities = fill_gaps(np.array([region.gather(image) for image in images]), gaps)
-        clustering = cluster_intensities(intensities, replace(settings, plain=True), keep_features)
-        cells, classes = clustering.cells, clustering.classes()
-        centres = class_means(cells.values, cells.counts, clustering.cell_classes)
-        few = slice(None, None, 1 + len(classes) // GRAPH_VOXELS)
-        model = TissueModel.of_classes(intensities[:, few], classes[few], centres)
-        result = TissueMap(
-            images=volumes,
-            region=region,
-            voxel_classes=classes,
-            mixing=partial(model.fractions, intensities, classes),
-            intensities=centres,
-            clustering=clustering,
-        )
+        clustering = cluster_intensities(intensities, settings, keep_features)
+        classes = clustering.classes()
+        found = _Found(TissueModel.of_classes(clustering.centres, intensities, classes), clustering)
         if settings.plain and settings.classes == len(NAMES):
-            _refuse_merged_tissues(result)
-        return result
+            _refuse_merged_tissues(images, region, classes, doubts)
+    else:
+        samples = Samples.of(restored.intensities, region)
+        measured = samples.intensities != 0
+        samples = samples.where(measured.all(axis=0) | ~measured[0])
+        if expects_brain and inside[np.ix_(*[[0, -1]] * 3)].any() and _holds_brain(samples):
+            doubts.refuse(f"its background is not 0, so the air would be labelled. {_MASK_NEEDED}")
+        found, intensities = _find_classes(samples, settings, doubts), restored.intensities
+        clustering = replace(found.clustering, voxels=fill_gaps(intensities, gaps))
+        classes = found.model.nearest(intensities)
 
-    result = _classify_restored(volumes, restored, region, gaps, settings)
-    if not result.voxel_counts.all():
+    mixing: Floats | Callable[[], Floats] = partial(found.model.fractions, intensities, classes)
+    if found.is_specimen:
+        mixing = specimen.local_fractions(found.model, samples, intensities, region)
+        classes = likeliest(mixing)
+    result = TissueMap(
+        images=volumes,
+        region=region,
+        voxel_classes=classes,
+        mixing=mixing,
+        intensities=found.model.centres,
+        names=found.names,
+        channels=restored.channels if restored else (),
+        clustering=clustering,
+        doubts=tuple(doubts.overruled),
+    )
+    if (filled := np.count_nonzero(result.voxel_counts)) < settings.classes:
         raise AnamodeError(
-            f"the classification failed: only {np.count_nonzero(result.voxel_counts)} of the "
-            f"{settings.classes} classes have any voxels. Ask for fewer classes."
+            f"the classification failed: only {filled} of the {settings.classes} classes have any "
+            "voxels. Ask for fewer `classes`."
         )
+    if restored and not found.names and settings.classes == len(NAMES):
+        warn("This is not taken for a brain, so its classes are numbered from dark to bright.")
     return result
 
 
-def _classify_restored(
-    images: Sequence[Volume],
-    restored: Restoration,
-    region: Region,
-    gaps: list[Ints],
-    settings: Settings,
-) -> TissueMap:
-    samples = restored.samples
-    few = samples.every(1 + len(samples.roughness) // GRAPH_VOXELS)
-    clustering = cluster_intensities(few.intensities, settings)
-    centres = class_means(clustering.cells.values, clustering.cells.counts, clustering.cell_classes)
-    names = NAMES if settings.models_tissues and may_be_brain(few, clustering.classes()) else ()
-    if names:
-        model = find_tissues(samples, centres)
-    else:
-        model = TissueModel.of_classes(few.intensities, clustering.classes(), centres)
-    intensities = fill_gaps(restored.intensities, gaps)
-    classes = model.labels(intensities)
-    return TissueMap(
-        images=images,
-        region=region,
-        voxel_classes=classes,
-        mixing=partial(model.fractions, intensities, classes),
-        intensities=model.centres,
-        names=names,
-        channels=restored.channels,
-        clustering=replace(clustering, voxels=intensities),
-    )
+def _find_classes(samples: Samples, settings: Settings, doubts: _Doubts) -> _Found:
+    """A brain's tissues if three classes are asked of one; or else whatever classes there are."""
+    brain, why_not, wanted = Brain.find(samples), "", settings.classes
+    if brain and wanted == len(NAMES):
+        model, clustering = brain.tissues(settings)
+        if not (why_not := brain.doubt(model)):
+            return _Found(model, clustering, NAMES)
+
+    found = specimen.find_classes(samples, settings)
+    if why_not and (found.distinct < wanted or found.model.least_gap < CLEAR_GAP):
+        doubts.refuse(f"{why_not}. Give a scan with more contrast, such as a T1.")
+    if found.distinct == wanted:
+        for centre in found.left_out:
+            place = ", ".join(f"{value:.4g}" for value in centre)
+            warn(f"A further class, of intensity {place}, was merged; raise `classes` to keep it.")
+        return _Found(found.model, found.clustering, is_specimen=True)
+    if not brain:
+        doubts.refuse(
+            f"it does not show {wanted} distinct classes: one would be only a part of another, or "
+            "a mixture of two. Ask for fewer `classes`, or add a channel that tells them apart."
+        )
+    elif not why_not:
+        warn(f"The brain shows fewer than {wanted} pure classes, so these are bands of intensity.")
+    return _Found(*specimen.find_bands(samples, settings))
 
 
-def _refuse_merged_tissues(plain: TissueMap) -> None:
+def _holds_brain(samples: Samples) -> bool:
+    """Whether the samples are of a brain, or those of them that are brighter than air."""
+    first = samples.medians[0]
+    bright = first > 2 * AIR_LEVEL * np.quantile(first, 0.99)
+    return bool(Brain.find(samples) or Brain.find(samples.where(bright)))
+
+
+def _restored_brain(images: Sequence[Array], region: Region) -> tuple[Brain, Floats] | None:
+    """The brain that the images show, if they do, and its restored (channels, voxels) values."""
+    with suppress(AnamodeError):  # noise alone is no brain
+        restored = restore(images, region)
+        if restored and (brain := Brain.find(Samples.of(restored.intensities, region))):
+            return brain, restored.intensities
+    return None
+
+
+def _refuse_merged_tissues(
+    images: Sequence[Array], region: Region, classes: Ints, doubts: _Doubts
+) -> None:
     """Refuse three classes of which one holds much of both grey and white matter.
 
-    That takes a class of over half the brain, so the tissue model is consulted only then.
+    That takes a class of over half the brain, so the tissues are found only then.
     """
-    largest = int(plain.voxel_counts.argmax())
-    share = plain.voxel_counts[largest] / plain.voxel_counts.sum()
-    if share < MERGED_SHARE:
+    largest = classes == np.argmax([np.count_nonzero(classes == n) for n in range(len(NAMES))])
+    if (share := largest.mean()) < MERGED_SHARE:
         return
-    try:
-        restored = restore([image.data for image in plain.images], plain.region)
-        if restored is None:
-            return
-        tissues = _classify_restored(plain.images, restored, plain.region, [], Settings())
-    except AnamodeError:
-        return  # it is no brain that the model knows, and the classes may well be right
-    held = np.bincount(tissues.voxel_classes[plain.voxel_classes == largest], minlength=len(NAMES))
-    if tissues.names and (held > MERGED_PART * tissues.voxel_counts)[1:].all():
-        raise AnamodeError(
+    if not (found := _restored_brain(images, region)):
+        return
+    brain, intensities = found
+    model, _ = brain.tissues(Settings())
+    tissues = model.nearest(intensities)
+    held, whole = (np.bincount(t, minlength=len(NAMES))[1:] for t in (tissues[largest], tissues))
+    if not brain.doubt(model) and (held > MERGED_PART * whole).all():
+        doubts.refuse(
             f"the classification failed: one class holds {share:.0%} of the voxels, and with them "
-            "much of both grey and white matter. The tissue model tells them apart: leave out "
-            "--plain."
+            "much of both grey and white matter. They are told apart without `plain=True`."
         )
 
 
-def _finite_mask(
-    images: Sequence[Array], mask: Array | None, voxel_size: Sequence[float] | Floats
-) -> Bools:
-    inside = find_brain(images[0], voxel_size) if mask is None else mask
+def _finite_mask(image: Array, mask: Bools | None) -> Bools:
+    inside = foreground(image) if mask is None else mask
     chosen = np.count_nonzero(inside)
-    if images[0].dtype.kind == "f":
-        inside = inside & np.isfinite(images[0])
+    if image.dtype.kind == "f":
+        inside = inside & np.isfinite(image)
     if not inside.any():
         cause = f"all {chosen:,} in it are NaN" if chosen else f"0 of {inside.size:,} are in it"
         raise AnamodeError(f"the mask is empty, so there are no voxels to classify: {cause}.")

@@ -32,6 +32,7 @@ def partial_volumes(
     prior: Floats,
     contact: Contact,
     outliers: float | Floats = OUTLIERS,
+    labels: Ints | None = None,
 ) -> Floats:
     """(classes, n) float32 shares, of which that of the voxel's label is over a half.
 
@@ -42,6 +43,7 @@ def partial_volumes(
         contact: (classes, classes) odds of each pure class and, above the diagonal, each mixture.
             An entry is a number, or (n,) for each voxel.
         outliers: Their density; a number, or (classes, n).
+        labels: (n,) the voxels' classes, if they are settled already.
     """
 
     def shares(block: slice) -> Floats:
@@ -55,8 +57,9 @@ def partial_volumes(
         for own, other, mass, share in _halves(x, mu, p, touching):
             odds[own] += mass
             halves.append((own, other, mass * np.clip(share, 0, 0.498)))
-        own_class = likeliest(odds) == np.arange(len(odds), dtype=np.uint8)[:, None]
-        weights, others = own_class / odds.max(axis=0), np.zeros_like(odds)
+        chosen = likeliest(odds) if labels is None else labels[block]
+        own_class = chosen == np.arange(len(odds), dtype=np.uint8)[:, None]
+        weights, others = own_class / (odds * own_class).sum(axis=0), np.zeros_like(odds)
         for own, other, amount in halves:
             others[other] += weights[own] * amount
         others = np.floor(others * SHARE_STEPS) / SHARE_STEPS

@@ -11,6 +11,7 @@ Method = Literal["ss", "nystrom", "exact"]
 Laplacian = Literal["normalised", "unnormalised"]
 
 MOST_CLASSES = 255  # labels are stored as bytes
+MOST_MIXED_CLASSES = 32  # the partial-volume model's time grows with their square
 MOST_RESTARTS = 10_000
 
 # The paper's 30 partners a voxel. Its 20 to 40 landmarks can miss a small class; 200, drawn one
@@ -26,7 +27,7 @@ class Settings:
         method: The embedding: stochastic sampling, the Nystrom extension or the full graph.
         classes: How many tissue classes to find.
         samples: Partners a voxel (``ss``) or landmarks (``nystrom``).
-        plain: The paper's method alone, without bias correction or the spatial step.
+        plain: The paper's method alone, without restoration, weights or the partial-volume fit.
         widths: Similarity widths in intensity units; one for all channels, or one each.
         width_fraction: The widths as a multiple of each channel's mean intensity.
         laplacian: ``normalised``, or the paper's ``unnormalised`` L = D - W.
@@ -48,6 +49,8 @@ class Settings:
         require_choice("method", self.method, get_args(Method))
         require_choice("laplacian", self.laplacian, get_args(Laplacian))
         require_count("classes", self.classes, 2, MOST_CLASSES)
+        if self.classes > MOST_MIXED_CLASSES and not self.plain:
+            raise AnamodeError(f"Over {MOST_MIXED_CLASSES} `classes` need `plain=True`.")
         require_count("restarts", self.restarts, 1, MOST_RESTARTS)
         require_count("seed", self.seed, 0)
         if self.samples is not None:
@@ -55,11 +58,6 @@ class Settings:
         for width in (*(self.widths or ()), self.width_fraction):
             if width is not None and not 0 < width < math.inf:
                 raise AnamodeError(f"A similarity width must be a positive number, not {width}.")
-
-    @property
-    def models_tissues(self) -> bool:
-        """Whether the labels are CSF, grey and white matter, drawn by the tissue model."""
-        return self.classes == 3 and not self.plain
 
     @property
     def sample_count(self) -> int:

@@ -115,7 +115,7 @@ def test_contradictory_options_are_usage_errors(run, brain, options):
         (lambda mask: mask[8:], [], "does not fit"),
         (None, ["--plain", "--laplacian", "unnormalised", "--width-fraction", 1], "failed"),
         (None, ["--samples", 10**12], "GB of memory"),
-        (None, ["--classes", 200], "too few for 200 classes"),
+        (None, ["--plain", "--classes", 200], "too few for 200 classes"),
     ],
 )
 def test_bad_input_names_the_file_and_writes_nothing(

@@ -1,7 +1,7 @@
 """Taking the bias field and the noise out of each channel, before any classes are known."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -21,7 +21,6 @@ from anamode.core.tissue.restoration.patches import (
     noise_level,
     roughness,
 )
-from anamode.core.tissue.restoration.samples import Samples
 from anamode.core.tissue.spectral.cells import clip_range
 
 # With fewer whole patches than this, neither the noise nor a field can be measured.
@@ -38,8 +37,8 @@ OUTLIER_MARGIN = 0.5
 DARKEST_LEVEL = 0.01
 # Noise under this share of the contrast is left alone.
 NEGLIGIBLE_NOISE = 0.005
-# If noise accounts for this share of every image's deviation, neighbours are unrelated.
-ALL_NOISE = 0.9
+# If noise accounts for this share of the deviation of patches' means, neighbours are unrelated.
+ALL_NOISE = 0.85
 
 
 @dataclass(frozen=True)
@@ -68,12 +67,10 @@ class Restoration:
 
     Attributes:
         intensities: (channels, voxels) in the mask.
-        samples: What the classes are found from.
         channels: The measurements behind the correction.
     """
 
     intensities: Floats
-    samples: Samples
     channels: tuple[Channel, ...]
 
 
@@ -81,20 +78,27 @@ class Restoration:
 class _Scale:
     """Maps intensities so that true zero is 0 and their bulk spans 1, whatever their units."""
 
-    low: float
+    limits: tuple[float, float]
     span: float
     origin: float
 
     @classmethod
-    def of(cls, sample: Floats) -> "_Scale":
-        low, high = clip_range(sample)
+    def of(cls, patches: Floats) -> "_Scale":
+        """From (voxels, n) patches."""
+        middle = len(patches) // 2
+        low, high = clip_range(patches[middle])
         span = (high - low) or 1.0
-        return cls(low, span, low - LOST_ORIGIN * span if low < -SHIFTED * span else 0.0)
+        # A rare class lies beyond the bulk too, but unlike hot voxels it fills runs of three.
+        runs = patches[middle - 1 : middle + 2]
+        darkest = min(low, float(np.partition(runs.max(axis=0), 2)[2]))
+        brightest = max(high, float(np.partition(runs.min(axis=0), -3)[-3]))
+        margin = OUTLIER_MARGIN * ((brightest - darkest) or 1.0)
+        origin = low - LOST_ORIGIN * span if low < -SHIFTED * span else 0.0
+        return cls((darkest - margin, brightest + margin), span, origin)
 
     def apply(self, values: Floats) -> Floats:
         """In place; outliers are clipped."""
-        margin = OUTLIER_MARGIN * self.span
-        np.clip(values, self.low - margin, self.low + self.span + margin, out=values)
+        np.clip(values, *self.limits, out=values)
         values -= np.float32(self.origin)
         values /= np.float32(self.span)
         return values
@@ -125,33 +129,36 @@ def restore(
         return None
 
     numbers = range(len(images))
-    scales = [_Scale.of(image.ravel()[places]) for image in cropped]
-    values = [scales[n].apply(patches.values(cropped[n])) for n in numbers]
+    values = [patches.values(image) for image in cropped]
+    scales = [_Scale.of(channel) for channel in values]
+    values = [scale.apply(channel) for scale, channel in zip(scales, values, strict=True)]
     noise = np.array([noise_level(channel) for channel in values])
-    if (noise > ALL_NOISE * np.array([channel[0].std() for channel in values])).all():
+    mean_noise = noise / len(patches.offsets) ** 0.5
+    if (mean_noise > ALL_NOISE * np.array([v.mean(axis=0).std() for v in values])).all():
         raise AnamodeError(
             "neighbouring voxels are no more alike than distant ones, so the mask holds noise and "
-            "no tissue. Check the mask; --plain clusters intensities without regard to position."
+            "no tissue. Check the mask; `plain=True` takes no account of position."
         )
     flat = lowest(roughness(values), FLAT_SHARE)
     levels = np.maximum(
         [midmeans(channel.T[flat]) for channel in values], np.float32(DARKEST_LEVEL)
     )
-    level_noise = MIDMEAN_NOISE * noise / len(patches.offsets) ** 0.5
+    level_noise = MIDMEAN_NOISE * mean_noise
     prior = FieldPrior.over(region, region.positions(places), levels.shape[1])
     fields = fit_fields(levels, region.positions(patches.places[flat]), level_noise, prior)
 
     intensities = np.empty((len(images), np.count_nonzero(region.inside)), np.float32)
 
-    def restore_channel(number: int) -> Floats:
+    def restore_channel(number: int) -> None:
         image, cropped[number] = cropped[number], np.empty(0)
         known = image != 0
         gains = fields[number].on_grid(image.shape)
         scales[number].apply(image)
         image /= gains
         corrected = values[number].mean(axis=0) / gains.ravel()[patches.places]
-        # Grey and white matter fill most of a brain, so the quartiles fall one in each.
         lower, upper = np.quantile(corrected, (0.25, 0.75))
+        if upper - lower < noise[number]:  # both lie in one class, so the others are in the tails
+            lower, upper = np.quantile(corrected, (0.001, 0.999))
         del gains
         # Noise that resampling has blurred shows as unevenness, and is smoothed as noise is.
         scatter = float(
@@ -161,15 +168,14 @@ def restore(
             image = diffuse(image, known, region, scatter, float(upper - lower))
         _fill_zeros(scales[number].undo(image), known, region)
         intensities[number] = image[region.inside]
-        return replace(patches, places=places).values(image)
 
-    present = replace(patches, places=places).values(measured)
-    samples = Samples.of([restore_channel(n) for n in numbers], present, region.positions(places))
+    for number in numbers:
+        restore_channel(number)
     channels = (
         Channel(fields[n], scales[n].origin, max(float(noise[n]), 1e-6) * scales[n].span)
         for n in numbers
     )
-    return Restoration(intensities, samples, tuple(channels))
+    return Restoration(intensities, tuple(channels))
 
 
 def _fill_zeros(image: Floats, present: Bools, region: Region) -> None:

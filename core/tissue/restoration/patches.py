@@ -36,15 +36,18 @@ class Patches:
         return np.array([image.ravel()[self.places + offset] for offset in self.offsets])
 
 
+def patch_directions(region: Region) -> Ints:
+    """(voxels, axes) the `region.jumps` from a patch's centre, the middle one, to each voxel."""
+    axes = len(region.jumps)
+    directions = np.array(list(product((-1, 0, 1), repeat=axes)), int)
+    if region.distances.prod() > COARSE**axes:
+        return directions[np.abs(directions).sum(axis=1) <= 1]
+    return directions
+
+
 def draw_patches(region: Region, places: Ints, measured: Bools) -> Patches:
     """The patches about `places` all of whose voxels are `measured`."""
-    jumps = [
-        step * stride for step, stride in zip(region.steps, region.strides, strict=True) if step
-    ]
-    directions = np.array(list(product((-1, 0, 1), repeat=len(jumps))), int)
-    if region.distances.prod() > COARSE ** len(jumps):
-        directions = directions[np.abs(directions).sum(axis=1) <= 1]
-    offsets = directions @ np.array(jumps, int)
+    offsets = patch_directions(region) @ region.jumps
     whole = np.all([measured.ravel()[places + offset] for offset in offsets], axis=0)
     return Patches(places[whole], offsets)
 

@@ -1,6 +1,6 @@
 """The paper's method: intensities to a similarity graph, to spectral features, to classes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,13 +12,19 @@ from anamode.core.tissue.spectral.affinity import choose_widths, in_widths
 from anamode.core.tissue.spectral.cells import Cells, class_means, coarsen, group_voxels
 from anamode.core.tissue.spectral.embedding import Embedding, clustering_space
 from anamode.core.tissue.spectral.exact import embed_exactly
-from anamode.core.tissue.spectral.kmeans import nearest
+from anamode.core.tissue.spectral.kmeans import kmeans, nearest
 from anamode.core.tissue.spectral.nystrom import embed_by_nystrom
 from anamode.core.tissue.spectral.partition import partition
-from anamode.core.tissue.spectral.stochastic import embed_by_sampling
+from anamode.core.tissue.spectral.stochastic import LOOSEST_TOLERANCE, embed_by_sampling
 
 # Eigenvectors, features and the subset that k-means sees.
 FEATURE_COPIES = 4
+# A weighted graph has about this many voxels.
+GRAPH_VOXELS = 20_000
+# Its width is this many of their deviations, and at least this many of the scatter within a class,
+# so that a channel of noise is ignored.
+WEIGHTED_WIDTH, NOISE_WIDTH = 0.3, 1.0
+SPARE_CLASSES = 3
 # Voxels that were not in the graph take the features of the nearest of this many groups that were.
 FEATURE_GROUPS = 512
 
@@ -40,6 +46,11 @@ class Clustering:
     embedding: Embedding
     cell_classes: Ints
     voxels: Floats | None = None
+
+    @property
+    def centres(self) -> Floats:
+        """(classes, channels) the classes' mean intensities."""
+        return class_means(self.cells.values, self.cells.counts, self.cell_classes)
 
     def classes(self) -> Ints:
         """(voxels,) uint8 class of each voxel, from 0."""
@@ -65,7 +76,7 @@ def cluster_intensities(
 ) -> Clustering:
     """Cluster (channels, voxels) float32 intensities, none of whose channels is constant."""
     rng = np.random.default_rng(settings.seed)
-    classes, samples, laplacian = settings.classes, settings.sample_count, settings.laplacian
+    classes = settings.classes
     cells = group_voxels(intensities)
     if len(cells) < classes:
         cells = group_voxels(intensities, clip=False)
@@ -74,14 +85,54 @@ def cluster_intensities(
             f"the {len(cells.index):,} voxels to cluster have only {len(cells)} clearly "
             f"different values, too few for {classes} classes."
         )
-    require_memory(8 * FEATURE_COPIES * len(cells) * classes, f"--classes {classes}")
     widths = choose_widths(cells, settings)
     scaled = in_widths(cells, widths)
-    if settings.method == "ss":
-        embedding = embed_by_sampling(scaled, classes, samples, laplacian, rng, keep_features)
-    elif settings.method == "nystrom":
-        embedding = embed_by_nystrom(scaled, classes, samples, laplacian, rng)
-    else:
-        embedding = embed_exactly(scaled, classes, laplacian)
-    points = clustering_space(embedding, laplacian)
+    embedding = _embed(scaled, settings, rng, keep_features)
+    if embedding.residual > LOOSEST_TOLERANCE:
+        raise AnamodeError(
+            "the classification failed: the sampled graph's eigenvectors did not settle (residual "
+            f"{embedding.residual:.2g}). Raise `samples`."
+        )
+    points = clustering_space(embedding, settings.laplacian)
     return Clustering(cells, widths, embedding, partition(points, scaled, settings, rng))
+
+
+def cluster_weighted(
+    cells: Cells, weights: Floats, scatter: Floats, settings: Settings, spare: int = SPARE_CLASSES
+) -> Clustering:
+    """Cut a weighted graph into `spare` more classes than were asked for, if it has as many cells.
+
+    Args:
+        cells: The voxels, grouped by intensity.
+        weights: (cells,) how much each counts. The graph has voxels in that proportion.
+        scatter: (channels,) the variance within a class.
+        settings: The sampler, and how many features to keep.
+        spare: Bands of mixtures and parts of a broad class can take some.
+    """
+    rng = np.random.default_rng(settings.seed)
+    counts = np.ceil(weights * (GRAPH_VOXELS / weights.sum()) - 0.1)
+    values, counts = cells.values[:, counts > 0], counts[counts > 0]
+    cells = Cells(values, counts, np.repeat(np.arange(len(counts)), counts.astype(int)))
+    more = replace(settings, classes=max(min(settings.classes + spare, len(cells)), 2))
+    usual = np.sqrt((WEIGHTED_WIDTH * cells.deviation()) ** 2 + NOISE_WIDTH**2 * scatter)
+    widths = choose_widths(cells, settings, usual)
+    embedding = _embed(in_widths(cells, widths), more, rng)
+    points = clustering_space(embedding, settings.laplacian)
+    labels = nearest(points, kmeans(points, counts, more.classes, settings.restarts, rng))
+    kept = slice(settings.classes)
+    leading = replace(
+        embedding, features=embedding.features[:, kept], eigenvalues=embedding.eigenvalues[kept]
+    )
+    return Clustering(cells, widths, leading, np.unique(labels, return_inverse=True)[1])
+
+
+def _embed(
+    cells: Cells, settings: Settings, rng: np.random.Generator, keep_features: bool = False
+) -> Embedding:
+    classes, samples, laplacian = settings.classes, settings.sample_count, settings.laplacian
+    require_memory(8 * FEATURE_COPIES * len(cells) * classes, f"`classes={classes}`")
+    if settings.method == "ss":
+        return embed_by_sampling(cells, classes, samples, laplacian, rng, keep_features)
+    if settings.method == "nystrom":
+        return embed_by_nystrom(cells, classes, samples, laplacian, rng)
+    return embed_exactly(cells, classes, laplacian)

@@ -17,8 +17,8 @@ WIDTH_IN_DEVIATIONS: dict[Laplacian, float] = {"normalised": 0.6, "unnormalised"
 BLOCK_ENTRIES = 1 << 17
 
 
-def choose_widths(cells: Cells, settings: Settings) -> Floats:
-    """(channels,) similarity widths in intensity units."""
+def choose_widths(cells: Cells, settings: Settings, usual: Floats | None = None) -> Floats:
+    """(channels,) similarity widths in intensity units; by default from the `usual` ones."""
     channels = len(cells.values)
     if settings.widths is not None:
         if len(settings.widths) not in (1, channels):
@@ -31,8 +31,9 @@ def choose_widths(cells: Cells, settings: Settings) -> Floats:
         # A mean under the standard deviation belongs to centred data, whose mean is no scale.
         return settings.width_fraction * np.maximum(cells.mean(), cells.deviation())
     # Squared distances add up over channels, so the widths grow to keep the graph as connected.
-    widths: Floats = WIDTH_IN_DEVIATIONS[settings.laplacian] * channels**0.5 * cells.deviation()
-    return widths
+    if usual is None or settings.laplacian == "unnormalised":
+        usual = WIDTH_IN_DEVIATIONS[settings.laplacian] * cells.deviation()
+    return np.where(usual > 0, channels**0.5 * usual, 1)
 
 
 def in_widths(cells: Cells, widths: Floats) -> Cells:

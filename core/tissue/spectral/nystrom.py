@@ -30,11 +30,11 @@ def embed_by_nystrom(
     """Spectral features from `samples` landmarks, for cells measured in widths."""
     if samples < classes:
         raise AnamodeError(
-            f"{samples} landmarks cannot separate {classes} classes. Raise --samples."
+            f"{samples} landmarks cannot separate {classes} classes. Raise `samples`."
         )
     # A repeated landmark adds nothing to the span of the others, so there is at most one a cell.
     distinct = min(samples, len(cells))
-    require_memory(8 * (EIGENSOLVER_COPIES * distinct**2 + 4 * samples), f"--samples {samples}")
+    require_memory(8 * (EIGENSOLVER_COPIES * distinct**2 + 4 * samples), f"`samples={samples}`")
     landmarks = cells.values[:, np.unique(draw_cells(cells.counts, samples, rng))]
     spectrum, basis = np.linalg.eigh(similarity(landmarks, landmarks))
     kept = spectrum > RANK_TOLERANCE * spectrum[-1]

@@ -52,8 +52,7 @@ def partition(features: Floats, cells: Cells, settings: Settings, rng: np.random
                 # Only a clear gain, of half the excess, overrules the plain result.
                 if (tighter := scatter_of(trial)) < (1 + scatter) / 2:
                     labels, scatter = trial, tighter
-    # Classes that only start the tissue model need not be right in themselves.
-    if scatter > MOST_SCATTER[settings.laplacian] and not settings.models_tissues:
+    if scatter > MOST_SCATTER[settings.laplacian]:
         raise _failure(
             f"the classes do not follow the intensities, and leave {scatter:.1f} times the "
             "scatter that they need to",
@@ -115,9 +114,9 @@ def _failure(cause: str, settings: Settings) -> AnamodeError:
             "The unnormalised Laplacian needs a clean scan and a narrow width; use the default."
         )
     elif settings.widths or settings.width_fraction:
-        remedy = "Try the default width, or fewer --classes."
+        remedy = "Try the default width, or fewer `classes`."
     elif settings.sample_count < Settings(settings.method).sample_count:
-        remedy = "Try more --samples, or fewer --classes."
+        remedy = "Try more `samples`, or fewer `classes`."
     else:
-        remedy = "Check the mask, or try fewer --classes."
+        remedy = "Check the mask, or try fewer `classes`."
     return AnamodeError(f"the classification failed: {cause}. {remedy}")

@@ -11,7 +11,6 @@ from functools import partial
 import numpy as np
 
 from anamode.core.arrays import Floats, Ints
-from anamode.core.errors import AnamodeError
 from anamode.core.resources import blocks, require_memory, thread_map
 from anamode.core.tissue.settings import Laplacian
 from anamode.core.tissue.spectral.cells import Cells, cell_sums, class_means, coarsen
@@ -178,13 +177,7 @@ def solve_sampled(matrix: SampledMatrix, guess: Eigenpairs, laplacian: Laplacian
         )
         values = -solution.values
 
-    residuals = solution.residuals / sizes
-    if residuals.max() > LOOSEST_TOLERANCE:
-        raise AnamodeError(
-            f"the classification failed: the sampled graph's eigenvectors did not settle in "
-            f"{MOST_STEPS} steps (residual {residuals.max():.2g}). Raise --samples."
-        )
-    return Refined(values, solution.vectors, residuals)
+    return Refined(values, solution.vectors, solution.residuals / sizes)
 
 
 def _shuffled_cells(cells: Cells, rng: np.random.Generator) -> Ints:

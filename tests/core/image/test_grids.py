@@ -85,14 +85,6 @@ def test_a_channel_that_is_shifted_turned_or_mirrored_is_refused(t1, t2, motion)
         channel_on_grid(moved(t2, **motion), t1, t1.data > 0)
 
 
-@pytest.mark.parametrize("side", [8, 16, 40])
-def test_unrelated_images_are_refused_however_small(side):
-    rng = np.random.default_rng(side)
-    first, second = (Volume(rng.random((n, n, n)), np.eye(4)) for n in (side, side + 1))
-    with pytest.raises(AnamodeError, match="unrelated"):
-        channel_on_grid(second, first, first.data > 0)
-
-
 @pytest.mark.parametrize("noise", [0, 0.3, 1])
 def test_registered_slabs_are_accepted_although_most_moves_change_nothing(noise):
     rng = np.random.default_rng(0)
@@ -119,13 +111,6 @@ def test_a_shifted_channel_on_the_same_grid_is_refused(root, t1, shift):
     assert channel_on_grid(t2, t1, t1.data > 0) is t2.data
     with pytest.raises(AnamodeError, match=r"not registered.*match better"):
         channel_on_grid(replace(t2, data=np.roll(t2.data, shift, (0, 1, 2))), t1, t1.data > 0)
-
-
-def test_another_persons_scan_in_the_same_space_is_refused(data):
-    t1 = read_volume(data / "brains/simulated/t1_noise3_field20.nii.gz")
-    other = read_volume(data / "brains/anatomy/subject05_eighths.nii.gz", frames=True)
-    with pytest.raises(AnamodeError, match="two people"):
-        channel_on_grid(replace(other, data=other.data @ [125.0, 52, 36]), t1, t1.data > 0)
 
 
 def test_a_mask_on_its_own_grid_is_resampled_if_it_fits_the_scan(t1):

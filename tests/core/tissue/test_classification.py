@@ -231,7 +231,14 @@ def test_what_a_second_channel_lacks_is_labelled_from_the_first_or_refused(brain
 
 @pytest.mark.parametrize(
     "options",
-    [{"method": "SS"}, {"classes": 1}, {"restarts": 10**9}, {"widths": (0,)}, {"laplacian": "x"}],
+    [
+        {"method": "SS"},
+        {"classes": 1},
+        {"classes": 33},
+        {"restarts": 10**9},
+        {"widths": (0,)},
+        {"laplacian": "x"},
+    ],
 )
 def test_settings_are_checked(options):
     with pytest.raises(AnamodeError):

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from anamode.core.errors import AnamodeError
-from anamode.core.tissue.foreground import find_brain
+from anamode.core.errors import AnamodeError, AnamodeWarning
+from anamode.core.tissue.classification import classify_tissue
+from anamode.core.tissue.foreground import foreground
 
 SIZE = (2, 2, 2)
 
@@ -12,17 +13,17 @@ SIZE = (2, 2, 2)
 @pytest.mark.parametrize("noise", [0, 9])
 def test_a_stripped_brain_is_its_own_mask(brain, contrast, noise):
     phantom = brain(noise=noise, field=40)
-    assert np.array_equal(find_brain(phantom.scans[contrast], SIZE), phantom.labels > 0)
+    assert np.array_equal(foreground(phantom.scans[contrast]), phantom.labels > 0)
 
 
 def test_a_background_of_nan_or_of_a_shifted_zero_is_left_out(brain):
     image, mask = brain().scans["t1"], brain().labels > 0
     for changed in (np.where(mask, image, np.nan), (image - image.mean()) / image.std()):
-        assert np.array_equal(find_brain(changed, SIZE), mask)
+        assert np.array_equal(foreground(changed), mask)
 
 
 def test_a_block_from_inside_a_brain_is_all_foreground(brain):
-    assert find_brain(brain().scans["t1"][25:55, 30:65, 20:50], SIZE).all()
+    assert foreground(brain().scans["t1"][25:55, 30:65, 20:50]).all()
 
 
 @pytest.mark.parametrize("deviation", [30, 90])
@@ -31,7 +32,7 @@ def test_a_noisy_background_needs_a_mask(brain, deviation, part):
     image = brain().scans["t1"]
     air = np.hypot(*np.random.default_rng(0).normal(0, deviation, (2, *image.shape)))
     with pytest.raises(AnamodeError, match=r"air.*SynthStrip, HD-BET or FSL's BET"):
-        find_brain(np.where(image > 0, image, air)[part], SIZE)
+        classify_tissue(np.where(image > 0, image, air)[part], None, SIZE)
 
 
 def test_a_head_on_a_blank_background_needs_a_mask(brain):
@@ -39,14 +40,16 @@ def test_a_head_on_a_blank_background_needs_a_mask(brain):
     outside = ndimage.distance_transform_edt(image == 0, SIZE)
     head = np.select([outside == 0, outside < 6, outside < 13], [image, 60, 900])
     with pytest.raises(AnamodeError, match=r"skull.*mask is needed"):
-        find_brain(head, SIZE)
+        classify_tissue(head, None, SIZE)
+    with pytest.warns(AnamodeWarning):
+        assert "skull" in classify_tissue(head, None, SIZE, force=True).doubts[0]
 
 
 @pytest.mark.parametrize("rounded", [False, True])
 def test_the_ringing_of_a_resampled_brain_is_background(brain, rounded):
     image = np.pad(brain().scans["t1"], 10).astype(np.float32)
     moved = ndimage.shift(image, (0.15, 0.1, -0.15))
-    found = find_brain(np.rint(moved) if rounded else moved, SIZE)
+    found = foreground(np.rint(moved) if rounded else moved)
     assert np.sum(found != (image > 0)) < 0.02 * np.sum(image > 0)
 
 
@@ -54,14 +57,5 @@ def test_the_ringing_of_a_resampled_brain_is_background(brain, rounded):
 def test_bright_uniform_noise_needs_a_mask(brain, size):
     image = brain().scans["t1"]
     air = np.random.default_rng(0).uniform(1, 1200, image.shape)
-    with pytest.raises(AnamodeError, match=r"air.*mask is needed"):
-        find_brain(np.where(image > 0, image, air), [size] * 3)
-
-
-def test_a_bare_skull_and_too_large_a_brain_need_a_mask(brain):
-    image = np.pad(brain().scans["t1"], 5)
-    outside = ndimage.distance_transform_edt(image == 0, SIZE)
-    with pytest.raises(AnamodeError, match="hollow"):
-        find_brain(outside * (outside < 7), SIZE)
-    with pytest.raises(AnamodeError, match="more than a brain"):
-        find_brain(image, (3, 3, 3))
+    with pytest.raises(AnamodeError, match="mask is needed"):
+        classify_tissue(np.where(image > 0, image, air), None, [size] * 3)

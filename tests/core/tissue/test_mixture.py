@@ -6,13 +6,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from anamode.core.errors import AnamodeError
+from anamode.core.errors import AnamodeError, AnamodeWarning
 from anamode.core.phantom.brain import scan_brain
 from anamode.core.phantom.brain_anatomy import folded_brain
 from anamode.core.phantom.brain_conditions import Conditions
 from anamode.core.tissue.classification import classify_tissue
-from anamode.core.tissue.mixture.fitting import fit_mixture
 from anamode.core.tissue.settings import Settings
+from anamode.core.tissue.tissue_model import TissueModel, fit_model
 
 SIZE = (2, 2, 2)
 
@@ -37,15 +37,23 @@ def test_planted_centres_are_found_whatever_share_is_mixed(middle, mixed, seed):
     counts, edges = np.histogram(values, 300)
     cells = (edges[None, 1:] + edges[:-1]) / 2
     start = np.array([[-1.8], [middle + 0.2], [1.3]])
-    fit = fit_mixture(cells, np.zeros((1, 1)), counts[None] * 1.0, np.zeros(300), start)
+    start = TissueModel(start, np.full((1, 1), 0.05))
+    fit = fit_model(start, cells, counts[None] * 1.0, np.zeros((1, 1)), "chain")
     assert fit.centres[:, 0] == pytest.approx(centres, abs=0.02)
     assert fit.covariance[0, 0] ** 0.5 == pytest.approx(0.1, rel=0.1)
 
 
 @pytest.mark.parametrize(
     "levels",
-    [(0.15, 0.6, 1), (1, 0.45, 0.3), (1, 0.8, 0.62), (0.1, 1, 0.78), (1, 0.35, 0.55)],
-    ids=["T1", "T2", "PD", "FLAIR", "infant T2"],
+    [
+        (0.15, 0.6, 1),
+        (1, 0.45, 0.3),
+        (1, 0.8, 0.62),
+        (0.1, 1, 0.78),
+        (1, 0.35, 0.55),
+        (0.2, 1, 0.7),
+    ],
+    ids=["T1", "T2", "PD", "FLAIR", "infant T2", "infant T1"],
 )
 def test_tissues_keep_their_numbers_in_any_contrast(brain, levels):
     phantom = brain()
@@ -54,10 +62,15 @@ def test_tissues_keep_their_numbers_in_any_contrast(brain, levels):
     assert result.intensities[:, 0] == pytest.approx(1000 * np.array(levels), abs=60)
 
 
-def test_tissues_without_contrast_are_refused(brain):
+def test_tissues_without_contrast_are_refused_unless_forced(brain):
     phantom = brain()
+    image = rescan(phantom, (0.1, 1, 1), 0.05)
     with pytest.raises(AnamodeError, match="cannot be told apart"):
-        classify_tissue([rescan(phantom, (0.1, 1, 1), 0.05)], phantom.labels, SIZE)
+        classify_tissue(image, phantom.labels, SIZE)
+    with pytest.warns(AnamodeWarning):
+        forced = classify_tissue(image, phantom.labels, SIZE, force=True)
+    assert forced.names == ()
+    assert "cannot be told apart" in forced.to_frame()["check"][0]
 
 
 @pytest.mark.parametrize(
@@ -88,7 +101,7 @@ def test_a_field_on_uneven_tissue_is_removed_in_proportion(brain, span):
     phantom = brain(field=span, texture=4.0, deep_grey=0.4)
     mask = phantom.labels > 0
     found = classify_tissue([phantom.scans["t1"]], mask, SIZE).bias()[mask]
-    assert np.log(found / phantom.fields["t1"][mask]).std() < 0.02 + span / 3000
+    assert np.log(found / phantom.fields["t1"][mask]).std() < 0.015 + span / 2500
 
 
 def test_coarse_voxels_are_labelled_no_worse_than_by_the_plain_method():
@@ -124,13 +137,3 @@ def test_the_plain_method_never_merges_grey_and_white_in_silence(brain, contrast
     else:
         grey, white = (np.bincount(result.labels[truth == k], minlength=4)[1:] for k in (2, 3))
         assert np.minimum(grey / grey.sum(), white / white.sum()).max() < 0.3
-
-
-@pytest.mark.parametrize("cuts", [(16, 32), (25, 43), (8, 16)])
-@pytest.mark.parametrize("levels", [(100, 200, 300), (50, 260, 320)])
-def test_what_is_no_brain_keeps_its_spectral_classes_unnamed(cuts, levels):
-    truth = np.digitize(np.indices((48, 48, 48))[0], cuts)
-    image = np.take(levels, truth) + np.random.default_rng(0).normal(0, 8, truth.shape)
-    result = classify_tissue([image], np.ones(truth.shape))
-    assert result.names == ()
-    assert agreement(result.labels, truth + 1) > 0.999

@@ -164,8 +164,24 @@ def test_a_tumour_takes_no_class(read):
         classify_tissue([flair])
 
 
-@pytest.mark.parametrize("name", ["t2/t2", "ct/ct", "t1-and-pd/pd", "strong-field/t1"])
+@pytest.mark.parametrize("name", ["t2/t2", "sclerosis/flair", "t1-and-pd/pd", "strong-field/t1"])
 def test_real_heads_need_a_mask(read, name):
     head = read(f"heads/{name}")
     with pytest.raises(AnamodeError, match="mask is needed"):
         classify_tissue([head.data], None, head.voxel_size)
+
+
+@pytest.mark.parametrize("plain", [False, True])
+def test_another_persons_scan_in_the_same_space_is_refused(read, plain):
+    t1, other = read("simulated/t1_noise3_field20"), read("anatomy/subject05_eighths")
+    t2 = Volume(other.data @ [125.0, 52, 36], other.affine)
+    with pytest.raises(AnamodeError, match="two people"):
+        classify_tissue([t1, t2], t1.data * t2.data, settings=Settings(plain=plain))
+
+
+def test_a_ct_of_a_skull_phantom_needs_no_mask(read):
+    ct = read("heads/ct/ct")
+    with pytest.warns(AnamodeWarning, match="not taken for a brain"):
+        result = classify_tissue(ct)
+    assert result.intensities[1:, 0] == pytest.approx([157, 240], abs=5)  # the histogram's peaks
+    assert np.mean(result.labels[ct.data > 225] == 3) > 0.99
