@@ -106,7 +106,7 @@ class _Knife:
         values = np.nan_to_num(self.cut(self._image, axis, place))
         grey = np.interp(values, self._window, (0, 255)) * (values != 0)
         voxel = [place if n == axis else picks.mean() for n, picks in enumerate(self._picks)]
-        where = number_text(round((self._affine @ [*voxel, 1])[axis], 1))
+        where = number_text(round((self._affine @ [*voxel, 1])[axis], 3))
         name, sides = _PLANES[axis]
         return Tile(grey[..., None].repeat(3, axis=2), f"{name}, {'xyz'[axis]} = {where} mm", sides)
 
