@@ -32,12 +32,12 @@ def rigid_motion(
     padded = np.empty((CLASSES, *np.add(levels.shape, 2)), np.uint8)
     padded[:] = shares[:, levels > 0].mean(axis=1)[:, None, None, None]
     padded[:, 1:-1, 1:-1, 1:-1] = shares
-    to_grid = np.diag([*(side.step for side in lattice.box), 1.0])
-    to_grid[:3, 3] = [side.start - side.step for side in lattice.box]
+    to_mm = lattice.to_mm
+    to_mm[:3, 3] -= to_mm[:3, :3].sum(axis=1)
 
     bins, fits = binned(values), [Alignment(start) for start in starts]
     for blur, step, thinning in ROUNDS:
-        classes = ClassMap.of(padded, moving.affine @ to_grid, blur, step)
+        classes = ClassMap.of(padded, to_mm, blur, step)
         samples = points[:, ::thinning], bins[::thinning]
         fits = [register(classes, *samples, fit.matrix, STEPS) for fit in fits]
         fits = [max(fits, key=lambda fit: fit.score)]

@@ -18,7 +18,7 @@ from anamode.core.resources import blocks
 # lesion or an artefact pulls on nothing.
 OUTLIERS = 0.05
 BINS = 32
-BORROWED_SHARE, BORROWED_VOXELS = 0.004, 3
+BORROWED_VOXELS = 3  # so that a class that is out of view is like all voxels
 BLOCK_POINTS = 8192  # keeps a block's corners in the cache
 
 
@@ -87,41 +87,39 @@ class ClassMap:
             yield block, corners, places - lower, places == anywhere
 
 
-def binned(values: Array, reference: Array | None = None) -> Ints:
-    """Histogram bins of intensities, over the range of `reference`. Blank voxels have bin 0."""
-    measured = values if reference is None else reference
-    measured = measured[measured != 0]
+def binned(values: Array) -> Ints:
+    """Histogram bins of intensities. Blank voxels are in the darkest."""
+    measured = values[values != 0]
     if not measured.size:
         return np.zeros(values.shape, np.intp)
     low, high = np.quantile(measured, (0.003, 0.997))
     # Finer at the dark end, where a T2 has both grey and white matter.
     shares = np.clip((values - low) / ((high - low) or 1), 0, 1) ** 0.7
-    return np.where(values == 0, 0, 1 + np.rint(shares * (BINS - 2)).astype(np.intp))
+    return np.where(values == 0, 0, np.rint(shares * (BINS - 1)).astype(np.intp))
 
 
-def learnt(
-    priors: Floats,
-    bins: Ints,
-    ratios: Floats | None = None,
-    steps: int = 2,
-    left: Bools | None = None,
-) -> Floats:
-    """(BINS, classes) each class's histogram over that of all voxels, by EM from `ratios`.
+def histograms(weights: Floats, bins: Ints, count: int = BINS) -> Floats:
+    """(count, classes) sums of (n, classes) weights in each of the (n,) bins."""
+    from scipy.sparse import csc_array
 
-    If the voxels on the `left` are marked, a class keeps only what it shows on both sides, so that
-    it does not learn the look of a lesion.
-    """
-    sides = 1 if left is None else 2
-    cells = bins if left is None else bins + BINS * left
-    members = np.eye(sides * BINS, dtype=np.float32).take(cells, axis=0).T
+    ones, starts = np.ones(len(bins), np.float32), np.arange(len(bins) + 1)
+    sums: Floats = csc_array((ones, bins, starts), (count, len(bins))) @ weights
+    return sums
+
+
+def learnt(priors: Floats, bins: Ints, ratios: Floats | None = None, steps: int = 2) -> Floats:
+    """(BINS, classes) each class's histogram over that of all voxels, by EM from `ratios`."""
     overall = ((np.bincount(bins, None, BINS) + 1e-3) / len(bins)).astype(np.float32)[:, None]
     ratios = np.ones((BINS, priors.shape[1]), np.float32) if ratios is None else ratios
     for _ in range(steps):
         posteriors = priors * ratios.take(bins, axis=0)
-        posteriors /= posteriors.sum(axis=1, keepdims=True) + np.float32(OUTLIERS)
-        counts = (members @ posteriors).reshape(sides, BINS, -1)
-        # A side that is out of view borrows from the other, and a class that is, from all voxels.
-        counts += BORROWED_SHARE * counts.sum(axis=0) + BORROWED_VOXELS * overall
-        shared = (counts / counts.sum(axis=1, keepdims=True)).min(axis=0)
-        ratios = shared / shared.sum(axis=0) / overall
+        posteriors /= np.einsum("nk->n", posteriors)[:, None] + np.float32(OUTLIERS)
+        counts = histograms(posteriors, bins) + BORROWED_VOXELS * overall
+        ratios = counts / counts.sum(axis=0) / overall
     return ratios
+
+
+def information(priors: Floats, bins: Ints, steps: int = 4) -> float:
+    """The mutual information in nats of (n,) intensity bins and (n, classes) probabilities."""
+    chances = np.einsum("nk,nk->n", priors, learnt(priors, bins, steps=steps).take(bins, axis=0))
+    return float(np.log((chances + OUTLIERS) / (priors.sum(axis=1) + OUTLIERS)).mean())

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from anamode.core.arrays import Array, Floats, Ints
+from anamode.core.arrays import Floats, Ints
 from anamode.core.image.lattice import interpolated
 from anamode.core.image.volume import Volume
 
@@ -57,15 +57,6 @@ class Coarsening:
             for side, factor in zip(box, self.factors[::-1], strict=True)
         ]
         return interpolated(values, centres, [np.arange(side.start, side.stop) for side in fine])
-
-    def nearest(self, values: Array, box: tuple[slice, ...], fine: tuple[slice, ...]) -> Array:
-        """As `smooth`, for labels."""
-        if self.factors.max() == 1:
-            return values[_within(fine, box)]
-        for axis in (2, 1, 0):
-            blocks = np.arange(fine[axis].start, fine[axis].stop) // self.factors[2 - axis]
-            values = values.take(blocks - box[axis].start, axis, mode="clip")
-        return values
 
 
 def _within(inner: tuple[slice, ...], outer: tuple[slice, ...]) -> tuple[slice, ...]:

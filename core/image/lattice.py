@@ -52,7 +52,15 @@ class Lattice:
         """(4, 4) from the lattice's own indices."""
         to_grid = np.diag([*(side.step for side in self.box), 1.0])
         to_grid[:3, 3] = [side.start for side in self.box]
-        return self.affine @ to_grid
+        to_mm: Floats = self.affine @ to_grid
+        return to_mm
+
+    def scattered(self, values: Floats, places: Ints) -> Floats:
+        """(..., a, b, c) images of (..., n) values at these places of the flattened lattice."""
+        images = np.zeros((*values.shape[:-1], np.prod(self.shape)), np.float32)
+        for index in np.ndindex(values.shape[:-1]):
+            images[index][places] = values[index]
+        return images.reshape(*values.shape[:-1], *self.shape)
 
     def points(self, places: Ints | None = None) -> Floats:
         """(3, n) float32 positions in mm of these places in the flattened lattice, or of all."""
@@ -61,6 +69,17 @@ class Lattice:
             a[i] for a, i in zip(self.axes, np.unravel_index(chosen, self.shape), strict=True)
         ]
         return transformed(self.affine, np.array(indices, np.float32))
+
+    def sampled(self, image: Array, beyond: float = 0) -> Floats:
+        """An image's float32 values on the lattice, which may reach `beyond` the image."""
+        values = np.full(self.shape, beyond, np.float32)
+        ends = [np.searchsorted(a, (0, n)) for a, n in zip(self.axes, image.shape, strict=True)]
+        voxels = (
+            slice(s.start + first * s.step, max(s.start + last * s.step, 0), s.step)
+            for s, (first, last) in zip(self.box, ends, strict=True)
+        )
+        values[tuple(slice(*pair) for pair in ends)] = image[tuple(voxels)]
+        return values
 
     def enlarged(self, values: Floats, box: Sequence[slice]) -> Floats:
         """Values on the lattice, interpolated linearly to every voxel of a box of the grid."""

@@ -74,7 +74,7 @@ class Warp:
     ) -> "Warp":
         """After `steps` steps on the lattice's `places`, with their (n, classes) `likelihoods`."""
         warp, penalties = self._with(stiffness, spacing_of(lattice.affine))
-        basis = _Basis(warp.cosines(lattice), lattice.shape, places)
+        basis = _Basis(warp.cosines(lattice), lattice, places)
         share = len(places) / np.prod(lattice.shape)
         coefficients, points = warp.coefficients, warp.points(lattice, places)
 
@@ -114,10 +114,10 @@ class Warp:
 
 @dataclass(frozen=True)
 class _Basis:
-    """The cosines at some `places` of a lattice of this `shape`."""
+    """The cosines at some `places` of a `lattice`."""
 
     cosines: list[Floats]
-    shape: tuple[int, ...]
+    lattice: Lattice
     places: Ints
 
     def spread(self, coefficients: Floats) -> Floats:
@@ -126,26 +126,25 @@ class _Basis:
 
     def gathered(self, forces: Floats) -> Floats:
         """The transpose of `spread`, as a mean over the whole lattice."""
-        grid = np.zeros((3, *self.shape), np.float32)
-        for plane, force in zip(grid.reshape(3, -1), forces, strict=True):
-            plane[self.places] = force
+        grid = self.lattice.scattered(forces, self.places)
         return along_axes(grid, [matrix.T / len(matrix) for matrix in self.cosines])
 
 
 def _solve(basis: _Basis, slopes: Floats, penalties: Floats, gradient: Floats) -> Floats:
     """The Gauss-Newton step, for the curvature that the squared `slopes` and the penalties give."""
-    scale = 1 / (penalties + np.square(slopes).sum() / np.float32(3 * np.prod(basis.shape)))
-    step, residual = np.zeros_like(gradient), gradient
-    direction = scale * residual
-    size = np.vdot(residual, direction)
-    for _ in range(GRADIENT_STEPS):
-        if size <= 0:
-            break
+    from scipy.sparse.linalg import LinearOperator, cg
+
+    def curved(flat: Floats) -> Floats:
+        direction = flat.reshape(gradient.shape)
         pulls = slopes * np.einsum("in,in->n", slopes, basis.spread(direction))
-        product = basis.gathered(pulls) + penalties * direction
-        length = size / np.vdot(direction, product)
-        step += length * direction
-        residual = residual - length * product
-        size, previous = np.vdot(residual, scale * residual), size
-        direction = scale * residual + size / previous * direction
-    return step
+        return (basis.gathered(pulls) + penalties * direction).ravel()
+
+    typical = np.square(slopes).sum() / np.float32(3 * np.prod(basis.lattice.shape))
+    diagonal, shape = np.tile((penalties + typical).ravel(), 3), (gradient.size, gradient.size)
+    step: Floats = cg(
+        LinearOperator(shape, curved, dtype=np.float32),
+        gradient.ravel(),
+        maxiter=GRADIENT_STEPS,
+        M=LinearOperator(shape, lambda flat: flat.ravel() / diagonal, dtype=np.float32),
+    )[0]
+    return step.reshape(gradient.shape)

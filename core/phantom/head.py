@@ -13,6 +13,7 @@ from anamode.core.phantom.brain import acquire, smooth_field
 from anamode.core.phantom.brain_conditions import Conditions
 from anamode.core.resources import require_memory
 from anamode.core.tissue.atlas import OUTSIDE, Atlas
+from anamode.core.tissue.atlas.structures import likeliest_structures
 
 FIELD_OF_VIEW = np.array([176.0, 216.0, 192.0])  # mm, right, front and up
 CENTRE = np.array([0, -18, 0])
@@ -69,9 +70,7 @@ def simulate_head(
     tissues = np.array([shares[atlas.group_tissues == k].sum(axis=0) for k in range(4)])
     truth = tissues.argmax(axis=0).astype(np.uint8)
     inside, structures = truth != OUTSIDE, np.zeros(len(truth), np.int16)
-    scores = atlas.by_class.at(points[:, inside]) + np.float32(1e-6)
-    scores *= atlas.tissues[atlas.tissues != OUTSIDE] == truth[inside, None]
-    structures[inside] = atlas.labels[atlas.tissues != OUTSIDE][scores.argmax(axis=1)]
+    structures[inside] = likeliest_structures(atlas, points[:, inside], truth[inside] - 1)
 
     images = {"mask": inside.view(np.uint8), "truth": truth, "structures": structures}
     pairs = zip(atlas.group_names, atlas.group_tissues, strict=True)

@@ -13,6 +13,10 @@ OUTSIDE, CSF, GREY, WHITE = range(4)
 # The groups from which the pure tissues are measured, and that by which a CT is known.
 PURE_GROUPS = ("ventricles", "cortex", "white matter")
 SKULL = "skull"
+# Groups that an atlas may have: those inside the skull that have no one intensity, and the white
+# matter that is often lesion.
+FREE_GROUPS, LESIONS = ("meninges", "choroid plexus"), "lesions"
+LESION = 77  # FreeSurfer's number
 
 
 @dataclass(frozen=True)
@@ -62,12 +66,27 @@ class Atlas:
         return np.array([self.tissues[self.groups == name][0] for name in self.group_names])
 
     @cached_property
+    def pure_groups(self) -> Ints:
+        """(3,) the groups that stand for CSF, grey matter and white matter."""
+        return np.array([self.group_names.index(name) for name in PURE_GROUPS])
+
+    @cached_property
+    def group_is_free(self) -> Bools:
+        """(groups,) whether each may have any intensities."""
+        free: Bools = (self.group_tissues == OUTSIDE) | np.isin(self.group_names, FREE_GROUPS)
+        return free
+
+    def summed(self, classes: Bools) -> Array:
+        """(x, y, z) the 255ths of all the (classes,) that are marked."""
+        first, *others = np.flatnonzero(classes)
+        total: Array = self.probabilities[first]
+        for number in others:
+            total = total + np.minimum(self.probabilities[number], ~total)  # rounding can pass 255
+        return total
+
+    @cached_property
     def _group_shares(self) -> Array:
-        shares = np.zeros((len(self.group_names), *self.probabilities.shape[1:]), np.uint8)
-        for image, group in zip(self.probabilities, self.groups.tolist(), strict=True):
-            total = shares[self.group_names.index(group)]
-            total += np.minimum(image, ~total)  # rounded shares can pass 255
-        return shares
+        return np.array([self.summed(self.groups == name) for name in self.group_names])
 
     @cached_property
     def by_group(self) -> ClassMap:
@@ -75,15 +94,11 @@ class Atlas:
         return ClassMap.of(self._group_shares, self.affine)
 
     @cached_property
-    def by_class(self) -> ClassMap:
-        """The probabilities of the classes within the skull."""
-        return ClassMap.of(self.probabilities[self.tissues != OUTSIDE], self.affine)
-
-    @cached_property
     def structure_names(self) -> dict[int, str]:
         """Of the labels within the skull, in order."""
         rows = zip(self.labels.tolist(), self.names.tolist(), self.tissues.tolist(), strict=True)
-        return {label: name for label, name, tissue in sorted(rows) if tissue != OUTSIDE}
+        names = {label: name for label, name, tissue in rows if tissue != OUTSIDE}
+        return dict(sorted({LESION: "WM-hypointensities", **names}.items()))
 
     @cached_property
     def _blurred(self) -> dict[float, ClassMap]:
@@ -98,19 +113,6 @@ class Atlas:
     @cached_property
     def cranium(self) -> Floats:
         """(3, n) float32 places in mm, evenly spread over the inside of the skull."""
-        return self._places(self.group_tissues != OUTSIDE)
-
-    @cached_property
-    def brain(self) -> Floats:
-        """As `cranium`, over grey and white matter."""
-        return self._places(self.group_tissues > CSF)
-
-    def is_left(self, points: Floats) -> Bools:
-        """Which of (3, n) points in mm lie in the left half of the head."""
-        left: Bools = points[0] < self.cranium[0].mean()
-        return left
-
-    def _places(self, groups: Bools) -> Floats:
-        inside = self._group_shares[groups, ::3, ::3, ::3].sum(axis=0) > 127
+        inside = self._group_shares[self.group_tissues != OUTSIDE, ::3, ::3, ::3].sum(axis=0) > 127
         places: Floats = self.affine[:3, :3] @ np.argwhere(inside).T * 3 + self.affine[:3, 3:]
         return places.astype(np.float32)

@@ -1,16 +1,21 @@
 """Whether the atlas has found an adult human brain in an MR scan, and what it cannot explain."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+
 import numpy as np
 
-from anamode.core.arrays import Array, Bools, Floats
-from anamode.core.errors import AnamodeError
-from anamode.core.image.class_map import OUTLIERS, binned, learnt
-from anamode.core.image.lattice import Lattice, blurred, transformed
+from anamode.core.arrays import Bools, Floats
+from anamode.core.errors import AnamodeError, listed
+from anamode.core.image.class_map import binned, information
+from anamode.core.image.lattice import Lattice
 from anamode.core.image.volume import Volume
-from anamode.core.image.warp import Warp
-from anamode.core.tissue.atlas import CSF, GREY, OUTSIDE, PURE_GROUPS, SKULL, WHITE, Atlas
-from anamode.core.tissue.atlas.intensities import Intensities
-from anamode.core.tissue.atlas.warping import AtlasFit
+from anamode.core.tissue.atlas import CSF, OUTSIDE, SKULL, Atlas
+from anamode.core.tissue.atlas.fitting import Fit
+from anamode.core.tissue.atlas.preparation import Head
+from anamode.core.tissue.atlas.result import WHOLE, Quality
+from anamode.core.tissue.atlas.structures import likeliest_structures
+from anamode.core.tissue.partial_volumes import likeliest
 
 # An adult brain is over this many mm wide and long, and no scan of a head spans this many.
 NARROWEST, WIDEST = 100.0, 1000.0
@@ -20,12 +25,15 @@ SIZES = (0.7, 1.2)
 LEAST_IN_VIEW = 0.4
 # No head lies turned by more degrees than this from where its header says.
 LARGEST_TURN = 65
-# The scan must say this many nats about which of the brain's groups each voxel is in. Real scans
-# of every contrast measured 0.2 or more, and balls and shells of a head's size 0.13 or less.
-LEAST_INFORMATION = 0.15
-# A group explains intensities within this many deviations of its own. Brain is unexplained where
-# the groups that do have under this probability, on average over this many mm.
-UNEXPLAINED_DISTANCE, LEAST_EXPLAINED, UNEXPLAINED_BLUR = 3.0, 0.4, 3.0
+# A scan must tell this many times as much of the atlas as of its decoy. Real ones of every contrast
+# measured 2.6 or more.
+LEAST_ADVANTAGE = 1.7
+# A mask may have this share of its voxels away from the brain.
+MOST_ASTRAY = 0.1
+# Over this many ml of outliers, the user is told.
+MOST_UNEXPLAINED = 10.0
+# No more than this share of a brain has the very highest intensity.
+MOST_CAPPED = 0.05
 
 _OTHERS = "For animals, infants, specimens and other organs, use the spectral commands with a mask."
 
@@ -44,88 +52,128 @@ def require_head_size(volume: Volume) -> None:
         )
 
 
-def in_view(warp: Warp, affine: Floats, atlas: Atlas) -> Bools:
-    """Which places of the brain the scan covers. The warp's box holds all that it does."""
-    indices = transformed(np.linalg.inv(warp.matrix @ affine), atlas.brain).T + 0.5
-    starts, stops = np.array([(side.start, side.stop) for side in warp.box]).T
-    seen: Bools = ((indices > starts) & (indices < stops)).all(axis=1)
-    return seen
-
-
-def check_placement(image: Array, affine: Floats, warp: Warp, atlas: Atlas) -> None:
-    """Refuse a CT, and a placement that no head has."""
-    lattice = Lattice.over(warp.box, affine, 4)
-    values = image[lattice.box].ravel()
+def doubts_of_placement(head: Head, atlas: Atlas) -> Iterator[str]:
+    """Why a scan is no usable MR scan, its pose one that no head has, or its mask not its own."""
+    warp, lattice = head.warp, Lattice.over(head.warp.box, head.affine, 5)
+    values = lattice.sampled(head.volume.data.T).ravel()
     priors = atlas.by_group.at(warp.points(lattice, np.arange(len(values))))
-    bone = values[priors[:, atlas.group_names.index(SKULL)] > 0.7]
-    brain = values[priors[:, atlas.group_tissues > CSF].sum(axis=1) > 0.9]
-    if bone.size and brain.size:
-        low, middle, high = np.quantile(brain, (0.2, 0.5, 0.8))
-        if bone.any() and np.median(bone) - middle > max(2 * (high - low), abs(middle)):
-            raise AnamodeError(
-                "its skull is far brighter than its brain, as in a CT. `segment` needs an MR scan."
-            )
+    solid = priors @ (atlas.group_tissues > CSF) > 0.9
+    bone = values[(priors[:, atlas.group_names.index(SKULL)] > 0.7) & (values != 0)]
+    brain = values[solid & (values != 0)]
+    if bone.size and solid.any():
+        low, middle, high = np.quantile(values[solid], (0.2, 0.5, 0.8))
+        if np.median(bone) - middle > max(2 * (high - low), abs(middle)):
+            yield "its skull is far brighter than its brain, as in a CT. It must be an MR scan."
     left, scales, right = np.linalg.svd(warp.matrix[:3, :3])
-    sizes, turn = (
-        1 / scales,
-        np.degrees(np.arccos(np.clip((np.trace(left @ right) - 1) / 2, -1, 1))),
-    )
+    sizes = 1 / scales
+    turn = np.degrees(np.arccos(np.clip((np.trace(left @ right) - 1) / 2, -1, 1)))
     if not SIZES[0] < sizes.min() <= sizes.max() < SIZES[1]:
         odd = sizes[np.abs(np.log(sizes)).argmax()]
-        raise not_found(f"the best fit is {odd:.0%} of the atlas's size in one direction")
+        yield not_found(f"the best fit is {odd:.0%} of the atlas's size in one direction")
     if turn > LARGEST_TURN:
-        raise not_found(f"the best fit is turned by {turn:.0f} degrees from what its header says")
-    if (seen := in_view(warp, affine, atlas).mean()) < LEAST_IN_VIEW:
-        raise not_found(f"only {seen:.0%} of the best fit lies in view")
-
-
-def check_anatomy(image: Floats, affine: Floats, warp: Warp, atlas: Atlas) -> float:
-    """What a restored (z, y, x) image tells of the atlas's brain, in nats; refused if slight.
-
-    It is measured under the stiff warp, which cannot bend to fit just anything, and within the
-    brain, since any head-sized object has an outline that fits.
-    """
-    lattice = Lattice.over(warp.box, affine, 3)
-    priors = atlas.by_group.at(warp.points(lattice, np.arange(np.prod(lattice.shape))))
-    outer = atlas.group_tissues == OUTSIDE
-    solid = (atlas.group_tissues > CSF) | np.equal(atlas.group_names, PURE_GROUPS[0])
-    inside = priors[:, solid].sum(axis=1).reshape(lattice.shape)
-    deep = blurred(inside, 3 / lattice.spacing).ravel() > 0.85
-    values = image[lattice.box].ravel()
-    blank = np.mean(values[deep] == 0) if deep.any() else 1
-    deep &= values != 0
-    if blank > 1 - LEAST_IN_VIEW:
-        raise not_found(f"{blank:.0%} of the best fit is blank")
-    priors, bins = priors[deep][:, ~outer], binned(values[deep])
-    chances = (priors * learnt(priors, bins, steps=4).take(bins, axis=0)).sum(axis=1)
-    information = float(np.log((chances + OUTLIERS) / (priors.sum(axis=1) + OUTLIERS)).mean())
-    if information < LEAST_INFORMATION:
-        raise not_found(
-            f"the inside of the best fit hardly resembles the atlas ({information:.3f} nats; a "
-            f"brain has over {LEAST_INFORMATION})"
+        yield not_found(f"the best fit is turned by {turn:.0f} degrees from what its header says")
+    if (seen := brain.size / max(np.count_nonzero(solid), 1)) < LEAST_IN_VIEW:
+        yield not_found(f"only {seen:.0%} of the best fit lies in view")
+    elif (capped := np.mean(brain == brain.max())) > MOST_CAPPED:
+        yield (
+            f"it is saturated: {capped:.0%} of the brain has the highest intensity. Convert it "
+            "again from the scanner's files, with no window."
         )
-    return information
+    if head.wanted is not None:
+        astray = 1 - np.count_nonzero(head.wanted & head.near) / np.count_nonzero(head.wanted)
+        if astray > MOST_ASTRAY:
+            yield (
+                f"{astray:.0%} of the mask lies outside the brain that was found. Give a mask of "
+                "this scan's brain, or none."
+            )
 
 
-def unexplained_ml(fit: AtlasFit, atlas: Atlas, groups: Intensities) -> float:
-    """The volume of the brain whose intensity fits little that the atlas expects there."""
-    scaled, centres = fit.values.T / groups.deviations, groups.centres / groups.deviations
-    csf, grey, _ = groups.pure / groups.deviations
+def atlas_information(image: Floats, head: Head, atlas: Atlas) -> list[float]:
+    """What a restored (z, y, x) image tells of the atlas's brain, and of its decoy, in nats.
 
-    def fits(points: Floats) -> Bools:
-        near: Bools = np.square(scaled - points).mean(axis=1) < UNEXPLAINED_DISTANCE**2
-        return near
+    It is measured under the affine, which cannot bend to fit just anything, and within the
+    brain, since any head-sized object has an outline that fits. The decoy is the atlas reflected
+    from front to back, which fits a ball of shells as well as the atlas does.
+    """
+    lattice = Lattice.over(head.warp.box, head.affine, 4)
+    values = lattice.sampled(image, np.nan).ravel()
+    places = np.flatnonzero(np.isfinite(values))
+    points, inner = head.warp.points(lattice, places), atlas.group_tissues > CSF
+    inner[atlas.pure_groups] = True
+    deep = atlas.blurred(3).at(points) @ inner > 0.85
+    points, bins = points[:, deep], binned(values[places[deep]])
+    if not deep.any():
+        return [0, 0]
+    decoy = points.copy()
+    decoy[1] = 2 * atlas.cranium[1].mean() - decoy[1]
+    brain = atlas.group_tissues != OUTSIDE
+    return [information(atlas.by_group.at(p)[:, brain], bins) for p in (points, decoy)]
 
-    priors = [fit.priors[:, atlas.group_tissues == t].sum(axis=1) for t in (CSF, GREY, WHITE)]
-    shares = np.clip((scaled - grey) @ (csf - grey) / (np.square(csf - grey).sum() + 1e-9), 0, 1)
-    chances = 4 * priors[0] * priors[1] * fits(grey + shares[:, None] * (csf - grey))
-    for group in np.flatnonzero(atlas.group_tissues != OUTSIDE):
-        chances += fit.priors[:, group] * fits(centres[group])
-    brain = (priors[1] + priors[2]) * (fit.values[0] != 0)
-    images = fit.on_lattice(np.array([chances * brain, brain]))
-    explained, solid = blurred(images, UNEXPLAINED_BLUR / fit.lattice.spacing)
-    odd = (explained < LEAST_EXPLAINED * solid) & (solid > 0.5)
-    return float(np.count_nonzero(odd) * fit.lattice.spacing.prod() / 1000)
+
+def doubts_of_anatomy(information: float, decoy: float) -> Iterator[str]:
+    """Why the two results of `atlas_information` are not those of a brain."""
+    if information <= LEAST_ADVANTAGE * decoy:
+        yield not_found("its inside fits the atlas hardly better than it fits a reversed one")
+
+
+@dataclass(frozen=True)
+class View:
+    """What a scan shows of the brain.
+
+    Attributes:
+        share: Of the grey and white matter outside the lesion mask.
+        coverage: The share of each structure. What the lesion mask hides is not shown.
+        seen: (3, n) evenly spread places of the brain that are shown, in the atlas's mm.
+        unseen: (3, n) the others.
+    """
+
+    share: float
+    coverage: dict[int, float]
+    seen: Floats
+    unseen: Floats
+
+    @classmethod
+    def of(cls, fit: Fit, head: Head, atlas: Atlas) -> "View":
+        samples = fit.samples
+
+        def at_samples(mask: Bools) -> Bools:
+            return samples.lattice.sampled(mask).ravel()[samples.places] > 0
+
+        tissues = likeliest(samples.prior(np.equal.outer(range(4), atlas.group_tissues)))
+        hidden, left_out = at_samples(head.hidden), samples.blank
+        if head.wanted is not None:
+            left_out = left_out | ~at_samples(head.wanted)
+        # A mask's surface strays by a voxel or two from the atlas's, and that is no loss of brain.
+        lost = left_out & ((samples.cut_odds(left_out, atlas) > 1) | (tissues == CSF))
+        lost |= np.isnan(samples.values[0]) & ~samples.blank
+        inside, solid = tissues != OUTSIDE, tissues > CSF
+        labels = likeliest_structures(atlas, samples.points[:, inside], tissues[inside] - CSF)
+        size = max(atlas.structure_names) + 1
+        shares = np.bincount(labels, lost[inside], size) / np.maximum(
+            np.bincount(labels, None, size), 1
+        )
+        return cls(
+            float(1 - np.sum(lost & solid & ~hidden) / max(int(solid.sum()), 1)),
+            {label: float(1 - shares[label]) for label in atlas.structure_names},
+            samples.points[:, solid & ~lost],
+            samples.points[:, solid & lost],
+        )
+
+
+def concerns(quality: Quality, view: View, atlas: Atlas) -> Iterator[str]:
+    """What the user should be warned of."""
+    if quality.in_view < WHOLE:
+        yield f"it covers {quality.in_view:.0%} of the brain; its volumes are of that part."
+    solid = atlas.labels[atlas.tissues > CSF]
+    if parts := [
+        name for n, name in atlas.structure_names.items() if n in solid and view.coverage[n] < WHOLE
+    ]:
+        yield f"no volume is given for {listed(parts)}, of which a part is out of view or masked."
+    if quality.unexplained_ml > MOST_UNEXPLAINED:
+        yield (
+            f"{quality.unexplained_ml:.0f} ml of the brain looks like nothing that the atlas has "
+            "there. If it is a stroke or a tumour, mark it with `lesion_mask`."
+        )
 
 
 def steepest_slope(image: Floats, brain: Bools, spacing: Floats) -> float:
@@ -139,8 +187,8 @@ def steepest_slope(image: Floats, brain: Bools, spacing: Floats) -> float:
     return float(min(slopes))
 
 
-def not_found(cause: str) -> AnamodeError:
-    return AnamodeError(
+def not_found(cause: str) -> str:
+    return (
         f"no adult human brain was found in it: {cause}. If it does show one, check the "
         f"orientation and voxel size in its header. {_OTHERS}"
     )

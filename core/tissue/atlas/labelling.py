@@ -1,37 +1,40 @@
-"""The brain's mask, tissues and structures, from the warped atlas and the restored voxels."""
+"""The inside of the skull, its lesions and its tissues, voxel by voxel, from the fitted model."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from anamode.core.arrays import Array, Bools, Floats
-from anamode.core.image.class_map import OUTLIERS
-from anamode.core.image.lattice import blurred, interpolated
-from anamode.core.image.voxels import bounding_box
-from anamode.core.tissue.atlas import CSF, OUTSIDE, Atlas
-from anamode.core.tissue.atlas.intensities import (
-    MISFIT_BLUR,
-    Intensities,
-    local_centres,
-    tissue_priors,
-)
-from anamode.core.tissue.atlas.warping import AtlasFit
-from anamode.core.tissue.mixture.posterior import partial_volumes
+from anamode.core.arrays import Bools, Floats
+from anamode.core.image.lattice import blurred, spacing_of
+from anamode.core.tissue.atlas import CSF, GREY, OUTSIDE, WHITE, Atlas
+from anamode.core.tissue.atlas.appearance import STRAYS
+from anamode.core.tissue.atlas.fitting import Fit
+from anamode.core.tissue.partial_volumes import OUTLIERS, bell, partial_volumes
 
-# The inside of the skull is smooth over this many mm.
-SKULL_BLUR = 2.0
-# A structure can be found this many mm from where the atlas has it, with this share of its prior.
-REACH, STRAY_SHARE = 12.0, 0.02
-LAST_RESORT = 1e-6  # decides only where no structure of a voxel's tissue is near
+# The warp is uncertain by about this many mm, for this share of the prior.
+MISFIT_BLUR, MISFIT_SHARE = 3.0, 0.1
+# The pure intensities of grey and white matter follow the voxels within about this many mm.
+LOCAL_BLUR = 20.0
+# Tracers end the tissue sooner at a ventricle than in a sulcus, which is seldom wide enough to look
+# like pure CSF. So CSF's intensity is taken at these shares of its distance from the cortex's.
+VENTRICULAR, SULCAL = 0.8, 1.25
+# A further image has been resampled, so its scatter at a boundary is this many times its own.
+FURTHER = 4.0
+# The odds of a lesion: where none is near, this share of the atlas's rate; within this many mm of
+# one, up to this much.
+SEEDING, GROWTH_REACH, GROWTH = 0.25, 2.0, 600.0
+# A lesion's edge is mixed with whatever lies beside it, so any intensity has this density there.
+EDGE = 0.3
 
 
-def intracranial(fit: AtlasFit, atlas: Atlas) -> Floats:
+def intracranial(fit: Fit, atlas: Atlas) -> Floats:
     """The probability, on the lattice, of lying within the skull: one piece, with no holes."""
     from scipy import ndimage
 
-    posteriors = fit.priors * (fit.ratios + np.float32(OUTLIERS))
-    inside = posteriors[:, atlas.group_tissues != OUTSIDE].sum(axis=1) / (
-        posteriors.sum(axis=1) + 1e-9
-    )
-    chances = blurred(fit.on_lattice(inside), SKULL_BLUR / fit.lattice.spacing)
+    samples, outer = fit.samples, atlas.group_tissues == OUTSIDE
+    inside, outside = np.array([~outer, outer], np.float32) @ (samples.priors * fit.likelihoods).T
+    chances = samples.on_lattice(inside / (inside + outside + 1e-12))
+    chances = blurred(chances, 2 / samples.lattice.spacing)
     pieces, _ = ndimage.label(chances > 0.5)
     largest = np.bincount(pieces.ravel(), minlength=2)[1:].argmax() + 1
     chances[(pieces != largest) & (pieces > 0)] = 0
@@ -40,59 +43,116 @@ def intracranial(fit: AtlasFit, atlas: Atlas) -> Floats:
     return chances
 
 
-def tissue_shares(
-    values: Floats,
-    mask: Bools,
-    box: tuple[slice, ...],
-    fit: AtlasFit,
-    atlas: Atlas,
-    groups: Intensities,
-) -> Floats:
-    """The (3, n) partial volumes of (channels, n) values in a box's mask."""
-    scales = groups.deviations.astype(np.float32)[:, None]
-    priors = np.array([fit.lattice.enlarged(p, box)[mask] for p in tissue_priors(fit, atlas)])
-    centres = np.empty((3, *values.shape), np.float32)
-    centres[0] = groups.pure[0][:, None]
-    for tissue, fields in zip(centres[1:], local_centres(fit, atlas, groups), strict=True):
-        for channel, field in zip(tissue, fields, strict=True):
-            channel[:] = fit.lattice.enlarged(field, box)[mask]
-    centres /= scales
-    return partial_volumes(values / scales, centres, priors)
+@dataclass(frozen=True)
+class Voxels:
+    """The voxels to label: a `mask` in a (z, y, x) `box` of the grid of the `fit`."""
+
+    fit: Fit
+    box: tuple[slice, ...]
+    mask: Bools
+
+    def at(self, image: Floats) -> Floats:
+        """(voxels,) the values of an image on the fit's lattice."""
+        return self.fit.samples.lattice.enlarged(image, self.box)[self.mask]
+
+    def shares(self, values: Floats, atlas: Atlas) -> tuple[Floats, Bools]:
+        """The (3, voxels) shares of the tissues, and the lesions, which count as white matter.
+
+        `values` (channels, voxels) are their restored intensities; NaN where missing.
+        """
+        fit, samples = self.fit, self.fit.samples
+        members = np.equal.outer((CSF, GREY, WHITE), atlas.group_tissues) & ~atlas.group_is_free
+        images = samples.on_lattice(samples.prior(members))
+        images[0] = np.maximum(1 - images[1] - images[2], 0)
+        # Where the meninges are thick, as at a sinus, they are CSF of any intensity.
+        free = samples.prior(atlas.group_is_free & (atlas.group_tissues == CSF))
+        free = self.at(
+            samples.on_lattice((1 - fit.stripped) / 2 * free * samples.smoothed(free) ** 2)
+        )
+        near = blurred(images, MISFIT_BLUR / samples.lattice.spacing)
+        # Among outliers the atlas has no say.
+        images += MISFIT_SHARE * near + samples.on_lattice(fit.outliers) + 1e-6
+        images /= images.sum(axis=0)
+        priors = np.array([self.at(image) for image in images])
+
+        sizes = members * samples.priors[::16].sum(axis=0) + 1e-9
+        densities = np.vstack([priors, priors[2]])
+        for look, channel in zip(fit.looks, values, strict=True):
+            table = np.vstack(
+                [sizes / sizes.sum(axis=1)[:, None] @ look.densities.T, look.lesion + EDGE]
+            )
+            densities *= table.astype(np.float32).take(look.bins(channel), axis=1)
+        # Thin white matter may be misplaced cortex, so lesions start where it is deep.
+        seeds = self.at(SEEDING * samples.on_lattice(samples.lesion_rate(atlas)) * near[2] ** 4)
+        rivals = densities[:3].sum(axis=0) + free + np.float32(STRAYS / 2)
+        lesions = self._lesions(densities[3] / rivals, seeds)
+
+        strays = np.full(priors.shape, OUTLIERS, np.float32)
+        strays[0] += free
+        # Cortex lies between CSF and white matter, so those two mix only where there is none.
+        contact = [[2, 2, 2 * np.square(np.square(1 - priors[1]))], [0, 2, 2], [0, 0, 2]]
+        scales = np.isfinite(values) / np.array([[k.deviation] for k in fit.looks], np.float32)
+        scales[1:] /= FURTHER
+        centres = np.array(
+            [[self.at(field) for field in fields] for fields in _centres(fit, atlas)]
+        )
+        centres *= scales
+        shares = partial_volumes(np.nan_to_num(values) * scales, centres, priors, contact, strays)
+        # The sulci's intensity lies beyond CSF's own, which must still come out pure.
+        shares[1:] *= np.minimum(2 - 2 * shares[0], 1)
+        shares[0] = 1 - shares[1] - shares[2]
+        shares[:, lesions] = [[0], [0], [1]]
+        return shares, lesions
+
+    def _lesions(self, evidence: Floats, seeds: Floats) -> Bools:
+        """Mean-field steps on a Markov field, in which a lesion spreads to its faint edge.
+
+        `evidence` (voxels,) is the likelihood ratio, and `seeds` the prior odds to start from.
+        Real densities have longer tails than the model's, so a seed counts half of its evidence.
+        """
+        spacing = spacing_of(self.fit.samples.lattice.affine)
+        steps = np.indices((5, 5, 5)).reshape(3, -1).T - 2
+        steps = steps[np.linalg.norm(steps * spacing, axis=1) <= GROWTH_REACH * 1.01]
+        _, rows, columns = self.mask.shape
+        places, odds = np.flatnonzero(self.mask), seeds * np.sqrt(evidence)
+        for _ in range(2):
+            likely = np.flatnonzero(odds > 0.02)
+            chances = odds[likely] / (1 + odds[likely]) / len(steps)
+            near, sources = np.zeros(self.mask.size, np.float32), places[likely]
+            for jump in steps @ (rows * columns, columns, 1):
+                near[(sources + jump) % len(near)] += chances
+            odds = near[places]
+            odds *= GROWTH * odds * odds * evidence
+        return odds > 1
 
 
-def likeliest_structures(fit: AtlasFit, atlas: Atlas, box: tuple[slice, ...]) -> Array:
-    """(3, *box) for each tissue, the label of its likeliest structure at each voxel of a box."""
-    shape = tuple(side.stop - side.start for side in box)
-    labels, best = np.zeros((3, *shape), np.int16), np.zeros((3, *shape), np.float32)
-    brain, spacing = atlas.tissues != OUTSIDE, fit.lattice.spacing
-    priors = atlas.by_class.at(fit.points).T.copy()
-    margins = np.ceil(REACH / spacing).astype(int)
-    voxels = [np.arange(side.start, side.stop) for side in box]
-    nearest = [np.searchsorted(a[:-1], v) for a, v in zip(fit.lattice.axes, voxels, strict=True)]
-    for label in np.unique(atlas.labels[brain]):
-        members = atlas.labels[brain] == label
-        image = fit.on_lattice(priors[members].sum(axis=0))
-        if not (image > 0.01).any():
-            continue
-        part = tuple(
-            slice(max(side.start - margin, 0), side.stop + margin)
-            for side, margin in zip(bounding_box(image > 0.01), margins, strict=True)
-        )
-        scores = image[part] + STRAY_SHARE * blurred(image[part], MISFIT_BLUR / spacing)
-        scores += LAST_RESORT * blurred(image[part], REACH / spacing)
-        known = [axis[side] for axis, side in zip(fit.lattice.axes, part, strict=True)]
-        # Each voxel goes with its next sample, so that a mask can reach beyond the lattice.
-        wanted = [
-            axis[(side.start <= samples) & (samples < side.stop)]
-            for axis, samples, side in zip(voxels, nearest, part, strict=True)
-        ]
-        if not all(map(len, wanted)):
-            continue
-        where = (
-            atlas.tissues[brain][members][0] - CSF,
-            *(slice(a[0] - s.start, a[-1] + 1 - s.start) for a, s in zip(wanted, box, strict=True)),
-        )
-        scores = interpolated(scores, known, wanted)
-        np.copyto(labels[where], label, where=scores > best[where])
-        np.maximum(best[where], scores, out=best[where])
-    return labels
+def _centres(fit: Fit, atlas: Atlas) -> Floats:
+    """(3, channels, a, b, c) each tissue's pure intensities on the fit's lattice.
+
+    They are those of the groups that the atlas expects there. Those of grey and white matter then
+    move towards the nearest mode of the voxels nearby.
+    """
+    samples, spacing = fit.samples, fit.samples.lattice.spacing
+    centres = np.array([look.centres for look in fit.looks], np.float32)
+    deviations = np.array([[look.deviation] for look in fit.looks], np.float32)
+    pure, inner = (
+        centres[:, atlas.pure_groups],
+        np.isin(atlas.group_names, ("ventricles", "choroid plexus")),
+    )
+    fluid = pure[:, 1:2] + np.where(inner, VENTRICULAR, SULCAL) * (pure[:, :1] - pure[:, 1:2])
+    centres = np.where(atlas.group_tissues == CSF, fluid, centres)
+    fields = []
+    for tissue in (CSF, GREY, WHITE):
+        members, usual = atlas.group_tissues == tissue, pure[:, tissue - CSF, None]
+        sums = samples.prior(np.vstack([members, (centres - usual) * members]))
+        sure, sums = np.square(np.square(sums[0])), samples.on_lattice(sums)
+        sums += MISFIT_SHARE * blurred(sums, MISFIT_BLUR / spacing)
+        field = sums[1:] / (sums[0] + 1e-3) + usual[..., None, None]
+        for _ in range(0 if tissue == CSF else 3):
+            residuals = samples.values - field.reshape(len(field), -1)[:, samples.places]
+            weights = np.nan_to_num(sure * bell(np.square(residuals / deviations)))
+            sums = samples.on_lattice(np.array([weights, weights * np.nan_to_num(residuals)]))
+            sums = blurred(sums, LOCAL_BLUR / spacing)
+            field += sums[1] / (sums[0] + weights.mean() / 10 + 1e-12)
+        fields.append(field)
+    return np.array(fields)

@@ -5,88 +5,132 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from anamode.core.arrays import Array, Bools, Floats
-from anamode.core.errors import AnamodeError
+from anamode.core.errors import AnamodeError, warn
 from anamode.core.image import misregistration
 from anamode.core.image.channels import rigid_motion
 from anamode.core.image.coarsening import Coarsening
-from anamode.core.image.grids import resampled
 from anamode.core.image.lattice import Lattice, transformed
-from anamode.core.image.volume import Volume, same_place
+from anamode.core.image.region import Region
+from anamode.core.image.volume import Volume
 from anamode.core.image.warp import Warp
-from anamode.core.tissue.atlas import Atlas, diagnostics
-from anamode.core.tissue.atlas.placement import inside_skull, place_atlas
-
-# Voxels are restored where the blurred atlas gives the brain this probability, and the noise and
-# the field are measured where it gives this.
-NEAR, WITHIN = 0.1, 0.8
-# A mask may have this share of its voxels away from the brain.
-MOST_ASTRAY = 0.1
-REGISTRATION_DISTANCE = 3.5  # mm between samples
+from anamode.core.tissue.atlas import Atlas
+from anamode.core.tissue.atlas.placement import NEAR, WITHIN, find_pose, inside_skull, skull_box
+from anamode.core.tissue.restoration import Channel, restore
 
 
 @dataclass(frozen=True)
 class Head:
-    """A scan on the working grid, with the atlas placed on it.
+    """A scan on the working grid, with the atlas placed on it. The masks are (z, y, x).
 
     Attributes:
-        volume: The scan.
-        warp: A stiff warp onto the atlas.
-        near: (z, y, x) the voxels in or near the brain.
-        within: (z, y, x) those well within it.
+        volume: The scan; 0 where it is blank or hidden.
+        warp: The affine onto the atlas.
+        near: The voxels in or near the brain.
+        within: Those well within it.
+        wanted: Those of the user's mask.
+        hidden: Those of the lesion mask.
+        blank: The zeros that reach the outside. Those that the head encloses are just dark.
+        region: The voxels that are restored.
     """
 
     volume: Volume
     warp: Warp
     near: Bools
     within: Bools
+    wanted: Bools | None
+    hidden: Bools
+    blank: Bools
+    region: Region
 
     @classmethod
-    def find(cls, scan: Volume, atlas: Atlas) -> "Head":
-        volume = _working(scan)
-        image, affine = zyx(volume)
-        warp = place_atlas(image, affine, atlas)
-        diagnostics.check_placement(image, affine, warp, atlas)
-        lattice = Lattice.over(warp.box, affine, 4)
-        chances = lattice.enlarged(inside_skull(warp, lattice, atlas), warp.box)
-        near, within = np.zeros((2, *image.shape), bool)
-        near[warp.box], within[warp.box] = chances > NEAR, chances > WITHIN
-        return cls(volume, warp, near, within)
+    def find(cls, scan: Volume, atlas: Atlas, mask: Bools | None, lesions: Bools | None) -> "Head":
+        """Place the atlas on a scan, which may have two (x, y, z) masks."""
+        from scipy import ndimage
 
-    def check_mask(self, mask: Bools) -> None:
-        """Refuse a (z, y, x) mask that is not of this brain."""
-        if not mask.any():
+        def reduced(marked: Bools) -> Bools:
+            return Coarsening.of(scan).reduced(replace(scan, data=marked)).data.T > 0
+
+        if mask is not None and not mask.any():
             raise AnamodeError("the mask is empty, so there are no voxels to label.")
-        astray = 1 - np.count_nonzero(mask & self.near) / np.count_nonzero(mask)
-        if astray > MOST_ASTRAY:
-            raise AnamodeError(
-                f"{astray:.0%} of the mask lies outside the brain that was found. Give a mask of "
-                "this scan's brain, or none."
-            )
+        volume = _working(scan)
+        near, within, hidden, blank = (np.zeros(volume.data.shape[::-1], bool) for _ in range(4))
+        if lesions is not None:
+            hidden = reduced(lesions)
+            volume = replace(volume, data=(volume.data.T * ~hidden).T)
+        image, affine = zyx(volume)
+        pose = find_pose(image, affine, atlas)
+        warp = Warp.affine(pose, skull_box(image, affine, pose, atlas))
+        lattice = Lattice.over(warp.box, affine, 4)
+        box = tuple(
+            slice(max(side.start, 0), min(side.stop, count))
+            for side, count in zip(warp.box, image.shape, strict=True)
+        )
+        chances = lattice.enlarged(inside_skull(warp, lattice, atlas), box)
+        near[box], within[box] = chances > NEAR, chances > WITHIN
+        if not within.any():
+            raise AnamodeError("no adult human brain was found in it.")
+        wanted = None if mask is None else reduced(mask)
+        region = Region.around((near if wanted is None else near | wanted).T, volume.voxel_size)
+        zeros = (image[region.box] == 0) & ~hidden[region.box]
+        pieces, _ = ndimage.label(np.pad(zeros, 1, constant_values=True))
+        blank[region.box] = pieces[1:-1, 1:-1, 1:-1] == 1
+        return cls(volume, warp, near, within, wanted, hidden, blank, region)
 
-    def register(self, other: Volume, atlas: Atlas) -> tuple[Volume, Array]:
-        """A further channel with the affine that puts it on this one, and its voxels there."""
+    @property
+    def affine(self) -> Floats:
+        """(4, 4) from (z, y, x) indices to mm."""
+        return zyx(self.volume)[1]
+
+    def restored(self, data: Array, further: bool = False) -> tuple[Floats, Channel]:
+        """An (x, y, z) image freed of bias and noise, as (z, y, x), with NaN where it is missing.
+
+        A `further` image is missing wherever it is 0.
+        """
+        try:
+            restoration = restore([data], self.region, self.within.T)
+        except AnamodeError as error:
+            raise AnamodeError("no adult human brain was found in it, but only noise.") from error
+        if restoration is None:
+            raise AnamodeError("no adult human brain was found in it, for it is nearly blank.")
+        image, box = self.region.scatter(restoration.intensities[0], np.nan).T, self.region.box
+        image[box][self.blank[box] | self.hidden[box] | further & (data.T[box] == 0)] = np.nan
+        return image, restoration.channels[0]
+
+    def register(self, other: Volume, atlas: Atlas) -> tuple[Volume, Floats, list[str]]:
+        """A further image with the affine that puts it on this one, its (x, y, z) voxels on the
+        working grid, and why that may have failed."""
+        from scipy.ndimage import affine_transform
+
         image, affine = zyx(self.volume)
-        lattice = Lattice.over(self.warp.box, affine, REGISTRATION_DISTANCE)
-        places = np.flatnonzero(inside_skull(self.warp, lattice, atlas) > NEAR)
+        lattice = Lattice.over(self.warp.box, affine, 3.5)
+        values = lattice.sampled(image)
+        places = np.flatnonzero((inside_skull(self.warp, lattice, atlas) > NEAR) & (values != 0))
         points, moving = lattice.points(places), _working(other)
         # The headers usually agree to a few mm. If they don't, the atlas tells where each head is.
-        through = np.linalg.solve(place_atlas(*zyx(moving), atlas).matrix, self.warp.matrix)
+        through = np.linalg.solve(find_pose(*zyx(moving), atlas), self.warp.matrix)
         starts = [np.eye(4), _nearest_rigid(through, points.mean(axis=1))]
-        motion = rigid_motion(points, image[lattice.box].ravel()[places], moving, starts)
+        motion = rigid_motion(points, values.ravel()[places], moving, starts)
         moves = np.linalg.norm(transformed(motion, points) - points, axis=0)
-        if moves.max() < self.volume.voxel_size.min() / 2:
-            motion = np.eye(4)  # resampling would blur it more than that motion does
+        if moves.max() < self.volume.voxel_size.min():
+            motion = np.eye(4)  # resampling would blur it as much as that motion does
+        back, box = np.linalg.inv(motion), self.region.box
+        moving = replace(moving, affine=back @ moving.affine)
 
-        back, grid = np.linalg.inv(motion), (self.volume.affine, self.volume.data.shape)
-        moved = replace(moving, affine=back @ moving.affine)
-        same = moved.data.shape == grid[1] and same_place(moved.affine, *grid)
-        data = moved.data if same else np.nan_to_num(resampled(moved, *grid), copy=False)
-        if evidence := misregistration.of_channel(self.volume, self.within.T & (data != 0), moved):
-            raise AnamodeError(
-                f"it could not be registered to the first image: {evidence}. Check that they are "
-                "of one person."
-            )
-        return replace(other, affine=back @ other.affine), data
+        # As NaN, blank voxels make whatever is interpolated from them missing, and not dark.
+        source, to_mm = zyx(moving)
+        source = np.pad(np.where(source == 0, np.float32(np.nan), source), 1, "edge")
+        to_source = np.linalg.solve(to_mm, affine)[:3]
+        start = to_source @ [*(side.start for side in box), 1] + 1
+        data = np.zeros(image.shape, np.float32)
+        affine_transform(source, to_source[:, :3], start, output=data[box], order=1, cval=np.nan)
+        data[box] = np.where(np.isnan(data[box]) | self.hidden[box], 0, data[box])
+        shared = self.within & (data != 0) & (image != 0)
+        evidence = misregistration.of_brain(self.volume, shared.T, moving)
+        fault = (
+            f"it could not be registered to the first image: {evidence}. Check that they are of "
+            "one person."
+        )
+        return replace(other, affine=back @ other.affine), data.T, [fault] if evidence else []
 
 
 def zyx(volume: Volume) -> tuple[Array, Floats]:
@@ -94,16 +138,26 @@ def zyx(volume: Volume) -> tuple[Array, Floats]:
     return volume.data.T, volume.affine[:, [2, 1, 0, 3]]
 
 
+def unwrapped(scan: Volume) -> Volume:
+    """Unsigned voxels that were stored as signed ones are smoother when read as they were meant."""
+    few, span = scan.data[::4, ::4].astype(np.float32), 2 ** (8 * min(scan.data.itemsize, 2))
+    if not np.abs(np.diff(few + span * (few < 0))).sum() < np.abs(np.diff(few)).sum():
+        return scan
+    warn(
+        f"the brightest voxels of {scan.name or 'an image'} are negative; it was read as unsigned."
+    )
+    return replace(scan, data=scan.data + np.float32(span) * (scan.data < 0))
+
+
 def _working(scan: Volume) -> Volume:
     """At about 1 mm, with 0 for what is not finite and for a background that was shifted from 0."""
-    volume = Coarsening.of(scan).reduced(scan)
-    data = volume.data
+    data = scan.data
     if data.dtype.kind == "f":
         data = np.where(np.isfinite(data), data, 0)
     corners = data[np.ix_(*[[0, -1]] * 3)]
     if corners.flat[0] != 0 and (corners == corners.flat[0]).all():
         data = np.subtract(data, corners.flat[0], dtype=np.float32)
-    return replace(volume, data=data)
+    return Coarsening.of(scan).reduced(replace(scan, data=data))
 
 
 def _nearest_rigid(matrix: Floats, centre: Floats) -> Floats:

@@ -9,11 +9,11 @@ from anamode.core.arrays import Floats, Ints
 from anamode.core.image.lattice import Lattice, spacing_of, transformed
 from anamode.core.image.volume import Volume
 from anamode.core.image.warp import Warp
+from anamode.core.tissue.atlas import LESION as LESION
 from anamode.core.tissue.tissue_map import TissueMap
 
 # Under this share in view, a volume is that of a part.
-WHOLE = 0.97
-LESION = 77
+WHOLE = 0.98
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class Segmentation(TissueMap):
         return self.region.scatter(self.voxel_structures)
 
     def totals(self) -> dict[str, float]:
-        """`csf_ml`, `gm_ml`, `wm_ml`, `lesion_ml` (a part of that) and `intracranial_ml`."""
+        """`csf_ml`, `gm_ml`, `wm_ml`, `lesion_ml`, which is part of that, and `intracranial_ml`."""
         csf, grey, white = (self.voxel_counts * self.voxel_ml).tolist()
         return {
             "csf_ml": csf,

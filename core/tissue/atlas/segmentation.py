@@ -1,33 +1,31 @@
 """From a head scan to its tissues and structures."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
 
-from anamode.core.arrays import Array, Bools, Floats, Ints
+from anamode.core.arrays import Bools, Floats
 from anamode.core.errors import AnamodeError, about, warn
 from anamode.core.image.coarsening import Coarsening
 from anamode.core.image.grids import mask_on_grid
+from anamode.core.image.lattice import Lattice
 from anamode.core.image.region import Region
 from anamode.core.image.volume import Volume
 from anamode.core.resources import require_memory
-from anamode.core.tissue.atlas import Atlas, diagnostics
-from anamode.core.tissue.atlas.intensities import measure_groups
-from anamode.core.tissue.atlas.labelling import intracranial, likeliest_structures, tissue_shares
-from anamode.core.tissue.atlas.preparation import Head, zyx
-from anamode.core.tissue.atlas.result import WHOLE, Quality, Segmentation
-from anamode.core.tissue.atlas.warping import warp_atlas
-from anamode.core.tissue.gaps import fill_gaps, find_gaps
-from anamode.core.tissue.mixture.posterior import likeliest
-from anamode.core.tissue.restoration import Channel, restore
+from anamode.core.tissue.atlas import LESION, Atlas, diagnostics
+from anamode.core.tissue.atlas.fitting import fit_model
+from anamode.core.tissue.atlas.labelling import Voxels, intracranial
+from anamode.core.tissue.atlas.preparation import Head, unwrapped
+from anamode.core.tissue.atlas.result import Quality, Segmentation
+from anamode.core.tissue.atlas.structures import likeliest_structures
+from anamode.core.tissue.partial_volumes import likeliest
+from anamode.core.tissue.restoration import Channel
 from anamode.core.tissue.tissue_map import NAMES
 
-# A further channel may miss this share of the voxels in and near the brain.
-MOST_MISSING = 0.35
 # Measured peak bytes: for each voxel of the first image, and for the atlas and the working grid.
-BYTES_A_VOXEL, WORKING_BYTES = 12, 5e8
+BYTES_A_VOXEL, WORKING_BYTES = 24, 5e8
 
 
 def segment_head(
@@ -38,103 +36,96 @@ def segment_head(
     force: bool = False,
 ) -> Segmentation:
     """Label the first of the `scans`, with the help of the others."""
+    scans, doubts = [unwrapped(scan) for scan in scans], list[str]()
     first, name = scans[0], scans[0].name or "the first image"
-    given = None if mask is None else mask_on_grid(mask, first)
-    coarsening = Coarsening.of(first)
+
+    def judge(reasons: Iterable[str]) -> None:
+        for reason in reasons:
+            if not force:
+                raise AnamodeError(f"{reason} With `force=True` it is segmented all the same.")
+            doubts.append(reason)
+
+    given, excluded = (mask_on_grid(m, first) if m else None for m in (mask, lesion_mask))
     with about(name):
         diagnostics.require_head_size(first)
         require_memory(WORKING_BYTES + BYTES_A_VOXEL * first.data.size, "The segmentation")
-        head = Head.find(first, atlas)
-    image, affine = zyx(head.volume)
-    registered, channels = [first], [head.volume.data]
+        head = Head.find(first, atlas, given, excluded)
+        judge(diagnostics.doubts_of_placement(head, atlas))
+        image, channel = head.restored(head.volume.data)
+        information, decoy = diagnostics.atlas_information(image, head, atlas)
+        judge(diagnostics.doubts_of_anatomy(information, decoy))
+    registered, images, channels = [first], [image], [channel]
     for other in scans[1:]:
         with about(other.name or "a further image"):
-            moved, data = head.register(other, atlas)
+            moved, data, faults = head.register(other, atlas)
+            judge(faults)
+            image, channel = head.restored(data, further=True)
         registered.append(moved)
-        channels.append(data)
+        images.append(image)
+        channels.append(channel)
 
-    with about(name):
-        wanted, near = None, head.near & (image != 0)
-        if given is not None:
-            wanted = coarsening.reduced(replace(first, data=given)).data.T > 0
-            head.check_mask(wanted)
-            near |= wanted
-        region = Region.around(near.T, head.volume.voxel_size)
-        restored, measured = _restored(channels, region, head.within)
-        information = diagnostics.check_anatomy(restored[0], affine, head.warp, atlas)
+    fit, box = fit_model(images, head.blank, head.affine, head.warp, atlas), head.region.box
+    skull, lattice = intracranial(fit, atlas), fit.samples.lattice
+    found = (lattice.enlarged(skull, box) > 0.5) & np.isfinite(images[0][box])
+    inside = found if head.wanted is None else head.wanted[box]
+    values = np.array([image[box][inside] for image in images])
+    values[0] = np.nan_to_num(values[0])  # a mask may hold CSF that was set to 0
+    slope = diagnostics.steepest_slope(images[0][box], found, head.region.spacing)
+    del images, image
 
-    box, fit = region.box, warp_atlas(restored, head.near, affine, head.warp, atlas)
-    lengths = np.array([scan.voxel_size.max() for scan in (head.volume, *scans[1:])])
-    groups = measure_groups(fit, atlas, np.maximum(lengths / lengths[0], 1) ** 0.5)
-    skull = intracranial(fit, atlas)
-    found = (fit.lattice.enlarged(skull, box) > 0.5) & (restored[0][box] != 0)
-    inside = found if wanted is None else wanted[box]
-    if lesion_mask is not None:
-        hidden = replace(first, data=mask_on_grid(lesion_mask, first))
-        inside = inside & (coarsening.reduced(hidden).data.T[box] < 0.5)
-    values = np.array([channel[box][inside] for channel in restored])
-    slope = diagnostics.steepest_slope(restored[0][box], found, region.spacing)
-    del restored, channels
-
-    native = _Native.of(first, coarsening, box, inside, given)
-    fractions = native.fractions(tissue_shares(values, inside, box, fit, atlas, groups))
+    voxels = Voxels(fit, box, inside)
+    shares, lesions = voxels.shares(values, atlas)
+    native = _Native.of(first, box, inside, given, excluded)
+    fractions = native.fractions(shares)
     classes = likeliest(fractions)
-    structures = native.labels(likeliest_structures(fit, atlas, box), classes)
+    everywhere = fit.warp.points(lattice, np.arange(np.prod(lattice.shape)))
+    points = np.array(
+        [native.sampled(axis, lattice) for axis in everywhere.reshape(3, *lattice.shape)]
+    )
+    structures = likeliest_structures(atlas, points, classes)
+    structures[(native.spread(lesions) > 0.5) & (classes == 2)] = LESION
 
-    field = measured[0].field.on_grid(region.inside.shape)[region.core][inside]
-    low, high = np.quantile(field[::50], (0.01, 0.99)).tolist()
-    _, grey, white = groups.pure[:, 0].tolist()
-    seen = diagnostics.in_view(head.warp, affine, atlas)
+    view = diagnostics.View.of(fit, head, atlas)
+    intensities = np.array([look.centres[atlas.pure_groups] for look in fit.looks]).T
+    _, grey, white = intensities[:, 0].tolist()
+    gains = partial(native.gains, head.region, tuple(channels))
+    low, high = np.quantile(gains(0)[::50], (0.01, 0.99)).tolist()
+    sample_ml = abs(float(np.linalg.det(lattice.to_mm))) / 1000
     quality = Quality(
-        diagnostics.unexplained_ml(fit, atlas, groups),
-        abs(white - grey) / measured[0].noise,
+        int(np.count_nonzero(fit.outliers > 0.25)) * sample_ml,
+        abs(white - grey) / channels[0].noise,
         grey / (white or np.inf),
         slope / (abs(white - grey) or np.inf),
         low,
         high,
         information,
-        float(seen.mean()),
+        view.share,
     )
-    if quality.in_view < WHOLE:
-        warn(f"{name} covers {quality.in_view:.0%} of the brain; its volumes are of that part.")
-    capacity = max(
-        np.count_nonzero(skull > 0.5) * fit.lattice.spacing.prod(),
-        len(classes) * first.voxel_size.prod(),
-    )
+    for concern in diagnostics.concerns(quality, view, atlas):
+        warn(f"{name}: {concern}")
+    for doubt in doubts:
+        warn(f"check the result for {name}: {doubt}")
+    capacity = fit.samples.prior(atlas.group_tissues > 0).sum(dtype=float) * sample_ml
     return Segmentation(
         images=registered,
         region=native.region,
         voxel_classes=classes,
         mixing=fractions,
-        intensities=groups.pure,
+        intensities=intensities,
         names=NAMES,
-        channels=measured,
-        gains=partial(native.gains, region, measured),
+        channels=tuple(channels),
+        gains=gains,
+        doubts=tuple(doubts),
         voxel_structures=structures,
         structure_names=atlas.structure_names,
-        coverage=dict.fromkeys(atlas.structure_names, quality.in_view),
-        intracranial_ml=float(capacity / 1000),
+        coverage=view.coverage,
+        intracranial_ml=max(float(capacity), len(classes) * first.voxel_volume / 1000),
         quality=quality,
         warp=fit.warp,
-        warp_affine=affine,
-        seen=atlas.brain[:, seen],
-        unseen=atlas.brain[:, ~seen],
+        warp_affine=head.affine,
+        seen=view.seen,
+        unseen=view.unseen,
     )
-
-
-def _restored(
-    channels: list[Array], region: Region, brain: Bools
-) -> tuple[list[Floats], tuple[Channel, ...]]:
-    """(z, y, x) images freed of bias and noise in the region, and what was measured of each."""
-    gaps = find_gaps(channels, region, MOST_MISSING)
-    try:
-        restoration = restore(channels, region, brain.T)
-    except AnamodeError as error:
-        raise diagnostics.not_found("the best fit holds only noise") from error
-    if restoration is None:
-        raise diagnostics.not_found("too little of the best fit holds any signal")
-    images = [region.scatter(values).T for values in fill_gaps(restoration.intensities, gaps)]
-    return images, restoration.channels
 
 
 @dataclass(frozen=True)
@@ -150,14 +141,19 @@ class _Native:
     def of(
         cls,
         scan: Volume,
-        coarsening: Coarsening,
         box: tuple[slice, ...],
         inside: Bools,
         mask: Bools | None,
+        excluded: Bools | None,
     ) -> "_Native":
+        coarsening = Coarsening.of(scan)
         if mask is None:
             mask, fine = np.zeros(scan.data.shape, bool, "F"), coarsening.fine_box(box)
             mask.T[fine] = coarsening.smooth(inside.astype(np.float32), box, fine) > 0.5
+        if excluded is not None:
+            mask = mask & ~excluded
+        if not mask.any():
+            raise AnamodeError("no voxels are left to label.")
         return cls(Region.around(mask, scan.voxel_size), coarsening, box, inside)
 
     @cached_property
@@ -165,26 +161,25 @@ class _Native:
         return self.region.inside[self.region.core]
 
     def smooth(self, image: Floats) -> Floats:
+        """(voxels,) the values of an image on the working box."""
         return self.coarsening.smooth(image, self.box, self.region.box)[self._chosen]
+
+    def spread(self, values: Floats | Bools) -> Floats:
+        """(voxels,) from the values of the working voxels."""
+        image = np.zeros(self.inside.shape, np.float32)
+        image[self.inside] = values
+        return self.smooth(image)
+
+    def sampled(self, image: Floats, lattice: Lattice) -> Floats:
+        """(voxels,) the values of an image on a lattice of the working grid."""
+        return self.smooth(lattice.enlarged(image, self.box))
 
     def gains(self, fitted: Region, channels: Sequence[Channel], number: int) -> Floats:
         """(voxels,) the field of one of the `channels`, which were `fitted` on the working grid."""
         return self.smooth(channels[number].field.on_grid(fitted.inside.shape)[fitted.core])
 
     def fractions(self, shares: Floats) -> Floats:
-        fractions = np.empty((3, np.count_nonzero(self._chosen)), np.float32)
-        for fraction, share in zip(fractions, shares, strict=True):
-            image = np.zeros(self.inside.shape, np.float32)
-            image[self.inside] = share
-            fraction[:] = self.smooth(image)
+        fractions = np.array([self.spread(share) for share in shares])
         fractions[0, ~fractions.any(axis=0)] = 1  # a voxel of a mask that is in no block
         fractions /= fractions.sum(axis=0)
         return fractions
-
-    def labels(self, choices: Array, classes: Ints) -> Ints:
-        """Each voxel's label in that of the (3, *box) `choices` which belongs to its class."""
-        labels = np.zeros(len(classes), choices.dtype)
-        for tissue, image in enumerate(choices):
-            nearest = self.coarsening.nearest(image, self.box, self.region.box)[self._chosen]
-            np.copyto(labels, nearest, where=classes == tissue)
-        return labels

@@ -1,1 +1,0 @@
-"""Pure tissues, and voxels as mixtures of them."""
