@@ -16,4 +16,5 @@ anamode compare-modes "$work/PCA.npz" "$work/PFA.npz" --modes 2 --clusters 12 -o
 cp "$work/clusters.png" "$1/clusters.png"
 
 anamode phantom head --voxel-size 1 -o "$work" --quiet
-anamode segment "$work/t1.nii.gz" -o "$work/labels.nii.gz" --picture "$1/tissue.png" --quiet
+anamode spectral-nystrom "$work/t1.nii.gz" --mask "$work/truth.nii.gz" -o "$work/labels.nii.gz" \
+    --picture "$1/tissue.png" --quiet
