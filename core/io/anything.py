@@ -124,7 +124,7 @@ def _beside(path: Path, mesh: Mesh) -> Mesh | Annotated:
 
 
 def _scores(path: Path) -> dict[str, list[float]]:
-    """From a table as `project` writes it; empty for any other. Failed subjects have none."""
+    """From a table as `project` writes it; empty for any other. An empty score is NaN."""
     with reading(path, "a table of scores"):
         if not (rows := read_records(path, "subject", "mode_1")):
             return {}
@@ -140,7 +140,7 @@ def _scores(path: Path) -> dict[str, list[float]]:
             if name in scores:
                 raise AnamodeError(f"it has two rows for {name}.")
             scores[name] = list(map(number, cells))
-            for place in np.flatnonzero(np.isnan(scores[name])):
+            for place in np.flatnonzero(np.isnan(scores[name]) & (np.array(cells) != "")):
                 raise AnamodeError(f"{modes[place]} of {name} is '{cells[place]}', not a number.")
         if not scores:
             raise AnamodeError("no subject has scores.")

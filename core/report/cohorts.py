@@ -61,13 +61,10 @@ def landmark_scene(
     (name, first), *others = specimens.items()
     if not others:
         known = first.observed
-        labels = np.array(first.labels or [str(n) for n in range(1, len(known) + 1)])[known]
         note = f"{known.sum()} landmarks." + f" {(~known).sum()} more are missing." * (
             not known.all()
         )
-        return Scene(
-            first.points[known], NO_FACES, name, note, units, labels=tuple(labels.tolist())
-        )
+        return Scene(first.points[known], NO_FACES, name, note, units, labels=_labels(first, known))
     for other, marks in others:
         if len(marks.points) != len(first.points):
             raise AnamodeError(
@@ -83,7 +80,6 @@ def landmark_scene(
         "Each small dot is a specimen's landmark, after all are brought to one pose and size. The "
         f"black dots are their mean. Farthest from it: {farthest}."
     )
-    labels = np.array(first.labels or [str(n) for n in range(1, len(known) + 1)])[known]
     step = -(-observed.size // _MOST_DOTS)
     drawn = tuple(specimens)[::step]
     note += f" One specimen in {step} is drawn." * (step > 1)
@@ -94,11 +90,16 @@ def landmark_scene(
         f"{len(shapes)} specimens",
         note,
         scale=coloured.scale,
-        labels=tuple(labels.tolist()),
+        labels=_labels(first, known),
         cloud=shapes[::step, known],
         specimens=drawn,
         colouring=coloured,
     )
+
+
+def _labels(specimen: Landmarks, known: Bools) -> tuple[str, ...]:
+    """Where some are left out, the rest keep their numbers."""
+    return specimen.labels if known.all() else tuple(map(str, np.flatnonzero(known) + 1))
 
 
 def in_correspondence(meshes: Sequence[Mesh]) -> bool:

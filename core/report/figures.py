@@ -75,7 +75,7 @@ def show(
     items: object,
     kind: str = "png",
     *,
-    modes: Sequence[int] | None = None,
+    modes: int | Sequence[int] | None = None,
     sd: float = settings.DEFAULT_SD,
     array: str | None = None,
     by: str = "",
@@ -96,6 +96,7 @@ def show(
     """
     require_choice("kind", kind, KINDS)
     require_number("sd", sd, settings.MIN_SD, settings.MAX_SD)
+    modes = None if modes is None else np.ravel(modes).tolist()
     choices = _Choices(
         modes, PAGE_MODES if kind == "html" else PICTURED_MODES, sd, array, by, values, units
     )

@@ -151,7 +151,8 @@ class Modes:
     def mode(self, number: int, sign: int = 1) -> Scene:
         """The mean, with what a mode does to it at `sign` times `sd`."""
         moves = sign * self.sd * self.model.mode(number)
-        title = f"Mode {number}: {self.model.explained[number - 1]:.1%} of the variance"
+        share = f"{self.model.explained[number - 1]:.1%} of the variance"
+        title = f"Mode {number}{' adds' if self.descriptions else ':'} {share}"
         note = self.descriptions[number - 1].sentence if self.descriptions else ""
         scene = replace(self.mean, title=title, note=note)
         if not len(scene.faces):

@@ -170,7 +170,7 @@ def _draw_number(plate: Plate, centre: Floats, mode: ModeDescription, colour: st
 
 
 def _draw_key(plate: Plate, figure: Modes, top: float) -> float:
-    """Each place in words, and under it a row for each of its modes. Returns its bottom."""
+    """By colour, a row for each mode, under the words for its place. Returns its bottom."""
     left, right = plate.width - _KEY, plate.width
     columns = (right - 74, right - 37, right)
     sizes = [Place([mode], np.zeros(0), FAINT) for mode in figure.described if mode.is_size]
@@ -192,11 +192,14 @@ def _draw_key(plate: Plate, figure: Modes, top: float) -> float:
     rule(top + LINE)
     top += LINE + 2.5
     for place in sizes + figure.places:
-        first, start = place.modes[0], top + 1.5 * spare
-        words = first.sentence.partition(" for one SD")[0] if first.is_size else first.where
-        words = re.sub(r"-(?=[xyz]\b)", "−", words.removeprefix("the "))
-        top = plate.paragraph(left + 7, start, words[0].upper() + words[1:], _KEY - 7, size)
+        start = top = top + 1.5 * spare
+        said = ""
         for mode in place.modes:
+            words = mode.sentence.partition(" for one SD")[0] if mode.is_size else mode.where
+            words = re.sub(r"-(?=[xyz]\b)", "−", words.removeprefix("the "))
+            if words != said:
+                top = plate.paragraph(left + 7, top, words[0].upper() + words[1:], _KEY - 7, size)
+            said = words
             _draw_number(plate, np.array([left + 12, top + pitch / 2]), mode, place.colour)
             move, share = f"{mode.movement:.{digits}f}", figure.model.explained[mode.number - 1]
             row(top + pitch / 2, mode.towards, move, f"{share:.1%}", f"{mode.stability:.2f}")
@@ -205,8 +208,8 @@ def _draw_key(plate: Plate, figure: Modes, top: float) -> float:
         top += 2.5
     rule(top + spare)
     note = (
-        f"The move is in {figure.units}, for one SD. Stability is how alike a mode stays when the "
-        f"subjects are resampled: from {STABLE:g} it is stable, and under {FAIRLY_STABLE:g} (an "
-        "open circle) unstable."
+        f"The move is in {figure.units}, for one SD. Variance is what a mode adds to those before "
+        "it. Stability is how alike it stays when the subjects are resampled: from "
+        f"{STABLE:g} it is stable, and under {FAIRLY_STABLE:g} (an open circle) unstable."
     )
     return plate.paragraph(left, top + spare + 3, note, _KEY, 6, color="0.3")

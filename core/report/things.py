@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from anamode.core.arrays import Floats
 from anamode.core.errors import AnamodeError, warn
 from anamode.core.io.anything import Annotated, read_anything
 from anamode.core.io.meshes import as_mesh, is_mesh
@@ -30,7 +29,7 @@ def things_of(items: Any) -> dict[str, Any]:
     elif items and all(isinstance(item, str | os.PathLike) for item in items):
         named = [*read_anything(items).items()]
     elif items and all(isinstance(item, Projection) for item in items):
-        named = [("Scores", {str(n): item.scores for n, item in enumerate(items, 1)})]
+        named = [("Scores", {p.subject or str(n): p.scores for n, p in enumerate(items, 1)})]
     else:
         named = [(getattr(item, "name", "") or str(n), item) for n, item in enumerate(items, 1)]
     things: dict[str, Any] = {}
@@ -89,12 +88,7 @@ def _annotated(item: Any) -> Annotated | None:
 
 
 def _meshes(population: Population | Aligned) -> Iterator[Mesh]:
-    shapes: Floats
-    if isinstance(population, Aligned):
-        shapes = population.mean + population.deviations.reshape(-1, *population.mean.shape)
-    else:
-        shapes = population.shapes
-    for index, shape in enumerate(shapes):
+    for index, shape in enumerate(population.shapes):
         data = {} if population.observed is None else {"observed": population.observed[index]}
         mirrored = index in getattr(population, "mirrored", ())
         yield Mesh(shape, population.faces, population.space, mirrored, data)

@@ -34,7 +34,7 @@ Json = dict[str, Any]
 _MOST, _FEWEST, _IN_ALL = 60_000, 3000, 1_200_000
 _ARROWS_ACROSS = 22  # over the square root of the surface's area
 _UNITS = 20_000  # coordinates are whole numbers, with this many along a shape
-CLUSTERED_MODES = 3  # clustering is most of the time that a page takes
+_CLUSTERED_MODES = 3  # clustering is most of the time that a page takes
 
 
 def page(figures: Sequence["Figure"]) -> bytes:
@@ -88,7 +88,7 @@ class _Packer:
             if not len(mean.faces):
                 scenes.append(self._scene(scene, camera) | {"mode": number})
                 continue
-            if not figure.descriptions and (figure.chosen or place < CLUSTERED_MODES):
+            if not figure.descriptions and (figure.chosen or place < _CLUSTERED_MODES):
                 tree = hierarchy(replace(model.field(number), faces=mean.faces))
                 found = tree.at_count(tree.nearest_count(DEFAULT_CLUSTERS))
                 scene = replace(scene, clusters=found.labels)

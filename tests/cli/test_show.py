@@ -118,6 +118,9 @@ def test_scores_are_read_by_their_columns_names(run, tmp_path):
     table = tmp_path / "s.csv"
     table.write_text("Mode_2;subject;mode_1\n2,5;a;1\n")
     assert read_anything([table]) == {"s": {"a": [1, 2.5]}}
+    table.write_text("subject,mode_1,mode_2\na,,2\nb,1,1\n")
+    for name in ("a.png", "a.html"):
+        assert run("show", table, "-o", tmp_path / name).stderr == ""
     table.write_text("subject,mode_1,mode_3\na,1,2\n")
     assert "none left out" in run("show", table, "-o", tmp_path / "a.png", code=1).stderr
 

@@ -188,6 +188,13 @@ def test_what_has_no_picture_is_refused_by_name(thing, cause):
         show(thing)
 
 
+def test_projections_keep_their_subjects_and_modes_may_be_a_number_or_an_array(study):
+    values = dict(zip(study.population.subjects, "ab" * 5, strict=True))
+    scores = study.model.project(study.population)
+    assert "Value: b" in said(scores, values=values, modes=3)
+    assert show(scores, modes=np.array([3])) == show(scores, modes=[3])
+
+
 def test_a_failed_fit_is_left_out_with_its_reason(bones):
     with pytest.warns(anamode.AnamodeWarning, match="2 failed.*too small"):
         assert "2 corresponded" in said(
