@@ -120,7 +120,7 @@ def tissue_slices(title: str, result: "TissueMap") -> Iterator[Slices]:
     if not hasattr(result, "structures"):
         yield _filled(title, scan, result.labels, captions, field)
         return
-    from anamode.core.tissue.atlas.result import LESION
+    from anamode.core.tissue.atlas import LESION
 
     structures = result.structures
     yield _filled(title, scan, result.labels, captions, field, structures == LESION)
