@@ -52,15 +52,16 @@ def segment(
             row for the grey matter of each region, and its `to_nibabel` takes "region_labels".
         region_names: A table with the columns `index` and `name`, or names by their numbers.
     """
-    several = isinstance(images, Sequence) and not isinstance(images, str)
-    scans: list[Any] = [*images] if isinstance(images, Sequence) and several else [images]
+    scans: dict[str, Any] = {"images": images}
+    if isinstance(images, Sequence) and not isinstance(images, str):
+        scans = {f"images[{number}]": scan for number, scan in enumerate(images)}
     if not 1 <= len(scans) <= MOST_CHANNELS:
         raise AnamodeError(
             f"{len(scans)} images were given; give 1 to {MOST_CHANNELS} contrasts of one head."
         )
     regions = mni_regions(atlas, mni, regions, region_names)
     head = segment_head(
-        [as_volume(scan, f"images[{n}]" if several else "images") for n, scan in enumerate(scans)],
+        [as_volume(scan, name) for name, scan in scans.items()],
         atlas if isinstance(atlas, Atlas) else read_atlas(atlas) if atlas else _shipped_atlas(),
         None if mask is None else as_volume(mask, "mask"),
         None if lesion_mask is None else as_volume(lesion_mask, "lesion_mask"),
