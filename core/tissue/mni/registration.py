@@ -20,7 +20,7 @@ from anamode.core.tissue.mni.deformation import Deformation, Grid, moved, sample
 # The brightness of CSF, grey and white matter in the images that are matched.
 BRIGHTNESS = np.array([0, 0.6, 1], np.float32)
 SPACING = 3.0  # mm between the warp's samples
-STEPS = 8
+STEPS = 6
 # In mm: the bound on a voxel's pull, and the Gaussians that smooth each step and their sum.
 LONGEST_PULL, FLUID, ELASTIC = 3.0, 3.0, 1.8
 # Each step is this many times the mean pull. A squared slope under `FLAT`, per mm², pulls little.
