@@ -2,7 +2,7 @@
 
 ANAMODE_DATA=DIR python benchmarks/tissue_accuracy.py [TABLE...] [--peers PYTHON]
 
-DIR holds brains/simulated, brains/anatomy and brains/brainweb-2mm. PYTHON is an
+DIR holds brains/traced, brains/simulated, brains/anatomy and brains/brainweb-2mm. PYTHON is an
 interpreter that has antspyx; with it, N4 + Atropos runs too, at up to a minute a scan.
 """
 
@@ -11,6 +11,8 @@ import os
 import subprocess
 import sys
 import tempfile
+import warnings
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import combinations
@@ -18,12 +20,23 @@ from pathlib import Path
 
 import numpy as np
 
+from anamode.core.errors import AnamodeError
+from anamode.core.image.region import Region
 from anamode.core.io.volumes import Volume, read_volume, write_volume
 from anamode.core.phantom.brain import scan_brain
 from anamode.core.phantom.brain_conditions import Conditions
 from anamode.core.phantom.brain_truth import as_fractions
+from anamode.core.tissue.brain import Brain
 from anamode.core.tissue.classification import classify_tissue
+from anamode.core.tissue.restoration import restore
+from anamode.core.tissue.samples import Samples
 from anamode.core.tissue.settings import Settings
+from anamode.core.tissue.specimen import find_bands
+from anamode.core.tissue.spectral import cluster_intensities
+from anamode.core.tissue.tissue_model import TissueModel
+
+sys.path.append(str(Path(__file__).parent.parent / "tests"))
+from specimens import KINDS, random_specimen
 
 PEERS = Path(__file__).parent / "peers"
 SUBJECTS = ("04", "05", "06", "18", "20", "38", "41", "42", "43", "44")
@@ -117,6 +130,86 @@ def header(*cells):
     print("|" + "---|" * len(cells))
 
 
+def by_stage(images, mask, classes):
+    """Each stage's labels, from dark to bright; all 1 where it refuses."""
+    from sklearn.cluster import KMeans
+    from sklearn.mixture import GaussianMixture
+
+    region, settings = Region.around(mask, (1, 1, 1)), Settings(classes=classes)
+    raw = np.array([region.gather(image) for image in images])
+    restored = restore(images, region).intensities
+    samples = Samples.of(restored, region)
+
+    def weighted():
+        if classes == 3 and (brain := Brain.find(samples)):
+            centres = brain.spectral_tissues(settings)[0]
+            return TissueModel(centres, np.diag(samples.scatter)).nearest(restored)
+        return find_bands(samples, settings)[0].nearest(restored)
+
+    def peer(model, centres):
+        found = model.fit(samples.intensities.T[::2].astype(float)).predict(
+            restored.T.astype(float)
+        )
+        return np.argsort(np.argsort(getattr(model, centres)[:, 0]))[found]
+
+    steps = {
+        "The paper's method, `--plain`": lambda: cluster_intensities(raw, settings).classes(),
+        "with restoration": lambda: cluster_intensities(restored, settings).classes(),
+        "with the weights": weighted,
+        "with partial volumes: the default": lambda: (
+            classify_tissue(images, mask, settings=settings).voxel_classes
+        ),
+        "k-means, after restoration": lambda: peer(
+            KMeans(classes, n_init=5, random_state=0), "cluster_centers_"
+        ),
+        "A Gaussian mixture, after restoration": lambda: peer(
+            GaussianMixture(classes, random_state=0), "means_"
+        ),
+    }
+    for name, step in steps.items():
+        try:
+            yield name, region.scatter(step() + 1)
+        except AnamodeError:
+            yield name, mask.astype(int)
+
+
+def stages(_):
+    """What each stage earns: TAO on traced scans, and the worst class's Dice on 30 specimens."""
+    overlaps, dices = {}, {}
+    for path in sorted(Path(os.environ["ANAMODE_DATA"], "brains/traced").glob("*_t1.nii.gz")):
+        scan = Scan([read_volume(path).data], read_volume(str(path).replace("_t1.", "_truth.")))
+        for name, labels in by_stage(scan.images, scan.truth.data > 0, 3):
+            overlaps.setdefault(name, []).append(scan.tao(labels))
+    ideal = []
+    for scanned, _ in (random_specimen(seed) for seed in range(3000, 3030)):
+        ideal.append(scanned.worst_dice(scanned.ideal))
+        for name, labels in by_stage(scanned.images, scanned.truth > 0, len(scanned.levels)):
+            dices.setdefault(name, []).append(scanned.worst_dice(labels))
+    header("", "traced brains: TAO", "specimens: worst Dice", "within 0.05 of the ideal")
+    for name, found in dices.items():
+        near = np.sum(np.array(found) > np.array(ideal) - 0.05)
+        row(name, f"{np.mean(overlaps[name]):.3f}", f"{np.mean(found):.2f}", f"{near} of 30")
+    row("The ideal", "", f"{np.mean(ideal):.2f}", "")
+
+
+def specimens(_):
+    """The worst class's Dice on 15 specimens of each kind, with seeds that chose no default."""
+    header("kind", "mean", "ideal", "within 0.05 of it", "refused", "over 0.25 under it")
+    for number, kind in enumerate(KINDS):
+        found, ideal = [], []
+        for seed in 1000 + 100 * number + np.arange(15):
+            scanned, _ = random_specimen(seed, [kind])
+            images = [Volume(image, np.eye(4)) for image in scanned.images]
+            settings = Settings(classes=len(scanned.levels))
+            with suppress(AnamodeError):
+                labels = classify_tissue(images, scanned.truth, settings=settings).labels
+                found.append(scanned.worst_dice(labels))
+                ideal.append(scanned.worst_dice(scanned.ideal))
+        gaps = np.subtract(ideal, found)
+        counts = np.sum(gaps < 0.05), 15 - len(found), np.sum(gaps > 0.25)
+        row(kind, f"{np.mean(found):.2f}", f"{np.mean(ideal):.2f}", *map(str, counts))
+
+
 def stored(python):
     """TAO on the stored scans."""
     scans = stored_scans()
@@ -196,7 +289,9 @@ def stability(_):
 
 
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (stored, anatomies, hardships, volumes, stability)}
+    warnings.filterwarnings("ignore", "This is not taken for a brain")
+    every = (stages, specimens, stored, anatomies, hardships, volumes, stability)
+    tables = {table.__name__: table for table in every}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("tables", nargs="*", metavar="TABLE", help=", ".join(tables))
     parser.add_argument("--peers", metavar="PYTHON")

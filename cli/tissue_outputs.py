@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,7 +16,6 @@ from anamode.core.report import PICTURE_SUFFIXES
 if TYPE_CHECKING:
     from anamode.core.arrays import Array
     from anamode.core.image.volume import Volume
-    from anamode.core.tissue.atlas.result import Segmentation
     from anamode.core.tissue.tissue_map import TissueMap
 
 VOLUME = options.Output(*names.VOLUME_OUTPUTS)
@@ -56,7 +55,7 @@ class Outputs:
         named = [path for name, path in vars(self).items() if path and name != "pve"]
         return self._pve_paths(classes) + named
 
-    def write(self, result: TissueMap | Segmentation, first: Volume) -> None:
+    def write(self, result: TissueMap, first: Volume) -> None:
         from anamode.core.io.volumes import write_volumes
 
         write_volumes(self._images(result), first)
@@ -72,18 +71,8 @@ class Outputs:
     def _pve_paths(self, classes: int) -> list[Path]:
         return [Path(f"{self.pve}_pve_{n}.nii.gz") for n in range(classes)] if self.pve else []
 
-    def _images(self, result: TissueMap | Segmentation) -> Iterator[tuple[Path, Array]]:
-        import numpy as np
-
-        def as_frames(image_of: Callable[[int], Array]) -> Array:
-            """In the order of the file, with the first axis running fastest."""
-            images = [image_of(number) for number in range(len(result.images))]
-            return images[0] if len(images) == 1 else np.stack([image.T for image in images]).T
-
-        yield self.output, result.labels
-        if self.bias:
-            yield self.bias, as_frames(result.bias)
-        if self.corrected:
-            yield self.corrected, as_frames(result.corrected)
-        for number, path in enumerate(self._pve_paths(len(result.voxel_counts))):
-            yield path, result.partial_volume(number)
+    def _images(self, result: TissueMap) -> Iterator[tuple[Path, Array]]:
+        named = {"labels": self.output, "bias": self.bias, "corrected": self.corrected}
+        for number, path in enumerate(self._pve_paths(len(result.intensities))):
+            named[f"pve_{number}"] = path
+        return ((path, result.image(name)) for name, path in named.items() if path)

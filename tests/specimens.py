@@ -7,7 +7,7 @@ from scipy import ndimage, spatial
 
 from anamode.core.phantom.brain import smooth_field
 
-# Defaults were chosen on the first three kinds alone.
+# Defaults were chosen on the first four kinds, with seeds under 300.
 KINDS = ("blobs", "layers", "inclusions", "shells", "grains", "fibres")
 
 
@@ -100,8 +100,9 @@ def _arranged(kind, shares, places, mask, grain, rng):
         _, grains = nearest_of(int(mask.size / (3 * grain) ** 3))
         scores = rng.permutation(grains.max() + 1)[grains] + places[0] / len(mask)
         return np.digitize(scores, np.quantile(scores[mask], np.cumsum(shares)[:-1]))
-    classes, free = np.full(mask.shape, shares.argmax()), np.ones(mask.shape, bool)
-    for number in np.argsort(shares, kind="stable")[:-1]:
+    *smaller, largest = np.argsort(shares, kind="stable")
+    classes, free = np.full(mask.shape, largest), np.ones(mask.shape, bool)
+    for number in smaller:
         if kind == "inclusions":
             scores = -next(nearest_of(2 + int(shares[number] * mask.size / (2.5 * grain) ** 3)))
         else:

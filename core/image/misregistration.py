@@ -57,7 +57,7 @@ def of_brain(first: Volume, where: Bools, second: Volume) -> str:
     if changes.shape[1] < 4 * VOXELS_A_BIN:
         return ""
     ranks = np.argsort(np.argsort(np.abs(changes)))
-    shared = np.corrcoef(ranks)[0, 1] > LEAST_SHARED_EDGES
+    shared = np.min(np.corrcoef(ranks)) > LEAST_SHARED_EDGES
     return "" if shared else "their edges lie in different places, as in the scans of two people"
 
 

@@ -17,13 +17,16 @@ from anamode.core.tissue.settings import Settings
 from anamode.core.tissue.spectral import Clustering, cluster_weighted
 from anamode.core.tissue.spectral.cells import class_means
 from anamode.core.tissue.spectral.kmeans import nearest
-from anamode.core.tissue.tissue_model import TissueModel, fit_model
+from anamode.core.tissue.tissue_model import FIT_OUTLIERS, TissueModel, fit_model
 
 # Of the patches in each direction from the centre, the inner 70% are inside and the last 12% rim.
 INSIDE, RIM = 0.7, 0.88
 # Some quarter of the intensities is scarcer at the rim, by this many times the deviation among the
 # directions. Brains measured from 1.1, and unlayered specimens up to 0.7.
 LEAST_LAYERING = 0.9
+# Among the flatter half of the patches, most brains measured over this, and few blurred objects.
+FLAT_LAYERING = 1.15
+MOST_PATCHES = 40_000
 LEAST_DEVIATION = 0.03  # a faint excess, as what is left of a field gives, does not count
 # Depth explains up to 0.5 of a brain's variance and direction 0.1. In nested shells depth explains
 # over 0.85, and in flat layers direction over 0.3.
@@ -32,6 +35,8 @@ MOST_BY_DEPTH, MOST_BY_DIRECTION = 0.7, 0.25
 CENTRAL_SHARE, VENTRICLE_SHARE, SULCAL_SHARE = 0.25, 0.003, 0.03
 # The ventricles count as this share of the graph, and of the fit.
 VENTRICLE_WEIGHT = 0.1
+# The outliers' density where there are several scans, which disagree at lesions and at the edge.
+DISAGREEING = 0.05
 # The strata of the fit end at these ranks of roughness.
 STRATA = (0.2, 0.5)
 # Tissues are this many deviations apart, as the halves of one Gaussian are not.
@@ -66,7 +71,7 @@ class Brain:
             return None
         samples = samples.where(measured)
         whole = np.flatnonzero(samples.whole)
-        whole = whole[:: 1 + len(whole) // 40_000]
+        whole = whole[:: 1 + len(whole) // MOST_PATCHES]
         directions, depths = _directions(samples.positions[:, whole], samples.remoteness[whole])
         medians = samples.medians[:, whole]
         layering, bands = zip(*(_layering(m, directions, depths) for m in medians), strict=True)
@@ -81,6 +86,15 @@ class Brain:
         white = np.median(medians[:, bands[best] & (depths < INSIDE)], axis=1)
         return cls(samples, medians, directions, depths, white)
 
+    @property
+    def is_certain(self) -> bool:
+        """Whether the flatter patches show the rim too. That of any blurred object is darker."""
+        samples = self.samples
+        flat = np.flatnonzero(samples.whole)[:: 1 + len(samples.whole) // MOST_PATCHES]
+        flat = flat[ranks(samples.flatness[flat]) >= 0.5]
+        places = _directions(samples.positions[:, flat], samples.remoteness[flat])
+        return any(_layering(m, *places)[0] > FLAT_LAYERING for m in samples.medians[:, flat])
+
     def spectral_tissues(self, settings: Settings) -> tuple[Floats, Clustering]:
         """(3, channels) the spectral classes of CSF and of the two tissues, in order from CSF."""
         samples, (ventricles, outwards) = self.samples, self._ventricles
@@ -93,7 +107,7 @@ class Brain:
         # them, or mixtures, which lie far off and under a logarithm have little say.
         inner = samples.histograms(self._inwardness**3)[0] * np.minimum(self._widespread, 1)
         offsets = (samples.cells.values - centres[:, :, None]) / np.sqrt(samples.scatter)[:, None]
-        costs = np.log(np.square(offsets).sum(axis=1) + 1 / 4)
+        costs = np.log(np.linalg.norm(offsets, axis=1) + 1 / 4)
         choices = ([0, *pair] for pair in combinations(range(1, len(centres)), 2))
         three = min(choices, key=lambda three: costs[three].min(axis=0) @ inner)
         return class_means(samples.cells.values, weights, costs[three].argmin(axis=0)), clustering
@@ -109,7 +123,8 @@ class Brain:
         spread = cells.deviation()
         scatter = np.square((centres[2] - centres[1]) / spread / 4).sum() * np.diag(spread**2)
         start = TissueModel(centres, scatter + samples.rounding)
-        model = fit_model(start, cells.values, counts, samples.rounding, "chain", known)
+        outliers = FIT_OUTLIERS if len(spread) == 1 else DISAGREEING
+        model = fit_model(start, cells.values, counts, samples.rounding, "chain", known, outliers)
 
         # White matter is the one that keeps away from the rim, whatever the contrast.
         labels = model.nearest(self.medians)

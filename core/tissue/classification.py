@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 
@@ -36,8 +37,6 @@ BYTES_A_VOXEL = 16
 GLANCE = 4096
 # A class that merges two tissues holds over this share of the brain, and this of each.
 MERGED_SHARE, MERGED_PART = 0.5, 0.35
-# Classes this many deviations apart are a specimen's, even if they lie as a brain's might.
-CLEAR_GAP = 9.0
 _MASK_NEEDED = (
     "A brain mask is needed: make one with SynthStrip, HD-BET or FSL's BET, and pass it as `mask`. "
     "For an adult head, `anamode segment` needs none."
@@ -104,7 +103,7 @@ def _on_one_grid(
     doubts: _Doubts,
 ) -> tuple[list[Volume], Array | None]:
     """The channels and the mask on the first's grid. An array is taken to lie on it already."""
-    given = list(images) if isinstance(images, list | tuple) else [images]
+    given: list[Any] = list(images) if isinstance(images, list | tuple) else [images]
     if not given:
         raise AnamodeError("`images` is empty.")
     if isinstance(given[0], np.ndarray):
@@ -210,21 +209,22 @@ def _classify(
 
 def _find_classes(samples: Samples, settings: Settings, doubts: _Doubts) -> _Found:
     """A brain's tissues if three classes are asked of one; or else whatever classes there are."""
-    brain, why_not, wanted = Brain.find(samples), "", settings.classes
-    if brain and wanted == len(NAMES):
+    brain, wanted, why_not = Brain.find(samples), settings.classes, ""
+    general = cache(lambda: specimen.find_classes(samples, settings))
+    if brain and wanted == len(NAMES) and (brain.is_certain or not general().are_clear):
         model, clustering = brain.tissues(settings)
         if not (why_not := brain.doubt(model)):
             return _Found(model, clustering, NAMES)
+        if not general().are_clear:
+            doubts.refuse(f"{why_not}. Give a scan with more contrast, such as a T1.")
 
-    found = specimen.find_classes(samples, settings)
-    if why_not and (found.distinct < wanted or found.model.least_gap < CLEAR_GAP):
-        doubts.refuse(f"{why_not}. Give a scan with more contrast, such as a T1.")
-    if found.distinct == wanted:
+    found = general()
+    if found.are_distinct:
         for centre in found.left_out:
             place = ", ".join(f"{value:.4g}" for value in centre)
             warn(f"A further class, of intensity {place}, was merged; raise `classes` to keep it.")
         return _Found(found.model, found.clustering, is_specimen=True)
-    if not brain:
+    if not ((brain and brain.is_certain) or why_not):
         doubts.refuse(
             f"it does not show {wanted} distinct classes: one would be only a part of another, or "
             "a mixture of two. Ask for fewer `classes`, or add a channel that tells them apart."
@@ -238,7 +238,8 @@ def _holds_brain(samples: Samples) -> bool:
     """Whether the samples are of a brain, or those of them that are brighter than air."""
     first = samples.medians[0]
     bright = first > 2 * AIR_LEVEL * np.quantile(first, 0.99)
-    return bool(Brain.find(samples) or Brain.find(samples.where(bright)))
+    found = map(Brain.find, (samples, samples.where(bright)))
+    return any(brain and brain.is_certain for brain in found)
 
 
 def _restored_brain(images: Sequence[Array], region: Region) -> tuple[Brain, Floats] | None:
@@ -246,7 +247,7 @@ def _restored_brain(images: Sequence[Array], region: Region) -> tuple[Brain, Flo
     with suppress(AnamodeError):  # noise alone is no brain
         restored = restore(images, region)
         if restored and (brain := Brain.find(Samples.of(restored.intensities, region))):
-            return brain, restored.intensities
+            return (brain, restored.intensities) if brain.is_certain else None
     return None
 
 

@@ -14,18 +14,13 @@ MOST_MISSING = 0.1
 STEPS, VOXELS = 64, 50_000
 
 
-def missing_voxels(images: Sequence[Array], region: Region) -> list[Ints]:
+def find_gaps(images: Sequence[Array], region: Region) -> list[Ints]:
     """For each further channel, the region's voxels at which it alone is 0 or not finite."""
     measured = region.gather(images[0]) != 0 if len(images) > 1 else False
     further = map(region.gather, images[1:])
-    return [np.flatnonzero(~np.isfinite(values) | (values == 0) & measured) for values in further]
-
-
-def find_gaps(images: Sequence[Array], region: Region, most: float = MOST_MISSING) -> list[Ints]:
-    """`missing_voxels`, if they are few enough to be labelled from the first image."""
-    gaps = missing_voxels(images, region)
+    gaps = [np.flatnonzero(~np.isfinite(values) | (values == 0) & measured) for values in further]
     for number, gap in enumerate(gaps, 2):
-        if (share := len(gap) / np.count_nonzero(region.inside)) > most:
+        if (share := len(gap) / np.count_nonzero(region.inside)) > MOST_MISSING:
             raise AnamodeError(
                 f"image {number} has no data (0, NaN or out of view) in {share:.0%} of the voxels "
                 "to classify. Leave it out, or give a mask that all the images cover."

@@ -20,6 +20,9 @@ FLAT_QUANTILE = 0.3
 LEAST_SCATTER = 0.003
 # A patch that reaches out of the mask may be mixed with what lies beyond, and counts this much.
 EDGE_WEIGHT = 0.02
+# Beyond this many widths from the mean, the kernel of a density grows with the distance, as the
+# spread of a very bright class does.
+EVEN_REACH = 6
 # Intensities are grouped into this many cells, in one channel and in several.
 CELLS = (256, 640)
 
@@ -63,7 +66,7 @@ class Samples:
             columns.append([centres, medians, values.var(axis=0), slopes])
         rows = np.swapaxes(columns, 0, 1)
         places = region.positions(patches.places)
-        return cls(rows[0], rows[1], rows[2], rows[3], present.all(axis=0), places)
+        return cls(rows[0], rows[1], rows[2], rows[3], np.asarray(present.all(axis=0)), places)
 
     def where(self, chosen: Bools) -> "Samples":
         if chosen.all():
@@ -120,10 +123,14 @@ class Samples:
 
     def densities(self, histograms: Floats) -> Floats:
         """(..., cells) the share of each histogram within about twice the scatter of each cell."""
-        points = (self.cells.values.T - self.cells.mean()) / (2 * np.sqrt(self.scatter))
-        shares = histograms / histograms.sum(axis=-1, keepdims=True)
-        smooth: Floats = shares @ similarity(points.T, points.T)
+        smooth: Floats = histograms / histograms.sum(axis=-1, keepdims=True) @ self._kernel
         return smooth
+
+    @cached_property
+    def _kernel(self) -> Floats:
+        scores = (self.cells.values.T - self.cells.mean()) / (2 * np.sqrt(self.scatter))
+        points = np.arcsinh(scores.T / EVEN_REACH) * EVEN_REACH
+        return similarity(points, points)
 
     @cached_property
     def _least_variances(self) -> Floats:

@@ -27,6 +27,9 @@ LEAST_SCATTER = 0.3
 # A class is distinct if it adds this much to the mean log density of the graph's voxels. The
 # smallest true classes measured 0.02; halves of one class and bands of mixtures up to 0.09.
 LEAST_GAIN, CLEAR_GAIN = 0.015, 0.15
+# It also lies this many deviations from any other. Classes are clear beyond the second number: a
+# real brain's measured up to 6.
+LEAST_GAP, CLEAR_GAP = 3.0, 8.0
 # A voxel's prior is the classes of the flat voxels within about this many voxels; every class keeps
 # this much.
 NEIGHBOURHOOD, LEAST_PRIOR = 1.5, 1e-3
@@ -41,14 +44,19 @@ class Classes:
     Attributes:
         model: From dark to bright in the first channel.
         clustering: The spectral classes that they are from.
-        distinct: How many of them the others could not stand in for.
-        left_out: (n, channels) the intensities of classes that are plainly there too.
+        are_distinct: Whether none is only a part of another, or a mixture of two.
+        left_out: The (channels,) intensities of classes that are plainly there too.
     """
 
     model: TissueModel
     clustering: Clustering
-    distinct: int
+    are_distinct: bool
     left_out: list[Floats]
+
+    @property
+    def are_clear(self) -> bool:
+        """Whether they lie farther apart than the tissues of a real brain."""
+        return self.are_distinct and self.model.least_gap > CLEAR_GAP
 
 
 def graph_weights(samples: Samples) -> Floats:
@@ -71,11 +79,12 @@ def find_classes(samples: Samples, settings: Settings) -> Classes:
     while len(model.centres) > settings.classes:
         model = fit_model(model, cells.values, cells.counts[None], floor, steps=STEPS)
         _, gains = fit_shares(model, cells)
-        left_out += [model.centres[gains.argmin()]] * int(gains.min() > CLEAR_GAIN)
+        if gains.min() > CLEAR_GAIN and model.least_gap > LEAST_GAP:
+            left_out.append(model.centres[gains.argmin()])
         model = replace(model, centres=np.delete(model.centres, gains.argmin(), axis=0))
     model = fit_model(model, cells.values, cells.counts[None], floor)
-    distinct = np.count_nonzero(fit_shares(model, cells)[1] > LEAST_GAIN)
-    return Classes(_in_order(model), clustering, int(distinct), left_out)
+    distinct = fit_shares(model, cells)[1].min() > LEAST_GAIN and model.least_gap > LEAST_GAP
+    return Classes(_in_order(model), clustering, bool(distinct), left_out)
 
 
 def find_bands(samples: Samples, settings: Settings) -> tuple[TissueModel, Clustering]:

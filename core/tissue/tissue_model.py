@@ -118,6 +118,7 @@ def fit_model(
     floor: Floats,
     mixing: Literal["all", "chain"] = "all",
     known: Floats | None = None,
+    outliers: float = FIT_OUTLIERS,
     steps: int = MOST_STEPS,
 ) -> TissueModel:
     """Refine the classes of `start`.
@@ -130,6 +131,7 @@ def fit_model(
         mixing: Whether all classes mix, or each only with the next. In a chain, a prior holds the
             mixtures about equally common, or one of them could stand in for the class between.
         known: (cells,) further voxels, which are of the first class alone.
+        outliers: Their density, for intensities in units of the histogram's deviation.
         steps: The most to take.
     """
     classes, model = len(start.centres), start
@@ -141,7 +143,7 @@ def fit_model(
         counts, shares = np.vstack([counts, known]), np.vstack([shares, np.eye(1, shares.shape[1])])
     counts = counts / counts.sum()
     cells = Cells(values, counts.sum(axis=0), np.arange(0))
-    centred, outliers = values - cells.mean()[:, None], _outliers(cells)
+    centred, outliers = values - cells.mean()[:, None], outliers / _extent(cells)
     for _ in range(steps):
         densities, part, squared_part = _densities(model, values, first, second)
         ratios = counts / (shares @ densities + outliers)
@@ -180,7 +182,7 @@ def fit_shares(model: TissueModel, cells: Cells) -> tuple[Floats, Floats]:
     kinds = np.concatenate([classes, first]), np.concatenate([classes, second])
     absent = np.append(classes, -1)[:, None]
     shares = _even_shares(len(classes), len(first)) * (kinds[0] != absent) * (kinds[1] != absent)
-    counts, outliers = cells.counts / cells.counts.sum(), _outliers(cells)
+    counts, outliers = cells.counts / cells.counts.sum(), FIT_OUTLIERS / _extent(cells)
     for _ in range(SHARE_STEPS):
         shares *= counts / (shares @ densities + outliers) @ densities.T + 1e-12
         shares /= shares.sum(axis=1, keepdims=True)
@@ -215,9 +217,10 @@ def _even_shares(classes: int, pairs: int) -> Floats:
     return np.repeat([0.5 / classes, 0.5 / pairs], [classes, pairs])
 
 
-def _outliers(cells: Cells) -> float:
+def _extent(cells: Cells) -> float:
+    """The volume over which outliers spread: each further channel thins them threefold."""
     deviations = cells.deviation()
-    return float(FIT_OUTLIERS / np.prod(np.where(deviations > 0, 3 * deviations, 1)) * 3)
+    return float(np.prod(np.where(deviations > 0, 3 * deviations, 1)) / 3)
 
 
 def _balanced(mixed: Floats) -> Floats:

@@ -27,9 +27,8 @@ LENGTH_A_POWER = 26.0
 # Anatomy varies over about this many mm, and a whole brain's box holds at least this many such
 # cubes. In a mask that spans fewer, less of it averages out.
 ANATOMY_LENGTH, CUBES_IN_A_BRAIN = 25.0, 120
-# Thin outer structures mix in coarse voxels, and mimic a field this large, times the square of
-# the mm past 1.
-MIXING = 0.008
+# Thin outer structures mix in coarse voxels, and mimic a field this large for each mm past 1.
+MIXING = 0.016
 # Fewer flat patches than this for each term lower the degree.
 PATCHES_A_TERM = 30
 
@@ -57,9 +56,10 @@ class FieldPrior:
         )
         affordable = [d for d in range(1, 6) if PATCHES_A_TERM * comb(d + 3, 3) <= patches]
         powers = np.minimum(np.rint(lengths / LENGTH_A_POWER), max(affordable, default=1))
+        powers[lengths.argmax()] = max(powers.max(), 1)
         cubes = np.maximum(lengths / ANATOMY_LENGTH, 1).prod()
         basis = Polynomials.over(brain, powers.astype(int).tolist())
-        mixing = MIXING * float(np.exp(np.log(region.distances).mean()) - 1) ** 2
+        mixing = MIXING * float(np.exp(np.log(region.distances).mean()) - 1)
         return cls(basis, max(CUBES_IN_A_BRAIN / cubes, 1), mixing**2)
 
     def penalties(self, variance: float) -> Floats:

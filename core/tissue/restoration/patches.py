@@ -41,7 +41,7 @@ def patch_directions(region: Region) -> Ints:
     axes = len(region.jumps)
     directions = np.array(list(product((-1, 0, 1), repeat=axes)), int)
     if region.distances.prod() > COARSE**axes:
-        return directions[np.abs(directions).sum(axis=1) <= 1]
+        directions = directions[np.abs(directions).sum(axis=1) <= 1]
     return directions
 
 

@@ -96,12 +96,14 @@ def test_more_csf_in_the_mask_does_not_change_what_csf_means(brain):
     assert tight == pytest.approx(loose, rel=0.02)
 
 
-@pytest.mark.parametrize("span", [20, 50, 100])
-def test_a_field_on_uneven_tissue_is_removed_in_proportion(brain, span):
+@pytest.mark.parametrize(("span", "left"), [(20, 0.625), (50, 0.34), (100, 0.16)])
+def test_a_field_on_uneven_tissue_is_removed_in_proportion(brain, span, left):
+    """At 20% the field is no larger than the texture, and the prior gives about half to each."""
     phantom = brain(field=span, texture=4.0, deep_grey=0.4)
     mask = phantom.labels > 0
     found = classify_tissue([phantom.scans["t1"]], mask, SIZE).bias()[mask]
-    assert np.log(found / phantom.fields["t1"][mask]).std() < 0.015 + span / 2500
+    true = np.log(phantom.fields["t1"][mask])
+    assert (np.log(found) - true).std() < left * true.std()
 
 
 def test_coarse_voxels_are_labelled_no_worse_than_by_the_plain_method():

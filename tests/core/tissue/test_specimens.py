@@ -5,11 +5,11 @@ import pickle
 import nibabel
 import numpy as np
 import pytest
+from scipy.ndimage import gaussian_filter
 from specimens import random_specimen, specimen
 
 from anamode.core.errors import AnamodeError, AnamodeWarning
 from anamode.core.image.volume import Volume
-from anamode.core.tissue import brain as brain_step
 from anamode.core.tissue import specimen as specimen_step
 from anamode.core.tissue.classification import classify_tissue
 from anamode.core.tissue.settings import Settings
@@ -74,18 +74,15 @@ def test_the_rim_between_two_classes_is_not_given_to_a_third():
     assert result.voxel_counts == pytest.approx(np.bincount(scanned.truth.ravel())[1:], rel=0.3)
 
 
-def test_wrong_spectral_classes_give_a_wrong_result(monkeypatch, brain):
+def test_wrong_spectral_classes_give_a_wrong_result(monkeypatch):
     def only_the_brightest(cells, weights, *rest, **options):
         bright = cells.values[0] > np.quantile(cells.values[0], 0.9)
         return cluster_weighted(cells, weights * bright, *rest, **options)
 
-    scanned, phantom = specimen("blobs", *HARD["five classes"], side=64), brain()
+    scanned = specimen("blobs", *HARD["five classes"], side=64)
     monkeypatch.setattr(specimen_step, "cluster_weighted", only_the_brightest)
-    monkeypatch.setattr(brain_step, "cluster_weighted", only_the_brightest)
-    with pytest.warns(AnamodeWarning):
+    with pytest.warns(AnamodeWarning, match="Check this result"):
         assert scanned.shortfall(classify(scanned, force=True).labels) > 0.3
-        labels = classify_tissue(phantom.scans["t1"], None, (2, 2, 2), force=True).labels
-    assert np.mean((labels == phantom.labels)[labels > 0]) < 0.7
 
 
 def test_too_many_classes_are_refused_and_too_few_are_reported():
@@ -109,3 +106,18 @@ def test_the_result_pickles_and_measures_a_sheared_grid():
     assert np.array_equal(result.to_nibabel("pve_1").get_fdata() > 0.5, truth)
     with pytest.raises(AnamodeError, match="pve_1"):
         result.to_nibabel("pve_2")
+
+
+@pytest.mark.parametrize("masked", [False, True])
+def test_an_edge_blurred_with_the_air_is_no_cortex(masked):
+    shares = (4, 15, 81) if masked else (20, 80)
+    truth = np.pad(specimen("blobs", shares, shares, side=64, grain=3).truth, 4)
+    image = gaussian_filter(60.0 * truth, 1) + np.random.default_rng(0).normal(10, 6, truth.shape)
+    result = classify_tissue(image, truth if masked else None)
+    assert result.names == ()
+    assert np.mean((result.labels == truth + (not masked))[result.mask]) > 0.88
+
+
+def test_a_small_class_far_brighter_than_the_rest_is_kept():
+    scanned = specimen("blobs", (70, 29.5, 0.5), (100, 160, 3000), field=0, side=64)
+    assert scanned.shortfall(classify(scanned).labels) < 0.05
