@@ -7,7 +7,7 @@ import click
 from anamode.cli import options, shape_options
 from anamode.cli.running import Command, provenance
 from anamode.cli.summary import Summary
-from anamode.core.errors import about
+from anamode.core.errors import about, warn
 from anamode.core.io.names import DATA_MESH_OUTPUTS
 from anamode.core.shape.settings import DEFAULT_CLUSTERS
 
@@ -61,8 +61,10 @@ def cluster_modes(
     field = read_field(field_path, array, mode)
     with about(field_path):
         tree = hierarchy(field, min_magnitude)
-        if gamma is None and not clusters and tree.is_uniform:
-            clusters = tree.tree.pieces
+        if gamma is None and tree.is_uniform:
+            if clusters and clusters > tree.tree.pieces:
+                warn(f"{field_path} has one direction, so cutting it in {clusters} is arbitrary.")
+            clusters = clusters or tree.tree.pieces
         found = (
             tree.at_count(clusters or DEFAULT_CLUSTERS) if gamma is None else tree.at_gamma(gamma)
         )

@@ -36,10 +36,10 @@ def project(
     from anamode.core.io.models import read_model
     from anamode.core.io.population import write_fitted
     from anamode.core.io.tables import write_table
-    from anamode.core.shape.model import project as scored
+    from anamode.core.shape.model import projections
 
     model, population = read_model(model_path), shape_options.read_population(meshes)
-    results = scored(model, population, force)
+    results = projections(model, population, force)
     if fitted:
         results = write_fitted(fitted, population, model.labels, results)
     rows, overruled = zip(*((result.row(), result.overruled) for result in results), strict=True)

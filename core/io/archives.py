@@ -44,6 +44,7 @@ _OPTIONAL = {
     "observed": "V",
     "score_covariance": "LL",
     "stability": "L",
+    "measured": "NL",
     "template": "T3",
 }
 _TEXT = ("subjects", "align", "names", "groups")

@@ -80,6 +80,7 @@ def model_from(arrays: Mapping[str, Any], path: PathLike) -> ShapeModel:
             space=str(arrays.get("space", "")),
             score_covariance=covariance,
             stability=arrays.get("stability"),
+            measured=arrays["measured"] != 0 if "measured" in arrays else None,
             extent=float(arrays["extent"]) if "extent" in arrays else None,
             size_mode=bool(arrays.get("size_mode", False)),
             anatomical_space=str(arrays.get("anatomical_space", "")),

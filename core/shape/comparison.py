@@ -15,15 +15,18 @@ from anamode.core.shape.alignment import motion_onto
 from anamode.core.shape.clustering.conclusion import conclusion
 from anamode.core.shape.clustering.study import COUNTS, ROTATIONS, ModelStudy, study
 from anamode.core.shape.clustering.tables import Row, study_tables
+from anamode.core.shape.local_scores import residual_variance
 from anamode.core.shape.model import ShapeModel
 from anamode.core.shape.pca import principal_components
 from anamode.core.shape.population import Aligned, Population, aligned
+from anamode.core.shape.screening import overruled
 from anamode.core.workers import process_stream
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 FOLDS = 4
+_SAME_VARIANCE = 1e-4
 
 
 @dataclass(frozen=True)
@@ -91,6 +94,8 @@ def compare_modes(
     require_count("`resamples`", resamples, 2 * bool(resamples), settings.MAX_RESAMPLES)
     require_count("`seed`", seed, 0)
     populations = {} if subjects is None else _training_sets(subjects, models, force)
+    faults = (f for n, each in populations.items() for f in _other_subjects(n, models[n], each))
+    reasons = {*overruled(faults, force), *(r for p in populations.values() for r in p.overruled)}
     studies = study(models, modes, counts, min_magnitude, ROTATIONS, seed)
 
     def resampled_spreads(resample: int) -> Floats:
@@ -114,8 +119,7 @@ def compare_modes(
         spreads = np.array(list(progress(process_stream(resampled_spreads, range(resamples)))))
         for index, name in enumerate(models):
             studies[name] = replace(studies[name], resampled=spreads[:, index])
-    overruled = {reason for each in populations.values() for reason in each.overruled}
-    comparison = Comparison(studies, counts, min_magnitude, tuple(sorted(overruled)))
+    comparison = Comparison(studies, counts, min_magnitude, tuple(sorted(reasons)))
     for exception in comparison.exceptions:
         warn(exception)
     return comparison
@@ -159,6 +163,19 @@ def _training_sets(
     return {name: by_alignment[model.align] for name, model in models.items()}
 
 
+def _other_subjects(name: str, model: ShapeModel, population: Aligned) -> Iterator[str]:
+    """Shapes may have the training set's names, and yet be copies made by a model, or rescaled."""
+    variance = np.vdot(population.deviations, population.deviations) / len(population.subjects)
+    if model.method == "local":
+        modes = model.modes @ motion_onto(model.mean, population.mean, model.align).rotation
+        variance = model.variances.sum() + residual_variance(population, modes, model.weights)
+    if not np.isclose(variance, model.total_variance, rtol=_SAME_VARIANCE, atol=0):
+        yield (
+            f"`subjects` has the names of the shapes that {name} was fitted to, but their variance "
+            f"is {variance / model.total_variance:.2%} of its own, so they are other shapes."
+        )
+
+
 def _refit(model: ShapeModel, population: Aligned, picks: Ints, seed: int) -> ShapeModel:
     """The same kind of model of the picked subjects, with as many of its modes as they allow."""
     picked, count = population.resampled(picks), len(model.modes)
@@ -197,9 +214,8 @@ def held_out_errors(model: ShapeModel, population: Aligned, seed: int = 0) -> Fl
 
     def errors(fold: Ints) -> list[float]:
         fit = _refit(unrotated, population, np.setdiff1d(order, fold), seed)
-        shapes = population.mean + population.deviations[fold].reshape(len(fold), -1, 3)
         found = []
-        for shape, observed in zip(shapes, population.observed[fold], strict=True):
+        for shape, observed in zip(population.shapes[fold], population.observed[fold], strict=True):
             weights = fit.weights * observed / fit.weights[observed].sum()
             fields = np.concatenate([[population.placement(shape) - fit.mean], fit.modes])
             flat = measures.without_pose(fields, fit.mean, weights, fit.align)

@@ -56,14 +56,14 @@ class ModeDescription:
 def describe_modes(model: ShapeModel, units: str | None = None) -> list[ModeDescription]:
     """Where each mode of a local model is, which way and how far it moves, and its stability.
 
-    Directions are anatomical if the model has an `anatomical_space`, and the `units` of length are
-    then mm by default. Otherwise directions are along the first subject's x, y and z.
+    Directions are anatomical if the model has an `anatomical_space`, and otherwise along the first
+    subject's x, y and z. The `units` of length are mm by default, if the files state a space.
     """
     require_instance("`model`", model, ShapeModel, "fit_local or read_model")
     if model.stability is None:
         raise AnamodeError("Only a local model's modes have one place and direction to describe.")
     space = model.anatomical_space
-    units = units or ("mm" if space else "units")
+    units = units or ("mm" if model.space else "units")
     found, shares, pieces = [], extents(model.modes, model.weights), _pieces(model)
     for index, (mode, stability) in enumerate(zip(model.modes, model.stability, strict=True)):
         length, is_size = lengths(mode), model.size_mode and index == 0

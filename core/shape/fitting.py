@@ -23,9 +23,6 @@ _SKEW_WEIGHT = 1e-3
 STABILITY_SPLITS = 5
 # Each half needs two subjects to have any variation.
 MIN_LOCAL_SUBJECTS = 4
-# There is a size mode if scaling makes this share of the change that goes with size. For real
-# shapes it makes over 0.85; where only a few local bumps change the size, under 0.5.
-_LEAST_SCALING = 2 / 3
 
 
 def fit_pca(
@@ -110,9 +107,9 @@ def local_model(
     places = population.mean - weights @ population.mean
     surface = Surface(patches, patches.of(places[None])[0].T, population.align, extent)
     deviations = patches.of(population.deviations.reshape(-1, *places.shape))
-    growth, share = surface.growth(deviations, population.sizes)
-    sized = population.align != "similarity" and share >= _LEAST_SCALING
-    best = surface.fit(deviations, modes, growth if sized else None)
+    sized = surface.grows(deviations, population.sizes)
+    growth = surface.growth(deviations, population.sizes) if sized else None
+    best = surface.fit(deviations, modes, growth)
     fields = best.fields(places, best.amplitudes @ patches.blend.T) * population.measured
     model = replace(_scored(population, fields, weights, sized), extent=extent)
     if not splits:
@@ -121,7 +118,7 @@ def local_model(
         warn(f"These shapes vary in few ways: {len(model.modes)} of the {modes} modes are enough.")
 
     def refit(half: Ints) -> Floats:
-        growth = surface.growth(deviations[half], population.sizes[half])[0] if sized else None
+        growth = surface.growth(deviations[half], population.sizes[half]) if sized else None
         fit = surface.fit(deviations[half], modes, growth, HALVES_SWEEPS)
         return fit.fields(surface.places, fit.amplitudes)
 
@@ -159,7 +156,11 @@ def _scored(population: Aligned, fields: Floats, weights: Floats, sized: bool) -
     """The local model with these `fields` (L, V, 3), of which the first may be the size mode."""
     kept = local_scores.needed(fields, population, weights, sized)
     scores = local_scores.training_scores(population, fields[kept], weights)
-    spreads = scores.std(axis=0)
+    measured = np.ones(scores.shape, bool)
+    if not population.observed.all():
+        measured = local_scores.measured(fields[kept], weights, population.observed)
+    # An estimate varies less than the truth, so it is no guide to the standard deviation.
+    spreads = scores.std(axis=0, where=measured | (measured.sum(axis=0) < 2))
     loadings = fields[kept].reshape(len(kept), -1) * spreads[:, None]
     outward = None
     if len(population.faces):  # a region should bulge, wherever the shape's centre is
@@ -168,7 +169,8 @@ def _scored(population: Aligned, fields: Floats, weights: Floats, sized: bool) -
     covariance = local_scores.shrunk_correlations(model.scores)
     model = replace(model, score_covariance=covariance, size_mode=sized and kept[0] == 0)
     residual = local_scores.residual_variance(population, fields[kept], weights)
-    return replace(model, total_variance=float(model.variances.sum() + residual))
+    total = float(model.variances.sum() + residual)
+    return replace(model, total_variance=total, measured=None if measured.all() else measured)
 
 
 def _check(population: Aligned, modes: int | None, rotation: str, seed: int) -> None:

@@ -18,22 +18,26 @@ from itertools import combinations
 import numpy as np
 
 from anamode.core.arrays import Floats
+from anamode.core.mesh import unit
 from anamode.core.shape.measures import cosines, extents, orthonormal_poses, without_pose
 from anamode.core.shape.patches import Patches
 
-# Modes are seeded, swept and merged in this many rounds. Three times the sweeps lower the error
-# on new subjects by under 1%.
-ROUNDS, SWEEPS = 4, 10
+# Modes are merged, seeded and swept in rounds, each of this many sweeps. Three times as many lower
+# the error on new subjects by under 1%. The last round is too short for a mode to split again.
+SWEEPS = (10, 10, 10, 10, 1)
 # The many fits that only measure stability get fewer, which changes it by about 0.01 on average.
-HALVES_SWEEPS = 3
-# Two overlapping modes are one if their scores and directions agree to this cosine.
-_SAME = 0.95
+HALVES_SWEEPS = (3, 3, 3, 3)
+# Two overlapping modes are one if their scores and their directions agree to these cosines.
+_SAME_SCORES, _SAME_DIRECTION = 0.97, 0.7
 # A subject that lies farther from the mean than this quantile of them counts as if it lay there.
 _FULL_WEIGHT = 0.25
 # A seed fades out at this many times the extent.
 _SEED_EXTENT = 1.5
 # The penalty begins at this share of the radius of a region of the extent asked for.
 _CORE = 0.6
+# There is a size mode if scaling makes this share of the change that goes with size (real shapes:
+# over 0.85; a few local bumps: under 0.5), and varies this many times as much as a coordinate does.
+_LEAST_SCALING, _ABOVE_NOISE = 2 / 3, 3
 _RIDGE = 1e-9
 
 
@@ -63,19 +67,34 @@ class Surface:
     align: str
     extent: float
 
-    def growth(self, deviations: Floats, sizes: Floats) -> tuple[Floats, float]:
-        """The stretch (3, 3) that is nearest to the regression of shape on size.
+    def growth(self, deviations: Floats, sizes: Floats) -> Floats:
+        """The stretch (3, 3) that is nearest to the regression of shape on size."""
+        return np.asarray(np.linalg.lstsq(self._scaling, self._slope(deviations, sizes))[0])
 
-        With it comes the share of that regression that a uniform scaling explains.
-        """
-        weights = self.patches.weights
+    def grows(self, deviations: Floats, sizes: Floats) -> bool:
+        """Whether the subjects differ in overall size, and not only by local changes or noise."""
+        if self.align == "similarity":
+            return False
+        data = without_pose(deviations.mT, self.places, self.patches.weights, "rigid")
+        along = data @ self._scaling.ravel() / np.linalg.norm(self._scaling)
+        usual = data.var(axis=0).sum() / max(np.count_nonzero(deviations.any(axis=0)), 1)
+        share = cosines(self._scaling[None], self._slope(deviations, sizes)[None]).item() ** 2
+        return bool(share >= _LEAST_SCALING and along.var() > _ABOVE_NOISE * usual)
+
+    @property
+    def _scaling(self) -> Floats:
+        return np.asarray(self.places * np.sqrt(self.patches.weights)[:, None])
+
+    def _slope(self, deviations: Floats, sizes: Floats) -> Floats:
         slope = np.tensordot(sizes - sizes.mean(), deviations, 1).T
-        slope = without_pose(slope[None], self.places, weights, "rigid").reshape(-1, 3)
-        places = self.places * np.sqrt(weights)[:, None]
-        return np.linalg.lstsq(places, slope)[0], cosines(places[None], slope[None]).item() ** 2
+        return without_pose(slope[None], self.places, self.patches.weights, "rigid").reshape(-1, 3)
 
     def fit(
-        self, deviations: Floats, count: int, growth: Floats | None, sweeps: int = SWEEPS
+        self,
+        deviations: Floats,
+        count: int,
+        growth: Floats | None,
+        rounds: tuple[int, ...] = SWEEPS,
     ) -> LocalModes:
         """`count` modes for `deviations` (N, 3, K). A `growth` is one, with a free score."""
         root = np.sqrt(self.patches.weights)
@@ -89,9 +108,8 @@ class Surface:
             data / np.maximum(distances, np.quantile(distances, _FULL_WEIGHT) or 1)[:, None, None]
         )
         descent = _Descent(damped, free, self.patches, self.extent)
-        for round_ in range(ROUNDS if count else 0):
-            if round_:
-                descent.merge()
+        for sweeps in rounds if count else ():
+            descent.merge()
             descent.seed(count)
             for _ in range(sweeps):
                 descent.sweep()
@@ -191,17 +209,16 @@ class _Descent:
 
     def merge(self) -> None:
         """Join modes that have shared out one movement, and drop any that has vanished."""
-        alike = self.correlations * (self.directions @ self.directions.T)
-        alike *= self.amplitudes @ self.amplitudes.T > 0
-        ranks = np.argsort(self.amplitudes**2 @ self.patches.weights)
-        for weaker, stronger in combinations(ranks, 2):
-            if abs(alike[weaker, stronger]) > _SAME:
-                # The weaker may be a correction, which takes away.
-                self.amplitudes[stronger] += (
-                    np.sign(alike[weaker, stronger]) * self.amplitudes[weaker]
-                )
-                self.amplitudes[weaker] = 0
-        self.amplitudes = self.amplitudes.clip(0)
+        amplitudes, directions = self.amplitudes, self.directions
+        alike = (np.abs(self.correlations) > _SAME_SCORES) & (amplitudes @ amplitudes.T > 0)
+        alike &= np.abs(directions @ directions.T) > _SAME_DIRECTION
+        for weaker, stronger in combinations(np.argsort(amplitudes**2 @ self.patches.weights), 2):
+            if alike[weaker, stronger]:
+                sign = np.sign(self.correlations[weaker, stronger])
+                field = np.outer(directions[stronger], amplitudes[stronger])
+                field += sign * np.outer(directions[weaker], amplitudes[weaker])
+                directions[stronger] = unit(field @ (amplitudes[stronger] * self.patches.weights))
+                amplitudes[stronger], amplitudes[weaker] = (directions[stronger] @ field).clip(0), 0
         kept = self.amplitudes.any(axis=1)
         self.amplitudes, self.directions = self.amplitudes[kept], self.directions[kept]
         self.penalties = self.penalties[kept]

@@ -5,7 +5,7 @@
 
 import numpy as np
 
-from anamode.core.arrays import Floats
+from anamode.core.arrays import Bools, Floats
 from anamode.core.errors import AnamodeError
 from anamode.core.resources import blocks
 from anamode.core.shape.alignment import best_rotations, pose_directions
@@ -88,6 +88,12 @@ def needed(fields: Floats, population: Aligned, weights: Floats, fixed: int) -> 
     return kept
 
 
+def measured(modes: Floats, weights: Floats, observed: Bools) -> Bools:
+    """(..., L): the modes of whose squared movement most lies where (..., V) is `observed`."""
+    squares = np.einsum("lvi,lvi,v->vl", modes, modes, weights)
+    return np.asarray(np.einsum("...v,vl->...l", observed, squares) >= squares.sum(axis=0) / 2)
+
+
 def residual_variance(population: Aligned, fields: Floats, weights: Floats) -> float:
     """What `fields` (L, V, 3) and the pose leave, summed over the used coordinates by area."""
     deviations, root = population.deviations, np.repeat(np.sqrt(weights), 3)
@@ -101,11 +107,11 @@ def residual_variance(population: Aligned, fields: Floats, weights: Floats) -> f
 
 
 def shrunk_correlations(scores: Floats) -> Floats:
-    """(L, L): the correlations of standard `scores` (N, L), drawn towards the identity.
+    """(L, L): the correlations of `scores` (N, L), drawn towards the identity.
 
     They are drawn by the share under which each subject is likeliest, given only the others.
     """
-    (count, modes), scores = scores.shape, scores - scores.mean(axis=0)
+    (count, modes), scores = scores.shape, (scores - scores.mean(axis=0)) / scores.std(axis=0)
     sample = scores.T @ scores / count
     values, vectors = np.linalg.eigh(sample)
     shares = np.geomspace(1e-4, 1, 100)[:, None]

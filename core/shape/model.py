@@ -18,7 +18,7 @@ from anamode.core.shape.alignment import REFLECTION, motion_onto
 from anamode.core.shape.clustering.field import Field
 from anamode.core.shape.completion import completed
 from anamode.core.shape.factor_analysis import posterior_projector
-from anamode.core.shape.local_scores import Scorer
+from anamode.core.shape.local_scores import Scorer, measured
 from anamode.core.shape.population import Population
 from anamode.core.shape.projection import Projection, Projections, score_columns
 from anamode.core.shape.screening import Shapes, overruled, projection_faults
@@ -42,7 +42,8 @@ class ShapeModel:
 
     A local model's scores are correlated, and `score_covariance` (L, L) is the estimate for new
     subjects. It also has each mode's `stability` (L,) and the `extent` that was asked for. With
-    `size_mode`, its first mode is the growth of the whole shape.
+    `size_mode`, its first mode is the growth of the whole shape. Where `measured` (N, L) is false,
+    the subject lacks most of the mode's region, and its score is only an estimate.
     """
 
     mean: Floats
@@ -63,6 +64,7 @@ class ShapeModel:
     stability: Floats | None = None
     extent: float | None = None
     size_mode: bool = False
+    measured: Bools | None = None
     anatomical_space: str = ""
     correspondence: str = ""
     template: Floats | None = None
@@ -175,9 +177,12 @@ class ShapeModel:
         return list(map(self.instance, scores))
 
     def rows(self) -> list[dict[str, object]]:
-        """The table of `--scores`: each training subject's name and scores."""
-        named = zip(self.subjects, self.scores.tolist(), strict=True)
-        return [{"subject": subject, **score_columns(scores)} for subject, scores in named]
+        """Each training subject's name and scores, with NaN for one that is not `measured`."""
+        scores = (
+            self.scores if self.measured is None else np.where(self.measured, self.scores, np.nan)
+        )
+        named = zip(self.subjects, scores.tolist(), strict=True)
+        return [{"subject": subject, **score_columns(row)} for subject, row in named]
 
     def to_frame(self) -> "DataFrame":
         """`rows` as a data frame."""
@@ -194,8 +199,8 @@ class ShapeModel:
     ) -> Projections | Projection:
         """The scores and fit of each subject of a population, or of one mesh or (V, 3) array."""
         if isinstance(shapes, Population):
-            return Projections(project(self, shapes, force))
-        return next(project(self, projection.alone(shapes, self.faces, self.space), force))
+            return project(self, shapes, force)
+        return next(projections(self, projection.alone(shapes, self.faces, self.space), force))
 
     @cached_property
     def _projector(self) -> Floats:
@@ -225,13 +230,20 @@ class ShapeModel:
         return scores, motion.inverse()(self.displaced(np.tensordot(scores, self.modes, 1)).points)
 
 
-def project(model: ShapeModel, population: Population, force: bool = False) -> Iterator[Projection]:
-    """Align each shape as in training, then score it. The results come one at a time.
+def project(model: ShapeModel, population: Population, force: bool = False) -> Projections:
+    """Align each shape as in training, then score it.
 
     PCA scores are least squares, and PFA scores are posterior means. Local scores are least squares
     by area, with the pose free. What a shape lacks is first estimated by the model. With `force`,
     shapes that look mirrored, misplaced or in other units are scored all the same.
     """
+    return Projections(projections(model, population, force))
+
+
+def projections(
+    model: ShapeModel, population: Population, force: bool = False
+) -> Iterator[Projection]:
+    """`project`, one subject at a time."""
     require_instance("model", model, ShapeModel, "fit_local, fit_pca, fit_pfa or read_model")
     population = projection.matched(
         population, model.mean, model.faces, model.labels, model.correspondence
@@ -270,7 +282,9 @@ def project(model: ShapeModel, population: Population, force: bool = False) -> I
         if population.source_spaces:
             mesh = mesh.placed_in(population.source_spaces[index])
         distance = float(np.linalg.norm(model.independent_scores(scores)))
-        name = population.subjects[index]
-        return Projection(scores, mesh, residuals, seen, distance, name, reasons)
+        name, known = population.subjects[index], np.ones(len(scores), bool)
+        if model.method == "local" and not seen[used].all():
+            known = measured(model.modes, model.weights, seen)
+        return Projection(scores, mesh, residuals, seen, distance, name, known, reasons)
 
     return map(score, range(len(shapes)))

@@ -28,6 +28,8 @@ class Projection:
     The copy overlays the shape. `residuals` (V,) are the distances between their vertices where
     those are `observed` (V,) in both the shape and the model, and zero elsewhere. `mahalanobis` is
     the distance from the mean within the model, which is about √L for a typical subject.
+    `measured` (L,) is false for a local mode whose region the shape mostly lacks: that score is
+    only an estimate, and its cell in the table is empty.
     `overruled` has the refusals, of any shape projected with it, that `force` overruled.
     """
 
@@ -37,6 +39,7 @@ class Projection:
     observed: Bools
     mahalanobis: float
     subject: str
+    measured: Bools
     overruled: tuple[str, ...] = ()
 
     @property
@@ -48,7 +51,7 @@ class Projection:
         """Its line in the table that `anamode project` writes."""
         return {
             "subject": self.subject,
-            **score_columns(self.scores.tolist()),
+            **score_columns(np.where(self.measured, self.scores, np.nan).tolist()),
             "residual": self.residual,
             "max_residual": self.residuals.max(),
             "mahalanobis": self.mahalanobis,

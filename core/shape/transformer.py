@@ -14,7 +14,7 @@ from anamode.core.checks import require_choice
 from anamode.core.errors import AnamodeError
 from anamode.core.io.meshes import MeshLike, is_mesh
 from anamode.core.shape import fitting, settings
-from anamode.core.shape.model import project
+from anamode.core.shape.model import projections
 from anamode.core.shape.population import Population, aligned
 from anamode.core.shape.projection import score_columns
 
@@ -65,9 +65,9 @@ class ShapeModes(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def transform(self, X: Shapes) -> Floats:
-        """(N, L): the scores of the shapes `X`."""
+        """(N, L): the scores of the shapes `X`. What a shape lacks is estimated by the model."""
         check_is_fitted(self)
-        return np.array([result.scores for result in project(self.model_, self._population(X))])
+        return np.array([result.scores for result in projections(self.model_, self._population(X))])
 
     def inverse_transform(self, X: ArrayLike) -> Floats:
         """(N, V, 3): the shapes with the scores `X` (N, L), in the model's pose."""
@@ -83,9 +83,12 @@ class ShapeModes(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         if isinstance(shapes, Population):
             return shapes
         faces: dict[str, Any] = {} if self.faces is None else {"faces": self.faces}
-        if any(is_mesh(shape) or isinstance(shape, str | os.PathLike) for shape in shapes):
-            meshes: Any = list(shapes)
-            return Population(meshes, **faces)
+        if not hasattr(shapes, "__array__"):
+            shapes = [shapes] if _is_one_mesh(shapes) else list(shapes)
+            if any(map(_is_one_mesh, shapes)):
+                return Population(shapes, **faces)
+        elif np.asarray(shapes).dtype.kind in "OU" and all(map(_is_one_mesh, np.ravel(shapes))):
+            return self._population(np.ravel(shapes).tolist())
         points = check_array(shapes, dtype=float, allow_nd=True, ensure_all_finite="allow-nan")
         observed = ~np.isnan(points).any(axis=-1)
         return Population(points, observed=None if observed.all() else observed, **faces)
@@ -95,3 +98,7 @@ class ShapeModes(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
         tags.input_tags.allow_nan = True
         return tags
+
+
+def _is_one_mesh(shape: object) -> bool:
+    return is_mesh(shape) or isinstance(shape, str | os.PathLike)

@@ -229,10 +229,12 @@ def test_compare_modes_writes_figures_for_journals_and_leaves_no_stale_ones(run,
 def test_every_command_takes_a_local_model(run, summary, meshes, tmp_path):
     found = summary("fit-local", *meshes, "--modes", 16, "--scores", "s.csv", "-o", "m.npz")
     assert found["modes"] == len(found["stability_by_mode"]) == 16 > found["subjects"]
-    assert re.fullmatch(r"The .* moves \S+ units along [+-][xyz].*stable, .*", found["mode_16"])
+    assert re.fullmatch(r"The .* moves \S+ mm along [+-][xyz].*stable, .*", found["mode_16"])
     run("mode-field", "m.npz", "--mode", 3, "-o", "f.vtk")
     for field in (["f.vtk"], ["m.npz", "--mode", 3]):
         assert summary("cluster-modes", *field, "-o", "c.vtk")["clusters"] == 1
+    cut = run("cluster-modes", "f.vtk", "--clusters", 3, "-o", "c.vtk")
+    assert "is arbitrary" in cut.stderr
     run("project", "m.npz", *meshes, "-o", "p.csv")
     run("synthesize", "m.npz", "--scores", "s.csv", "-o", "made")
     run("project", "m.npz", *sorted(tmp_path.glob("made/*.vtk")), "-o", "again.csv")

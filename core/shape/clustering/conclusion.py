@@ -29,8 +29,12 @@ def conclusion(studies: Mapping[str, ModelStudy]) -> list[str]:
 def _describability(studies: Mapping[str, ModelStudy]) -> str:
     facts, plain = [], []
     for name, found in studies.items():
-        first = int(found.model.size_mode and len(found.modes) > 1)
-        clusters = np.mean([mode.clusters for mode in found.modes[first:]])
+        first = int(found.model.size_mode)
+        if len(found.modes) == first:
+            plain.append(name)
+            facts.append(f"Mode 1 of {name} is the growth of the whole shape.")
+            continue
+        clusters = np.mean([len(mode.shown.areas) for mode in found.modes[first:]])
         plain += [name] * bool(clusters <= _FEW_CLUSTERS)
         regions = f"about {clusters:.0f} regions that go different ways"
         facts.append(

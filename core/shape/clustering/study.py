@@ -17,12 +17,11 @@ from anamode.core.shape.clustering.field import Field
 from anamode.core.shape.measures import cosines, extents
 from anamode.core.shape.model import ShapeModel
 from anamode.core.shape.rotation.varimax import starting_rotations
-from anamode.core.shape.settings import DEFAULT_CLUSTERS
 from anamode.core.workers import process_stream
 
 COUNTS = tuple(range(20, 41, 2))
 GAMMAS = np.geomspace(1e-4, 1e-1, 31)
-# The price at which a mode's clusters are counted in the summary.
+# The price at which a mode's clusters are counted and drawn.
 GAMMA = 0.01
 ROTATIONS = 8
 
@@ -32,12 +31,10 @@ class ModeStudy:
     """One mode, clustered at each of `GAMMAS` and at each of the study's counts.
 
     `counts` are the numbers of clusters made: those asked for, unless the field has more
-    pieces or fewer triangles. `shown` is the clustering to draw, and `clusters` the number at
-    `GAMMA`.
+    pieces or fewer triangles. `shown` is the clustering at `GAMMA`.
     """
 
     field: Field
-    clusters: int
     clusters_by_gamma: Ints
     counts: Ints
     spreads: Floats
@@ -114,13 +111,11 @@ def _mode_study(field: Field, counts: Sequence[int], min_magnitude: float) -> Mo
     cuts = [tree.at_count(count) for count in made]
     spreads = np.array([(cut.mean_spread, cut.weighted_spread) for cut in cuts]).T
     spreads *= not tree.is_uniform
-    nearest = cuts[int(np.argmin(np.abs(np.array(counts) - DEFAULT_CLUSTERS)))]
     return ModeStudy(
         field,
-        tree.tree.count_at(GAMMA),
         np.array([tree.tree.count_at(gamma) for gamma in GAMMAS]),
         np.array(made),
         spreads[0],
         spreads[1],
-        shown=tree.at_gamma(GAMMA) if tree.is_uniform else nearest,
+        tree.at_gamma(GAMMA),
     )

@@ -72,9 +72,10 @@ def difference(found: ModelStudy, other: ModelStudy) -> Row:
     own, others = found.spreads.mean(), other.spreads.mean()
     row: Row = {"spread_change": own / others - 1 if others else np.nan}
     if found.resampled is not None and other.resampled is not None and others:
-        row |= _interval("spread_change", found.resampled.mean(1) / other.resampled.mean(1) - 1)
+        low, high = _interval(own / others, found.resampled.mean(1) / other.resampled.mean(1))
+        row |= {"spread_change_low": low - 1, "spread_change_high": high - 1}
     if "local" in (found.model.method, other.model.method):
-        verdict = "by construction"
+        verdict = "one direction by design"
     elif own >= others:
         verdict = "no gain"
     elif own >= chance(found).get("chance_spread_low", np.inf):
@@ -114,19 +115,18 @@ def _measures(found: ModelStudy, part: slice) -> Row:
     modes, spread = found.modes[part], found.spreads[part].mean()
     row: Row = {"spread": spread}
     if found.resampled is not None:
-        # A resample has fewer distinct subjects and so rougher modes; this takes that bias out.
-        draws = found.resampled[:, part].mean(axis=1)
-        row |= _interval("spread", draws * spread / (np.median(draws) or 1))
+        low, high = _interval(spread, found.resampled[:, part].mean(axis=1))
+        row |= {"spread_low": low, "spread_high": high}
     row["area_weighted_spread"] = np.mean([mode.weighted_spreads for mode in modes])
     row["assigned_area_fraction"] = np.mean([mode.shown.assigned for mode in modes])
     if len(found.modes) > 1:
         alike = found.congruence[part]
         row |= {"mean_likeness": np.nanmean(alike), "max_likeness": np.nanmax(alike)}
     row["extent"] = found.extents[part].mean()
-    row["clusters"] = np.mean([mode.clusters for mode in modes])
+    row["clusters"] = np.mean([len(mode.shown.areas) for mode in modes])
     return row if found.stability is None else row | {"stability": found.stability[part].mean()}
 
 
-def _interval(name: str, draws: Floats) -> Row:
-    low, high = np.percentile(draws, _INTERVAL)
-    return {f"{name}_low": low, f"{name}_high": high}
+def _interval(estimate: float, draws: Floats) -> Floats:
+    """A resample has fewer distinct subjects and so rougher modes; this takes that bias out."""
+    return np.percentile(draws * estimate / (np.median(draws) or 1), _INTERVAL)

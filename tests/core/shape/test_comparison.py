@@ -42,7 +42,7 @@ def test_unmixing_separate_regions_is_beyond_chance():
     mixed = replace(separate, modes=np.tensordot(turn, local.modes, 1), rotation="none")
     found = compare_modes({"mixed": mixed, "separate": separate, "local": local}, clusters=[10])
     assert verdicts(found)["separate", "mixed"] == "beyond chance"
-    assert verdicts(found)["local", "mixed"] == "by construction"
+    assert verdicts(found)["local", "mixed"] == "one direction by design"
     assert found.conclusion[0].startswith("Only the modes of “separate” and “local” can")
     assert pickle.loads(pickle.dumps(found)).to_frame().equals(found.to_frame())
 
@@ -76,6 +76,37 @@ def test_true_modes_are_stable_and_noise_is_not_in_whatever_order_the_subjects_c
     np.testing.assert_allclose(first, second, atol=1e-6)
     with pytest.raises(AnamodeError, match="does not list the meshes that pca was fitted to"):
         compare_modes(models, population(12))
+
+
+@pytest.mark.parametrize("fit", [fit_pca, fit_local])
+def test_other_shapes_under_the_same_names_are_refused(fit):
+    group = posed(population())
+    model = fit(aligned(group), 3)
+    made = np.array([model.instance(scores).points for scores in model.scores])
+    for shapes in (made, 10 * group.shapes):
+        with pytest.raises(AnamodeError, match="they are other shapes"):
+            compare_modes({"m": model}, replace(group, shapes=shapes), 1, resamples=0)
+    found = compare_modes({"m": model}, reordered(group, np.arange(14)[::-1]), 1, resamples=0)
+    assert not found.overruled
+
+
+def test_a_change_lies_within_its_interval_and_the_clusters_drawn_are_those_counted():
+    group = population(20)
+    models = {"pca": fit_pca(aligned(group), 2), "pfa": fit_pfa(aligned(group), 2)[0]}
+    found = compare_modes(models, group, clusters=[10], resamples=3)
+    (row,) = found.tables["differences"]
+    assert row["spread_change_low"] <= row["spread_change"] <= row["spread_change_high"]
+    mode = found.studies["pca"].modes[0]
+    assert (
+        len(mode.shown.areas) == mode.clusters_by_gamma[20] == found.tables["modes"][0]["clusters"]
+    )
+
+
+def test_a_lone_size_mode_can_be_described():
+    group = population()
+    grown = replace(group, shapes=group.shapes * np.linspace(0.8, 1.2, 14)[:, None, None])
+    found = compare_modes({"m": fit_local(aligned(grown), 2)}, modes=1)
+    assert found.conclusion[0].endswith("Mode 1 of “m” is the growth of the whole shape.")
 
 
 def test_factor_analysis_of_real_femurs_is_no_better_than_chance(data):

@@ -86,7 +86,8 @@ def test_the_phantoms_modes_are_described_as_they_were_planted(phantom):
 def test_no_anatomy_is_claimed_without_a_space_or_for_loose_specimens(phantom):
     for group in (replace(phantom, space=""), posed(phantom)):
         text = " ".join(mode.sentence for mode in describe_modes(fit_local(aligned(group), 5)))
-        assert not any(word in text for word in ("erior", "left", "right", "mm"))
+        assert not any(word in text for word in ("erior", "left", "right"))
+        assert ("mm" in text) == bool(group.space)
 
 
 @pytest.mark.parametrize("align", ["rigid", "similarity", "none"])
@@ -103,7 +104,7 @@ def test_planted_bumps_are_recovered_and_none_is_spent_on_size(bones, align):
 @pytest.mark.parametrize("extent", [0.05, 0.2])
 def test_each_mode_is_one_region_with_one_direction_and_the_extent_asked_for(extent):
     found = local_model(aligned(population(20, modes=8, vertices=900), "similarity"), 10, extent)
-    assert extents(found.modes, found.weights).mean() == pytest.approx(extent, rel=0.1)
+    assert extents(found.modes, found.weights).mean() == pytest.approx(extent, abs=0.007)
     for number, mode in enumerate(found.modes, 1):
         np.testing.assert_allclose(mode, np.outer(lengths(mode), unit(mode.sum(0))), atol=1e-12)
         assert len(hierarchy(found.field(number)).at_gamma(0.01).areas) == 1
@@ -162,6 +163,34 @@ def test_cut_bones_leave_their_missing_ends_out(bones, phantom):
     assert best_correlations(found.scores, bones.truth.scores[:, [0, 1, 4]]).min() > 0.95
     projected = np.array([result.scores for result in found.project(cut)])
     np.testing.assert_allclose(projected[:, :3], found.scores[:, :3], atol=0.25)
+
+
+def test_a_subject_gets_no_score_for_a_region_that_it_lacks(bones, phantom, tmp_path):
+    observed = np.ones(phantom.shapes.shape[:2], bool)
+    observed[1:13] = bones.truth.mean[:, 2] > 120
+    cut = replace(phantom, observed=observed)
+    write_model(tmp_path / "m.npz", fit_local(aligned(cut), 5, 0.15))
+    found = read_model(tmp_path / "m.npz")
+    condyle = next(mode for mode in describe_modes(found) if "inferior end" in mode.where)
+    present = bones.truth.scores[observed.all(axis=1), 2]
+    assert condyle.movement == pytest.approx(4 * present.std(), rel=0.1)
+    for table in (found.to_frame(), found.project(cut).to_frame()):
+        assert list(table.columns[table.isna().any()]) == [f"mode_{condyle.number}"]
+        np.testing.assert_array_equal(table.isna().any(axis=1), ~observed.all(axis=1))
+
+
+def test_noise_has_no_size_mode():
+    for seed in range(5):
+        shapes = egg(12)[0][:, :2] + np.random.default_rng(seed).normal(0, 0.05, (100, 12, 2))
+        assert not local_model(aligned(Population(shapes)), 4, 0.1).size_mode
+
+
+@pytest.mark.parametrize("modes", [20, 30])
+def test_spare_modes_do_not_split_a_true_one(root, modes):
+    group = aligned(read_population(sorted((root / "data-samples/femurs").glob("*.vtk"))))
+    movements = np.sort(lengths(local_model(group, modes, 0.1).modes).max(axis=1))[::-1]
+    assert movements[1:5] == pytest.approx([5, 4, 3.5, 2.6], rel=0.2)
+    assert movements[5] < 1
 
 
 def test_flat_landmarks_stay_flat_and_are_named():

@@ -57,6 +57,6 @@ def test_shapes_that_do_not_match_the_model_are_named():
     group = population()
     model = fit_pca(aligned(group))
     with pytest.raises(AnamodeError, match="s000 has 100 vertices, and the model has 200"):
-        next(project(model, population(vertices=100)))
+        project(model, population(vertices=100))
     with pytest.raises(AnamodeError, match="s000: it is a mirror image of the model's"):
-        next(project(model, replace(group, shapes=-group.shapes)))
+        project(model, replace(group, shapes=-group.shapes))

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from shapes import egg, population, posed
+from shapes import egg, population, posed, write_population
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -49,10 +49,15 @@ def test_a_pipeline_finds_a_planted_difference_and_no_other(method):
     assert cross_val_score(steps, shapes, np.arange(80) // 2 % 2, cv=2).mean() < 0.7
 
 
-def test_arrays_meshes_and_populations_give_the_models_own_scores():
+def test_arrays_meshes_and_populations_give_the_models_own_scores(tmp_path):
     group = posed(population())
     expected = fit_pca(aligned(group), 3).scores
-    for shapes in (group, group.shapes, [Mesh(points, group.faces) for points in group.shapes]):
+    meshes, paths = [Mesh(p, group.faces) for p in group.shapes], write_population(group, tmp_path)
+    for shapes in (group, group.shapes, meshes, np.array(paths), iter(meshes), iter(paths)):
+        fitted = ShapeModes(n_modes=3).fit(shapes)
+        np.testing.assert_allclose(fitted.model_.scores, expected, atol=1e-4)
+    np.testing.assert_allclose(fitted.transform(str(paths[2])), expected[2:3], atol=1e-4)
+    for shapes in (group, group.shapes, meshes):
         step = ShapeModes(n_modes=3).set_output(transform="pandas")
         scores = step.fit_transform(shapes)
         np.testing.assert_allclose(scores, expected, atol=1e-6)
