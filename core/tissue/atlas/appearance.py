@@ -22,7 +22,8 @@ STRAYS = 0.002
 LEAST_SCATTER, NUCLEI = 0.18, (-0.3, 2)
 # Where grey matter is brighter than white, a lesion is at least this many times as bright as grey.
 LESION_BRIGHTNESS = 1.3
-# Narrow ventricles are mostly mixed with their walls, so CSF is read this far into their core.
+# Narrow spaces are mostly mixed with their walls, so CSF is read at this quantile from the far end,
+# in the ventricles or outside the brain, whichever is the purer.
 CORE = 0.15
 
 
@@ -55,6 +56,7 @@ class Appearance:
         low, high = np.quantile(values[inside], (0.001, 0.999))
         levels = np.linspace(low - (high - low) / 16, high + (high - low) / 4, BINS)
         width = levels[1] - levels[0]
+        edges = levels + width / 2
         counts = histograms(members, _bins(values, levels), BINS + 1)[:-1].T + 1e-9
         # Pure intensities are medians of the voxels that the atlas is sure of. Zeros count only
         # if they are nearly all that a group has, as where CSF was stripped.
@@ -66,10 +68,12 @@ class Appearance:
         typical = sure[atlas.pure_groups[tissues - CSF]]
         below = np.cumsum(sure + typical / typical.sum(axis=1, keepdims=True), axis=1)
         lower, centres, upper = np.transpose(
-            [np.interp((0.25, 0.5, 0.75), row / row[-1], levels + width / 2) for row in below]
+            [np.interp((0.25, 0.5, 0.75), row / row[-1], edges) for row in below]
         )
-        core = CORE if centres[csf] < centres[white] else 1 - CORE
-        centres[csf] = np.interp(core, below[csf] / below[csf, -1], levels + width / 2)
+        sign = np.sign(centres[csf] - centres[white])
+        fluid = below[(tissues == CSF) & ~atlas.group_is_free]
+        cores = [np.interp(0.5 + sign * (0.5 - CORE), row / row[-1], edges) for row in fluid]
+        centres[csf] = sign * np.max(sign * np.array(cores))
         gap = centres[white] - centres[grey]
         centres = np.where(
             tissues == CSF,

@@ -10,7 +10,7 @@ from anamode.core.errors import AnamodeError, listed
 from anamode.core.image.class_map import binned, information
 from anamode.core.image.lattice import Lattice
 from anamode.core.image.volume import Volume
-from anamode.core.tissue.atlas import CSF, OUTSIDE, SKULL, Atlas
+from anamode.core.tissue.atlas import CSF, LESION, OUTSIDE, SKULL, WHITE, Atlas
 from anamode.core.tissue.atlas.fitting import Fit
 from anamode.core.tissue.atlas.preparation import Head
 from anamode.core.tissue.atlas.result import WHOLE, Quality
@@ -125,12 +125,15 @@ class View:
         coverage: The share of each structure. What the lesion mask hides is not shown.
         seen: (3, n) evenly spread places of the brain that are shown, in the atlas's mm.
         unseen: (3, n) the others.
+        intracranial: The samples within the skull. The atlas completes what is cut away or hidden,
+            but not the CSF that was stripped, of which it can only guess.
     """
 
     share: float
     coverage: dict[int, float]
     seen: Floats
     unseen: Floats
+    intracranial: float
 
     @classmethod
     def of(cls, fit: Fit, head: Head, atlas: Atlas) -> "View":
@@ -144,7 +147,8 @@ class View:
         if head.wanted is not None:
             left_out = left_out | ~at_samples(head.wanted)
         # A mask's surface strays by a voxel or two from the atlas's, and that is no loss of brain.
-        lost = left_out & ((samples.cut_odds(left_out, atlas) > 1) | (tissues == CSF))
+        cut = samples.cut_odds(left_out, atlas) > 1
+        lost = left_out & (cut | (tissues == CSF))
         lost |= np.isnan(samples.values[0]) & ~samples.blank
         inside, solid = tissues != OUTSIDE, tissues > CSF
         labels = likeliest_structures(atlas, samples.points[:, inside], tissues[inside] - CSF)
@@ -152,11 +156,18 @@ class View:
         shares = np.bincount(labels, lost[inside], size) / np.maximum(
             np.bincount(labels, None, size), 1
         )
+        # Lesions are sought in all the images, and a further one may be a slab.
+        unsought = lost | np.isnan(samples.values).any(axis=0) & ~left_out
+        shares[LESION] = np.sum(unsought & (tissues == WHITE)) / max(np.sum(tissues == WHITE), 1)
         return cls(
             float(1 - np.sum(lost & solid & ~hidden) / max(int(solid.sum()), 1)),
             {label: float(1 - shares[label]) for label in atlas.structure_names},
             samples.points[:, solid & ~lost],
             samples.points[:, solid & lost],
+            float(
+                samples.prior(atlas.group_tissues != OUTSIDE)
+                @ (1 - fit.stripped * (samples.blank & ~cut))
+            ),
         )
 
 
@@ -164,6 +175,8 @@ def concerns(quality: Quality, view: View, atlas: Atlas) -> Iterator[str]:
     """What the user should be warned of."""
     if quality.in_view < WHOLE:
         yield f"it covers {quality.in_view:.0%} of the brain; its volumes are of that part."
+    elif (sought := view.coverage[LESION]) < WHOLE:
+        yield f"`lesion_ml` is of the {sought:.0%} of the white matter that all the images show."
     solid = atlas.labels[atlas.tissues > CSF]
     if parts := [
         name for n, name in atlas.structure_names.items() if n in solid and view.coverage[n] < WHOLE

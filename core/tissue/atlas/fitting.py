@@ -117,8 +117,10 @@ def fit_model(images: list[Floats], blank: Bools, affine: Floats, warp: Warp, at
         blanks, points = lattice.sampled(blank).ravel()[places] > 0, warp.points(lattice, places)
         samples = Samples(lattice, places, values, blanks, points, atlas.by_group.at(points))
         looks = _learnt_looks(samples, looks or _learnt_looks(samples, [], atlas), atlas)
+        # Images of one head are far from independent, so a further one has half the first's say.
+        further = (replace(k, densities=k.densities**0.5, lesion=k.lesion**0.5) for k in looks[1:])
         # Until the warp has settled, a wide ventricle would pass for an outlier.
-        ratios = _fit(warp, samples, looks, atlas, 0).likelihoods
+        ratios = _fit(warp, samples, [looks[0], *further], atlas, 0).likelihoods
         ratios /= (ratios @ samples.priors[::16].mean(axis=0))[:, None]
         known = np.flatnonzero(np.isfinite(values[0]) | blanks)
         warp = warp.improved(

@@ -1,5 +1,6 @@
 """The inside of the skull, its lesions and its tissues, voxel by voxel, from the fitted model."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,13 +19,11 @@ LOCAL_BLUR = 20.0
 # Tracers end the tissue sooner at a ventricle than in a sulcus, which is seldom wide enough to look
 # like pure CSF. So CSF's intensity is taken at these shares of its distance from the cortex's.
 VENTRICULAR, SULCAL = 0.8, 1.25
-# A further image has been resampled, so its scatter at a boundary is this many times its own.
-FURTHER = 4.0
 # The odds of a lesion: where none is near, this share of the atlas's rate; within this many mm of
 # one, up to this much.
-SEEDING, GROWTH_REACH, GROWTH = 0.25, 2.0, 600.0
-# A lesion's edge is mixed with whatever lies beside it, so any intensity has this density there.
-EDGE = 0.3
+SEEDING, GROWTH_REACH, GROWTH = 0.4, 2.0, 300.0
+# A lesion's edge is mixed with whatever lies beside it, so any intensities have this density there.
+EDGE = 0.2
 
 
 def intracranial(fit: Fit, atlas: Atlas) -> Floats:
@@ -76,10 +75,10 @@ class Voxels:
         priors = np.array([self.at(image) for image in images])
 
         sizes = members * samples.priors[::16].sum(axis=0) + 1e-9
-        densities = np.vstack([priors, priors[2]])
+        densities, edge = np.vstack([priors, priors[2]]), EDGE ** (1 / len(values))
         for look, channel in zip(fit.looks, values, strict=True):
             table = np.vstack(
-                [sizes / sizes.sum(axis=1)[:, None] @ look.densities.T, look.lesion + EDGE]
+                [sizes / sizes.sum(axis=1)[:, None] @ look.densities.T, look.lesion + edge]
             )
             densities *= table.astype(np.float32).take(look.bins(channel), axis=1)
         # Thin white matter may be misplaced cortex, so lesions start where it is deep.
@@ -91,13 +90,10 @@ class Voxels:
         strays[0] += free
         # Cortex lies between CSF and white matter, so those two mix only where there is none.
         contact = [[2, 2, 2 * np.square(np.square(1 - priors[1]))], [0, 2, 2], [0, 0, 2]]
-        scales = np.isfinite(values) / np.array([[k.deviation] for k in fit.looks], np.float32)
-        scales[1:] /= FURTHER
-        centres = np.array(
-            [[self.at(field) for field in fields] for fields in _centres(fit, atlas)]
-        )
-        centres *= scales
-        shares = partial_volumes(np.nan_to_num(values) * scales, centres, priors, contact, strays)
+        # Further images have been resampled and blurred, so the first alone draws the boundaries.
+        scale = np.float32(1 / fit.looks[0].deviation)
+        centres = np.array([[self.at(scale * field)] for field in _centres(fit, atlas)])
+        shares = partial_volumes(scale * values[:1], centres, priors, contact, strays)
         # The sulci's intensity lies beyond CSF's own, which must still come out pure.
         shares[1:] *= np.minimum(2 - 2 * shares[0], 1)
         shares[0] = 1 - shares[1] - shares[2]
@@ -126,33 +122,27 @@ class Voxels:
         return odds > 1
 
 
-def _centres(fit: Fit, atlas: Atlas) -> Floats:
-    """(3, channels, a, b, c) each tissue's pure intensities on the fit's lattice.
+def _centres(fit: Fit, atlas: Atlas) -> Iterator[Floats]:
+    """Each tissue's pure intensity in the first image, on the fit's lattice.
 
-    They are those of the groups that the atlas expects there. Those of grey and white matter then
-    move towards the nearest mode of the voxels nearby.
+    It is that of the groups that the atlas expects there. Those of grey and white matter then move
+    towards the nearest mode of the voxels nearby.
     """
-    samples, spacing = fit.samples, fit.samples.lattice.spacing
-    centres = np.array([look.centres for look in fit.looks], np.float32)
-    deviations = np.array([[look.deviation] for look in fit.looks], np.float32)
-    pure, inner = (
-        centres[:, atlas.pure_groups],
-        np.isin(atlas.group_names, ("ventricles", "choroid plexus")),
-    )
-    fluid = pure[:, 1:2] + np.where(inner, VENTRICULAR, SULCAL) * (pure[:, :1] - pure[:, 1:2])
-    centres = np.where(atlas.group_tissues == CSF, fluid, centres)
-    fields = []
-    for tissue in (CSF, GREY, WHITE):
-        members, usual = atlas.group_tissues == tissue, pure[:, tissue - CSF, None]
-        sums = samples.prior(np.vstack([members, (centres - usual) * members]))
+    samples, look, spacing = fit.samples, fit.looks[0], fit.samples.lattice.spacing
+    csf, grey, _ = pure = look.centres[atlas.pure_groups].tolist()
+    inner = np.isin(atlas.group_names, ("ventricles", "choroid plexus"))
+    fluid = grey + np.where(inner, VENTRICULAR, SULCAL) * (csf - grey)
+    centres = np.where(atlas.group_tissues == CSF, fluid, look.centres)
+    for tissue, usual in enumerate(pure, CSF):
+        members = atlas.group_tissues == tissue
+        sums = samples.prior(np.array([members, (centres - usual) * members]))
         sure, sums = np.square(np.square(sums[0])), samples.on_lattice(sums)
         sums += MISFIT_SHARE * blurred(sums, MISFIT_BLUR / spacing)
-        field = sums[1:] / (sums[0] + 1e-3) + usual[..., None, None]
+        field = sums[1] / (sums[0] + 1e-3) + usual
         for _ in range(0 if tissue == CSF else 3):
-            residuals = samples.values - field.reshape(len(field), -1)[:, samples.places]
-            weights = np.nan_to_num(sure * bell(np.square(residuals / deviations)))
+            residuals = samples.values[0] - field.ravel()[samples.places]
+            weights = np.nan_to_num(sure * bell(np.square(residuals / look.deviation)))
             sums = samples.on_lattice(np.array([weights, weights * np.nan_to_num(residuals)]))
             sums = blurred(sums, LOCAL_BLUR / spacing)
             field += sums[1] / (sums[0] + weights.mean() / 10 + 1e-12)
-        fields.append(field)
-    return np.array(fields)
+        yield field

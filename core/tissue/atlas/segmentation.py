@@ -105,7 +105,6 @@ def segment_head(
         warn(f"{name}: {concern}")
     for doubt in doubts:
         warn(f"check the result for {name}: {doubt}")
-    capacity = fit.samples.prior(atlas.group_tissues > 0).sum(dtype=float) * sample_ml
     return Segmentation(
         images=registered,
         region=native.region,
@@ -119,7 +118,9 @@ def segment_head(
         voxel_structures=structures,
         structure_names=atlas.structure_names,
         coverage=view.coverage,
-        intracranial_ml=max(float(capacity), len(classes) * first.voxel_volume / 1000),
+        intracranial_ml=max(
+            view.intracranial * sample_ml, len(classes) * first.voxel_volume / 1000
+        ),
         quality=quality,
         warp=fit.warp,
         warp_affine=head.affine,
