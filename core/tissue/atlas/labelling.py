@@ -129,17 +129,20 @@ def _centres(fit: Fit, atlas: Atlas) -> Iterator[Floats]:
     towards the nearest mode of the voxels nearby.
     """
     samples, look, spacing = fit.samples, fit.looks[0], fit.samples.lattice.spacing
-    csf, grey, _ = pure = look.centres[atlas.pure_groups].tolist()
-    inner = np.isin(atlas.group_names, ("ventricles", "choroid plexus"))
-    fluid = grey + np.where(inner, VENTRICULAR, SULCAL) * (csf - grey)
-    centres = np.where(atlas.group_tissues == CSF, fluid, look.centres)
-    for tissue, usual in enumerate(pure, CSF):
-        members = atlas.group_tissues == tissue
+    tissues, (csf, grey, white) = atlas.group_tissues, look.centres[atlas.pure_groups].tolist()
+    sulcal, ventricular = (grey + share * (csf - grey) for share in (SULCAL, VENTRICULAR))
+    folded = np.isin(atlas.group_names, ("cortex", "cerebellar cortex"))
+    walls = (tissues == GREY) | np.isin(atlas.group_names, ("ventricles", "choroid plexus"))
+    for members, centres, usual, steps in (
+        (walls, np.where(folded, sulcal, ventricular), sulcal, 0),
+        (tissues == GREY, look.centres, grey, 3),
+        (tissues == WHITE, look.centres, white, 3),
+    ):
         sums = samples.prior(np.array([members, (centres - usual) * members]))
         sure, sums = np.square(np.square(sums[0])), samples.on_lattice(sums)
         sums += MISFIT_SHARE * blurred(sums, MISFIT_BLUR / spacing)
         field = sums[1] / (sums[0] + 1e-3) + usual
-        for _ in range(0 if tissue == CSF else 3):
+        for _ in range(steps):
             residuals = samples.values[0] - field.ravel()[samples.places]
             weights = np.nan_to_num(sure * bell(np.square(residuals / look.deviation)))
             sums = samples.on_lattice(np.array([weights, weights * np.nan_to_num(residuals)]))
