@@ -1,6 +1,6 @@
-"""Print the tables on cuts, skulls and fragments of the docs.
+"""Print the tables on cuts, breaks, skulls and fragments of the docs.
 
-ANAMODE_DATA=FOLDER python partial_bones_accuracy.py [cuts] [skulls] [fragments]
+ANAMODE_DATA=FOLDER python partial_bones_accuracy.py [cuts] [breaks] [skulls] [fragments] [rough]
 """
 
 import os
@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 from correspondence_accuracy import header, results, row
+from scipy.ndimage import gaussian_filter
 from scipy.spatial.transform import Rotation
 from vtkmodules.util.numpy_support import vtk_to_numpy
 from vtkmodules.vtkCommonDataModel import vtkPlane, vtkPlaneCollection
@@ -20,7 +21,10 @@ import anamode
 from anamode.core.mesh import Mesh, area_vectors, lengths, unit
 from anamode.core.mesh.cleaning import clean_surface
 from anamode.core.mesh.cuts import open_cuts
+from anamode.core.mesh.isosurface import label_surface
 from anamode.core.mesh.polydata import polydata
+from anamode.core.phantom.voxels import voxelise
+from anamode.core.shape.alignment import IDENTITY, principal_axes
 
 KEPT = {"one end": (-1, 0.6), "other end": (0.4, 2), "middle": (0.2, 0.8)}
 
@@ -47,6 +51,32 @@ def long_axis(mesh):
     centred = mesh.points - mesh.points.mean(axis=0)
     axis = np.linalg.eigh(centred.T @ centred)[1][:, 2]
     return axis * np.sign(np.ptp(centred @ axis) + 2 * (centred @ axis).min())
+
+
+def upright(mesh):
+    """Centred, and along x, with its first vertex on the positive side."""
+    points = mesh.points - mesh.points.mean(axis=0)
+    points = points @ principal_axes(points)
+    return Mesh(points * (1 if points[0, 0] > 0 else np.array([-1, -1, 1])), mesh.faces)
+
+
+def broken(mesh, share, roughness=0, dome=0, slope=0, thickness=1, seed=0):
+    """A simulated break: the isosurface of the first share of an upright bone, in 1 mm voxels.
+
+    Its level varies by smooth noise, 3 mm wide, whose deviation is `roughness` mm. It bulges by
+    `dome` mm and leans by `slope`, and the slices are `thickness` mm apart.
+    """
+    labels, affine = voxelise(mesh, IDENTITY, spacing=1)
+    heights = affine[0, 3] + affine[0, 0] * np.arange(len(labels))
+    level = mesh.points[:, 0].min() + share * np.ptp(mesh.points[:, 0])
+    section, places = labels[np.abs(heights - level).argmin()] == 1, np.indices(labels.shape[1:])
+    places = places - places[:, section].mean(axis=1)[:, None, None]
+    squares = np.minimum((places**2).sum(axis=0) * np.pi / section.sum(), 2)
+    noise = gaussian_filter(np.random.default_rng(seed).normal(size=section.shape), 3)
+    level = level + roughness * noise / noise.std() - dome * squares + slope * places[0]
+    mask = (labels == 1) & (heights[:, None, None] < level)
+    surface = label_surface(mask[::thickness], affine @ np.diag([thickness, 1, 1, 1]))
+    return replace(surface, space="")
 
 
 def cap_normal(mesh):
@@ -79,12 +109,37 @@ def cuts(shapes):
             meshes = results(anamode.correspond(subjects, template))
             back = [m.points @ Rotation.random(None, k).as_matrix().T for k, m in enumerate(meshes)]
             points, seen = np.array(back), np.array([m.point_data["observed"] > 0 for m in meshes])
-            move = max(
-                lengths(points[a] - points[b])[seen[a] & seen[b]].max()
-                for a, b in combinations(range(6), 2)
-            )
+            move = greatest_move([replace(m, points=p) for m, p in zip(meshes, back, strict=True)])
             spread = rms((points - points.mean(axis=0))[:, seen.all(axis=0)])
-            row(name, 5 * step, label, float(move), spread)
+            row(name, 5 * step, label, move, spread)
+
+
+def greatest_move(meshes):
+    """Between any two results, at a vertex that both observe."""
+    seen = [mesh.point_data["observed"] > 0 for mesh in meshes]
+    return max(
+        float(lengths(meshes[a].points - meshes[b].points)[seen[a] & seen[b]].max())
+        for a, b in combinations(range(len(meshes)), 2)
+    )
+
+
+def breaks(shapes):
+    kinds = {
+        "flat": {},
+        "0.5 mm rough": {"roughness": 0.5},
+        "3 mm rough": {"roughness": 3},
+        "domed by 8 mm": {"dome": 8},
+        "6 mm slices": {"thickness": 6},
+        "1 mm rough, at 45 degrees": {"roughness": 1, "slope": 1},
+    }
+    bone, another = map(upright, anamode.read_meshes([shapes / f"femur-raw/{n}.stl" for n in "30"]))
+    header("break", "another person's, whole", "one of the three")
+    for name, kind in kinds.items():
+        subjects = [broken(bone, share, seed=n, **kind) for n, share in enumerate((0.5, 0.6, 0.7))]
+        fits = (
+            anamode.correspond(subjects, each, vertices=5000) for each in (another, subjects[1])
+        )
+        row(name, *(greatest_move(results(each)) for each in fits))
 
 
 def skulls(shapes):
@@ -134,8 +189,34 @@ def fragments(shapes):
         row(name, *errors.mean(axis=0), errors.mean(), errors.max(), table[..., 1].mean())
 
 
+def rough(shapes):
+    """Each end of the 12 other femurs, closed by a simulated break."""
+    model = anamode.fit_pca(
+        anamode.aligned(anamode.read_population(sorted((shapes / "femur").iterdir())))
+    )
+    raw = list(map(upright, anamode.read_meshes(sorted(shapes.glob("femur-raw/*.stl")))))
+    truths = results(anamode.correspond(raw, Mesh(model.mean, model.faces)))
+    header("roughness, mm", "mean", "worst", "within 2 sd")
+    table = []
+    for seed, truth in enumerate(truths):
+        for end, roughness in zip(
+            (1, -1), ((0.5, 2), (3, 1), (2, 0.5), (1, 3))[seed % 4], strict=True
+        ):
+            whole = replace(truth, points=truth.points * [end, end, 1])
+            (mesh,) = results(anamode.reconstruct(model, broken(whole, 0.6, roughness, seed=seed)))
+            within = lengths(mesh.points - whole.points) < 2 * mesh.point_data["sd"]
+            error = np.ptp(mesh.points @ long_axis(mesh)) - np.ptp(whole.points @ long_axis(whole))
+            table.append((roughness, abs(error), within[mesh.point_data["observed"] == 0].mean()))
+    table = np.array(table)
+    for name, rows in {
+        **{r: table[table[:, 0] == r] for r in (0.5, 1, 2, 3)},
+        "all": table,
+    }.items():
+        row(name, rows[:, 1].mean(), rows[:, 1].max(), rows[:, 2].mean())
+
+
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (cuts, skulls, fragments)}
+    tables = {table.__name__: table for table in (cuts, breaks, skulls, fragments, rough)}
     if not os.environ.get("ANAMODE_DATA") or not set(sys.argv[1:]) <= set(tables):
         sys.exit(__doc__)
     for name in sys.argv[1:] or tables:

@@ -21,13 +21,12 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from scipy.spatial import KDTree
 
-from anamode.core.arrays import Array, Bools, Floats
+from anamode.core.arrays import Floats
 from anamode.core.checks import require_instance
 from anamode.core.errors import AnamodeError, warn
 from anamode.core.io.meshes import MeshLike, as_mesh, read_meshes
-from anamode.core.mesh import Mesh, lengths
+from anamode.core.mesh import Mesh
 from anamode.core.mesh.cleaning import Surface, clean_surface
 from anamode.core.mesh.closest import Locator
 from anamode.core.shape.correspondence.assessment import (
@@ -47,7 +46,7 @@ from anamode.core.shape.correspondence.landmark_sets import (
 )
 from anamode.core.shape.correspondence.pieces import register_pieces
 from anamode.core.shape.correspondence.posterior import NO_POINTS
-from anamode.core.shape.correspondence.projection import combined, measure
+from anamode.core.shape.correspondence.projection import carried, combined, measure
 from anamode.core.shape.correspondence.template import (
     Template,
     from_rows,
@@ -167,7 +166,7 @@ def _choose(subjects: Sequence[Mesh], guides: Sequence[object]) -> tuple[int, Me
 
 def _template_of(model: ShapeModel, is_guided: bool) -> Template:
     """The very template of a model's study; or else its mean, with its modes as the prior."""
-    if model.template is not None:
+    if model.template is not None and len(model.template) >= len(model.mean):
         template = prepare_template(*from_rows(model.template, model.faces, len(model.mean)))
     else:
         warn(
@@ -213,29 +212,3 @@ def _fitted(
         template.mesh, points=points, space="", mirrored=bool(result.mirrored), point_data=data
     )
     return replace(result, mesh=fitted)
-
-
-def carried(mesh: Mesh, surface: Surface, points: Floats, observed: Bools) -> dict[str, Array]:
-    """A mesh's point data at (V, 3) `points` on its cleaned `surface`.
-
-    Real numbers are interpolated, and are NaN where a point is not `observed`. Whole numbers are
-    labels: a point takes its nearest vertex's, or 0.
-    """
-    arrays = {name: values for name, values in mesh.point_data.items() if name != "observed"}
-    if not arrays:
-        return {}
-    hits = Locator(surface).locate(points)
-    corners = surface.faces[hits.triangles]
-    rays = surface.points[corners] - hits.points[:, None]
-    weights = lengths(np.cross(np.roll(rays, 1, axis=1), np.roll(rays, 2, axis=1)))
-    weights = (weights + 1e-300) / (weights + 1e-300).sum(axis=1, keepdims=True)
-    # Cleaning renumbers the vertices, but does not move them.
-    corners = np.asarray(KDTree(mesh.points).query(surface.points)[1])[corners]
-    found: dict[str, Array] = {}
-    for name, values in arrays.items():
-        if values.dtype.kind == "f":
-            found[name] = np.einsum("vc,vc...->v...", weights, values[corners]).astype(values.dtype)
-        else:
-            found[name] = values[corners[np.arange(len(points)), weights.argmax(axis=1)]]
-        found[name][~observed] = np.nan if values.dtype.kind == "f" else 0
-    return found

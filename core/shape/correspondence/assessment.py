@@ -22,9 +22,9 @@ from anamode.core.shape.correspondence.registration import (
 )
 from anamode.core.workers import process_stream
 
-# Fits of real bones have energies up to 0.7, and those of another bone 1.5 or more. A study of many
+# Fits of real bones have energies up to 0.8, and those of another bone 1.9 or more. A study of many
 # species is allowed twice its own median.
-FOREIGN_ENERGY = 1.4
+FOREIGN_ENERGY = 1.6
 # A fit with less overlap than this is that of a part, which needs the next margin. Parts of other
 # bones have up to 1.33.
 PARTIAL_OVERLAP, PART_MARGIN = 0.85, 1.35
@@ -181,8 +181,9 @@ def assess_pose(problem: Problem, found: Registration, limit: float) -> tuple[Fi
     is_part = best.overlap < PARTIAL_OVERLAP
     is_unplaced = is_part and (can_slide or margin < PART_MARGIN)
     # Any closed shape has a bit that is like a bit of the template, if the rest may be a break.
-    is_unlike = best.energy > allowed or (is_unplaced and best.is_broken and not can_slide)
-    return {UNLIKE: is_unlike, TOO_PLAIN: is_unplaced}, {
+    is_mostly_break = anatomy.size**2 < WELL_COVERED * problem.subject.size**2
+    is_chance = is_mostly_break or (is_unplaced and best.is_broken and not can_slide)
+    return {UNLIKE: best.energy > allowed or is_chance, TOO_PLAIN: is_unplaced}, {
         "its shape is unusually far from the template's": best.energy > allowed / TIE_MARGIN,
         "its pose is uncertain, since another fits about as well": margin < TIE_MARGIN,
         "it is a part, and another place fits nearly as well": (is_part and margin < CLEAR_MARGIN),

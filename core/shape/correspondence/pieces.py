@@ -15,7 +15,7 @@ from anamode.core.arrays import Floats
 from anamode.core.errors import AnamodeError
 from anamode.core.mesh import Mesh
 from anamode.core.mesh.cleaning import Surface, clean_surface
-from anamode.core.mesh.cuts import open_cuts
+from anamode.core.mesh.cuts import MAX_BLUNTNESS, SHARP, open_cuts
 from anamode.core.mesh.sampling import SurfaceSamples, sample_surface
 from anamode.core.shape.correspondence.assessment import (
     Fit,
@@ -70,6 +70,17 @@ def sample_subject(surface: Surface, seed: int) -> SurfaceSamples:
     return sample_surface(surface, EVEN_SAMPLES, seed + 1)
 
 
+def opened(piece: Surface, is_cut: bool, seed: int) -> tuple[Surface, SurfaceSamples]:
+    """A piece of a subject without the caps that the fit could take for anatomy, and its samples.
+
+    The fit can't know a cap beyond the rim of a template that `is_cut`, or one that has taken only
+    a thin slice.
+    """
+    samples = sample_subject(piece, seed)
+    wall = open_cuts(piece, samples, MAX_BLUNTNESS if is_cut and samples.to_rim is None else SHARP)
+    return wall, samples if wall is piece else sample_subject(wall, seed)
+
+
 def without_breaks(surface: Surface, samples: SurfaceSamples, found: Posterior) -> Surface:
     """A surface without the triangles that are nearest to the outliers among its `samples`."""
     if found.is_anatomy is None:
@@ -84,12 +95,8 @@ def register_pieces(
     """Register a cleaned subject that has (K, 3) `landmarks`. Its `Fit` has no mesh yet."""
     is_single = len(template.parts) == 1
     closed = surface.select(surface.pieces < (1 if is_single else MAX_PIECES)).split()
-    surfaces, samples = list(closed), [sample_subject(each, options.seed) for each in closed]
-    # A template that ends at a cut can't show that a cap beyond its rim is not anatomy.
-    if any(part.prior.samples.to_rim is not None for part in template.parts):
-        for index in [index for index, each in enumerate(samples) if each.to_rim is None]:
-            surfaces[index] = open_cuts(closed[index])
-            samples[index] = sample_subject(surfaces[index], options.seed)
+    is_cut = any(part.prior.samples.to_rim is not None for part in template.parts)
+    surfaces, samples = zip(*(opened(each, is_cut, options.seed) for each in closed), strict=True)
     whole, partners, side_margin = (
         (IDENTITY, {0: 0}, np.nan) if is_single else _paired(template, samples, landmarks, options)
     )

@@ -36,14 +36,15 @@ OUTLIER_ANGLE, OUTLIER_MEDIANS, ANATOMY_ODDS = 60.0, 8.0, 4.0
 # An intact subject's matches may be this many times as odd.
 INTACT_TOLERANCE = 2.5
 # A break reaches as far as the surface turns by this angle from the template before it was bent.
-BREAK_ANGLE = 35.0
+BREAK_ANGLE = 30.0
 # The least share of a surface that is a patch. A fibula's cap has 0.7%.
 MIN_PATCH = 0.004
 # Poses are compared by an energy in which each of these costs one: an RMS gap, an RMS angle between
-# normals in radians, a sum of squared coefficients, and a subject that is all outliers.
-GAP_UNIT, ANGLE_UNIT, BENDING_UNIT = 0.01, 0.4, 1000.0
-# A fit that supposes a break must be this many times better than one that doesn't.
-BREAK_COST = 1.4
+# normals in radians, the prior's unit of bending, and a subject that is all outliers.
+GAP_UNIT, ANGLE_UNIT = 0.01, 0.4
+# Bending costs this many times more beside a break: the rest of a broken bone is ordinary, while a
+# subject that only seems broken is unusual all over.
+BREAK_COST = 2.2
 # The subject is sampled this much more densely than the template.
 SUBJECT_DENSITY = 3
 # The preconditioner is exact for the pose, the modes and this many basis functions.
@@ -70,9 +71,11 @@ class Level:
     reach: float
 
 
+# Next to rigid, since its noise is as large as the differences between subjects.
+STIFF = Level(500, 6, 4, noise=0.1, reach=0.04)
 COARSE = Level(500, 40, 5, noise=0.012, reach=0.065)
 MEDIUM = Level(1200, 150, 4, noise=0.004, reach=0.045)
-FINE = Level(SAMPLES, BASES - 1, 3, noise=0.0012, reach=0.03)
+FINE = Level(SAMPLES, BASES - 1, 3, noise=0.0016, reach=0.03)
 
 
 @dataclass(frozen=True)
@@ -95,8 +98,13 @@ class Problem:
 
     @property
     def may_be_intact(self) -> bool:
-        """A closed subject on a template with a rim is closed by something that is not anatomy."""
-        return self.prior.samples.to_rim is None or self.subject.to_rim is not None
+        """Whether the subject is also fitted as if it had no break.
+
+        One of a known scale is a fragment, and one that is closed where the template has a rim is
+        closed by something that is not anatomy.
+        """
+        is_capped = self.prior.samples.to_rim is not None and self.subject.to_rim is None
+        return self.scale is None and not is_capped
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +114,7 @@ class Posterior:
     Attributes:
         pose: From the subject's frame to the template's.
         coefficients: (L + 3K,), of the prior.
-        is_intact: Whether the subject is supposed to have no break.
+        is_intact: Whether the subject is supposed to have no break, or has shown none.
         is_anatomy: For each of its samples, whether it is clear of every break; None if all are.
         energy: The cost by which fits are compared.
         overlap: The share of the two surfaces that has a counterpart in the other.
@@ -128,11 +136,6 @@ class Posterior:
     @property
     def is_broken(self) -> bool:
         return self.is_anatomy is not None
-
-    @property
-    def bending(self) -> float:
-        """The coefficients' part of the energy."""
-        return float(self.coefficients @ self.coefficients) / BENDING_UNIT
 
 
 def fit(problem: Problem, start: Posterior, level: Level) -> Posterior:
@@ -226,7 +229,7 @@ def _match(
 
 def _nearest(own: SurfaceSamples, other: SurfaceSamples, reach: float) -> _Matches:
     sites, queries = (np.hstack([each.points, reach * each.normals]) for each in (other, own))
-    partners = np.asarray(KDTree(sites, balanced_tree=False).query(queries)[1])
+    partners = np.asarray(KDTree(sites, balanced_tree=False, compact_nodes=False).query(queries)[1])
     offsets, facing = other.points.take(partners, 0) - own.points, other.normals.take(partners, 0)
     normals = unit(own.normals + facing)
     gaps, turns = np.vecdot(offsets, normals), 1 - np.vecdot(own.normals, facing)
@@ -267,7 +270,8 @@ def _evaluated(problem: Problem, found: Posterior, level: Level) -> Posterior:
     angle = np.sqrt(mean(lambda way: way.weights * 2 * np.abs(way.turns)) / overlap)
     # Far beyond the template's rim, there is no telling.
     is_outlier = (backward.chances < 0.5) & ~(backward.is_beyond & backward.is_far)
-    cost = (gap / GAP_UNIT) ** 2 + (angle / ANGLE_UNIT) ** 2 + found.bending + is_outlier.mean()
+    bending = found.coefficients @ found.coefficients / problem.prior.bending_unit
+    cost = (gap / GAP_UNIT) ** 2 + (angle / ANGLE_UNIT) ** 2 + bending + is_outlier.mean()
 
     is_anatomy = None
     if not found.is_intact:
@@ -280,14 +284,15 @@ def _evaluated(problem: Problem, found: Posterior, level: Level) -> Posterior:
     if is_anatomy is None:
         cost += forward.is_lost.mean()
     elif problem.may_be_intact:
-        cost *= BREAK_COST
-    # The divisors keep a wrong pose from winning by leaving much unmatched.
-    energy = cost / overlap / max(1 - mean(lambda way: way.is_beyond), MIN_PATCH)
+        cost += (BREAK_COST - 1) * bending
+    if problem.scale is None:  # or a wrong pose could win by shrinking the part that is matched
+        cost /= overlap * max(1 - mean(lambda way: way.is_beyond), MIN_PATCH)
     is_near = all(way.is_lost.mean() < MIN_PATCH for way in ways)
     return replace(
         found,
+        is_intact=is_anatomy is None and problem.may_be_intact,
         is_anatomy=is_anatomy,
-        energy=float(energy),
+        energy=float(cost),
         overlap=overlap,
         gap=float(gap),
         is_near=is_near,

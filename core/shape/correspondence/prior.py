@@ -28,10 +28,12 @@ SAMPLES, BASES = 3000, 400
 # Rounds off the spline's cone at each control point; about half of their spacing.
 KERNEL_ROUNDING = 0.02
 # A template's prior: the deviation of the spline, and the most that one basis function may have.
-BENDING, DISTORTION = 0.035, 0.002
+BENDING, DISTORTION = 0.035, 0.0014
+# Two or three times the sum of an ordinary subject's squared coefficients, under each prior.
+TEMPLATE_UNIT, MODEL_UNIT = 1000.0, 250.0
 # A model's spline has this many times its leave-one-out error, which shows only the part that the
-# modes can't absorb. An added stretch and change of size each have the next.
-UNSEEN_GAIN, SIZE_GAIN = 4.0, 2.75
+# modes can't absorb. An added stretch and change of size are each as large.
+UNSEEN_GAIN = 4.0
 # The least leave-one-out error, for a model that claims to be exact.
 MIN_UNSEEN = 0.0007
 # The deviation of size, if the model's alignment took size out.
@@ -46,6 +48,7 @@ class Prior:
         modes: (L, n, 3), at the samples.
         basis: (n, K), at the samples, and orthogonal over them.
         variances: (K,), the mean square of each basis function.
+        bending_unit: The sum of squared coefficients that costs one, when fits are compared.
     """
 
     def __init__(
@@ -64,6 +67,7 @@ class Prior:
         powers, vectors = np.linalg.eigh(basis.T @ basis / len(points))
         # The greatest is a shift, which the pose has.
         powers, vectors = powers[-2::-1], vectors[:, -2::-1]
+        self.bending_unit = TEMPLATE_UNIT if unseen is None else MODEL_UNIT
         if unseen is None:
             self.variances = 1 / (1 / (BENDING**2 * powers) + 1 / DISTORTION**2)
         else:
@@ -108,7 +112,7 @@ class Prior:
     def spline_at(self, points: Floats, coefficients: Floats) -> Floats:
         """(m, 3): the spline's displacement of any points."""
         weights = self._weights @ self.split(coefficients)[1]
-        runs = blocks(max(len(points), 1), SAMPLES)
+        runs = blocks(len(points), BASES)  # small enough to stay in the cache
         return np.concatenate([self._kernel(points[run]) @ weights for run in runs])
 
     def basis_at(self, points: Floats) -> Floats:
@@ -134,17 +138,11 @@ def model_modes(model: ShapeModel, points: Floats, scale: float) -> tuple[Floats
     A stretch along the longest axis and a change of size join its own modes as well,
     since a small sample's range of sizes would draw the tallest towards its mean.
     """
-    unseen = max(unseen_deviation(model) * scale, MIN_UNSEEN)
+    unseen = UNSEEN_GAIN * max(unseen_deviation(model) * scale, MIN_UNSEEN)
     spreads, axes = np.linalg.eigh(np.cov(points[model.used].T, aweights=model.weights[model.used]))
-    stretch = SIZE_GAIN * unseen * np.outer(points @ axes[:, 2], axes[:, 2]) / np.sqrt(spreads[2])
-    growth = (
-        SIZE_DEVIATION
-        if model.align == "similarity"
-        else SIZE_GAIN * unseen / np.sqrt(spreads.sum())
-    )
-    return np.concatenate(
-        [scale * model.independent_modes, [stretch, growth * points]]
-    ), UNSEEN_GAIN * unseen
+    stretch = unseen * np.outer(points @ axes[:, 2], axes[:, 2]) / np.sqrt(spreads[2])
+    growth = SIZE_DEVIATION if model.align == "similarity" else unseen / np.sqrt(spreads.sum())
+    return np.concatenate([scale * model.independent_modes, [stretch, growth * points]]), unseen
 
 
 def unseen_deviation(model: ShapeModel) -> float:
@@ -157,6 +155,10 @@ def unseen_deviation(model: ShapeModel) -> float:
     scores, modes = model.scores, model.modes.reshape(len(model.modes), -1)
     count, inverse = len(scores), np.linalg.pinv(scores)
     dropped = max(model.total_variance - model.variances.sum(), 0)
+    if model.method == "local":
+        # Local modes are not sums of the subjects. This gain is that of cross-validation on three
+        # real sets, of 8 to 24 subjects.
+        return float(np.sqrt(dropped / len(model.mean))) * (1 + 8 / count)
     spare = count - 1 - len(modes)
     diagonal = np.vecdot(inverse.T, inverse.T @ np.linalg.pinv(modes @ modes.T))
     if spare > 0:

@@ -8,8 +8,8 @@ from scipy.sparse import coo_array, csr_array, diags_array
 from scipy.sparse.linalg import splu
 from scipy.spatial import KDTree
 
-from anamode.core.arrays import Bools, Floats, Ints
-from anamode.core.mesh import area_vectors, lengths, triangle_areas, unit, vertex_areas
+from anamode.core.arrays import Array, Bools, Floats, Ints
+from anamode.core.mesh import Mesh, area_vectors, lengths, triangle_areas, unit, vertex_areas
 from anamode.core.mesh.cleaning import Surface, volume_within
 from anamode.core.mesh.closest import Hits, Locator
 from anamode.core.mesh.sampling import incidence
@@ -247,3 +247,29 @@ def combined(
         float(np.dot([part.template_covered for part in parts], areas) / whole),
         float(np.average([part.subject_covered for part in parts], weights=areas)),
     )
+
+
+def carried(mesh: Mesh, surface: Surface, points: Floats, observed: Bools) -> dict[str, Array]:
+    """A mesh's point data at (V, 3) `points` on its cleaned `surface`.
+
+    Real numbers are interpolated, and are NaN where a point is not `observed`. Whole numbers are
+    labels: a point takes its nearest vertex's, or 0.
+    """
+    arrays = {name: values for name, values in mesh.point_data.items() if name != "observed"}
+    if not arrays:
+        return {}
+    hits = Locator(surface).locate(points)
+    corners = surface.faces[hits.triangles]
+    rays = surface.points[corners] - hits.points[:, None]
+    weights = lengths(np.cross(np.roll(rays, 1, axis=1), np.roll(rays, 2, axis=1)))
+    weights = (weights + 1e-300) / (weights + 1e-300).sum(axis=1, keepdims=True)
+    # Cleaning renumbers the vertices, but does not move them.
+    corners = np.asarray(KDTree(mesh.points).query(surface.points)[1])[corners]
+    found: dict[str, Array] = {}
+    for name, values in arrays.items():
+        if values.dtype.kind == "f":
+            found[name] = np.einsum("vc,vc...->v...", weights, values[corners]).astype(values.dtype)
+        else:
+            found[name] = values[corners[np.arange(len(points)), weights.argmax(axis=1)]]
+        found[name][~observed] = np.nan if values.dtype.kind == "f" else 0
+    return found

@@ -14,6 +14,7 @@ from anamode.core.mesh.cleaning import clean_surface
 from anamode.core.mesh.closest import Locator
 from anamode.core.resources import blocks
 from anamode.core.shape.correspondence.assessment import (
+    Findings,
     Fit,
     Options,
     Progress,
@@ -28,18 +29,19 @@ from anamode.core.shape.correspondence.pieces import sample_subject, without_bre
 from anamode.core.shape.correspondence.pose import motions
 from anamode.core.shape.correspondence.posterior import Posterior, Problem, fields, precision
 from anamode.core.shape.correspondence.prior import SAMPLES
-from anamode.core.shape.correspondence.projection import measure
+from anamode.core.shape.correspondence.projection import carried, measure
 from anamode.core.shape.correspondence.registration import (
     NOISE_MARGIN,
     TIE_MARGIN,
+    Registration,
     margin,
     register,
 )
 from anamode.core.shape.correspondence.template import Part, model_template
 from anamode.core.shape.model import ShapeModel
 
-# Shares of the model's area.
-MIN_AREA, MAX_AREA = 0.1, 4.0
+# Shares of the model's area: the least that can be placed, and the range of one in the same units.
+MIN_AREA, AREAS = 0.1, (0.01, 4.0)
 # The covariance is exact for this many basis functions. The finer ones keep their prior's.
 EXACT_BASES = 100
 # The prior's scale is as sure as if this many coefficients had been seen. Its spline is widened for
@@ -106,20 +108,50 @@ def _completed(model: ShapeModel, part: Part, mesh: Mesh, options: Options) -> R
     surface = clean_surface(mesh)
     samples = sample_subject(surface, options.seed)
     share = (samples.size * part.frame.scale) ** 2
-    if not MIN_AREA / (1 + 9 * options.force) < share < MAX_AREA:
-        raise AnamodeError(
-            f"it has {share:.2g} times the model's area, where {MIN_AREA} to {MAX_AREA:g} "
-            "can be placed. It is too small a part, or is not in the model's units."
-        )
+    if not AREAS[0] < share < AREAS[1]:
+        raise AnamodeError(f"it has {share:.2g} times the model's area. Give it the model's units.")
     found = register(Problem(part.prior, samples, part.frame.scale), options.mirror, part.frame)
     best = found.posterior
-    shape, (variances, surprise) = part.deformed(best.coefficients), _uncertainty(part, best)
-    elsewhere = np.inf
+    variances, surprise = _uncertainty(part, best)
+    deviation = float(np.sqrt(variances[model.used].mean()))
+    result = Reconstruction(mirrored=best.pose.reflects, energy=best.energy)
+    for faults, doubts in (
+        ({f"it is too small a part, with {share:.0%} of the model's area": share < MIN_AREA}, {}),
+        assess_side(side_margin_of(found, part.prior, options.mirror), options.mirror),
+        _assess_place(part, found, surprise, deviation),
+        assess_pieces(0, surface.dropped_share),
+    ):
+        result = judged(result, faults, doubts, options.force)
+    if result.failure:
+        return result
+
+    shape = part.deformed(best.coefficients)
+    locator = Locator(best.pose.surface(without_breaks(surface, samples, best)))
+    points, observed, projected = part.lay_on(shape, locator)
+    points = best.pose.inverse()(points)
+    data = {"observed": observed.astype(np.uint8)} | carried(mesh, surface, points, observed)
+    data["sd"] = np.where(model.used, np.sqrt(variances) / best.pose.scale, np.nan)
+    # The spline takes a share of what the modes could make, so their own coefficients are low.
+    projection = model.project(part.frame.inverse()(shape))
+    return replace(
+        result,
+        mesh=Mesh(points, model.faces, model.space, best.pose.reflects, data),
+        distance=measure(projected, locator, 1 / best.pose.scale),
+        scores=projection.scores,
+        mahalanobis=projection.mahalanobis,
+    )
+
+
+def _assess_place(
+    part: Part, found: Registration, surprise: float, deviation: float
+) -> tuple[Findings, Findings]:
+    """The faults and doubts of a fragment's fit, whose RMS `deviation` is in the model's sizes."""
+    best, elsewhere = found.posterior, found.pose_margin
+    shape = part.prior.deformed(best.coefficients).points
     for rival in found.rivals:
-        other = best.pose(rival.pose.inverse()(part.deformed(rival.coefficients)))
+        other = best.pose(rival.pose.inverse()(part.prior.deformed(rival.coefficients).points))
         if np.mean(lengths(other - shape) ** 2) > OTHER_PLACE**2:
             elsewhere = min(elsewhere, margin(rival, best))
-    deviation = np.sqrt(variances[model.used].mean())
     faults = {
         "it is unlike every part of the model, so it may be another anatomy or in other units": (
             surprise > MAX_SURPRISE
@@ -128,33 +160,10 @@ def _completed(model: ShapeModel, part: Part, mesh: Mesh, options: Options) -> R
             elsewhere < NOISE_MARGIN or deviation > MAX_DEVIATION
         ),
     }
-    doubts = {
+    return faults, {
         "its shape is unusual for the model": surprise > NOTABLE_SURPRISE,
         "its place is uncertain, since another fits nearly as well": elsewhere < TIE_MARGIN,
     }
-    result = Reconstruction(mirrored=best.pose.reflects)
-    for each_faults, each_doubts in (
-        assess_side(side_margin_of(found, part.prior, options.mirror), options.mirror),
-        (faults, doubts),
-        assess_pieces(0, surface.dropped_share),
-    ):
-        result = judged(result, each_faults, each_doubts, options.force)
-    if result.failure:
-        return result
-
-    locator = Locator(best.pose.surface(without_breaks(surface, samples, best)))
-    points, observed, projected = part.lay_on(shape, locator)
-    sd = np.where(model.used, np.sqrt(variances) / best.pose.scale, np.nan)
-    data = {"observed": observed.astype(np.uint8), "sd": sd}
-    # The spline takes a share of what the modes could make, so their own coefficients are low.
-    projection = model.project(part.frame.inverse()(shape))
-    return replace(
-        result,
-        mesh=Mesh(best.pose.inverse()(points), model.faces, model.space, best.pose.reflects, data),
-        distance=measure(projected, locator, 1 / best.pose.scale),
-        scores=projection.scores,
-        mahalanobis=projection.mahalanobis,
-    )
 
 
 def _uncertainty(part: Part, found: Posterior) -> tuple[Floats, float]:

@@ -15,12 +15,12 @@ from anamode.core.shape.correspondence.pose import (
     distinct,
     is_turned,
     landmark_poses,
-    normalising,
 )
 from anamode.core.shape.correspondence.posterior import (
     COARSE,
     FINE,
     MEDIUM,
+    STIFF,
     Posterior,
     Problem,
     fit,
@@ -29,12 +29,13 @@ from anamode.core.shape.correspondence.posterior import (
 # Of each side, this many poses at most are fitted: those whose rigid cost is within this many
 # times the best. On the most variable real shapes tried, the true pose always made the cut.
 STARTS, RIGID_CUT = 5, 1.6
-# Under the first energy, a coarse fit that is near all over is not tried with a break. Under the
-# second, it is not tried at other sizes.
-WELL_FITTED = (1.0, 2.0)
+# The levels that follow the coarse one, and how many rivals at most go on to each.
+SCHEDULE = ((MEDIUM, 6), (FINE, 4))
+# Under this energy, a coarse fit leaves too little unexplained to be worth another start.
+WELL_FITTED = 1.0
 # Sizes within this ratio lead to the same fits. No surface is matched with one that is the next
 # ratio larger.
-SAME_SIZE, MAX_SIZE_RATIO = 1.15, 4.0
+SAME_SIZE, MAX_SIZE_RATIO = 1.06, 4.0
 # A margin is one fit's energy over another's. Under the first, the two may change places with other
 # samples; under the second, they tie; over the third, the worse is beaten. Wrong poses of femurs
 # and tali have over twice the energy of the right one.
@@ -51,7 +52,7 @@ class Registration:
 
     Attributes:
         posterior: The fit, at the finest level.
-        rivals: The other fits of an allowed side that it has not beaten.
+        rivals: The other fits of an allowed side that reached that level.
         pose_margin: For another pose of the same side.
         side_margin: For the other side; under one if that fits better but was not allowed.
     """
@@ -69,47 +70,52 @@ def register(problem: Problem, mirror: bool, frame: Pose, is_placed: bool = Fals
     If the subject `is_placed` in about that pose, no rival that only ties with it counts.
     """
 
-    def is_barred(each: Posterior) -> bool:
-        return each.pose.reflects and not mirror
+    def rank(each: Posterior) -> tuple[bool, float]:
+        return each.pose.reflects and not mirror, each.energy
 
     fits: list[Posterior] = []
     for attempt, starts in enumerate(_starts(problem, mirror, frame)):
         fits += [fit(problem, start, COARSE) for start in starts]
-        best = min(fits, key=lambda each: (is_barred(each), each.energy))
-        if best.energy < WELL_FITTED[min(attempt, 1)] and (attempt or best.is_near):
+        best = min(fits, key=rank)
+        if best.energy < WELL_FITTED and (attempt or best.is_near):
             break
-    margins: list[tuple[float, Posterior]] = []
-    for level, most in ((MEDIUM, STARTS + 1), (FINE, STARTS - 1), (None, 0)):
-        fits = sorted(_distinct(fits, problem), key=lambda each: (is_barred(each), each.energy))
-        ranked = sorted(((margin(each, fits[0]), each) for each in fits), key=lambda e: e[0])
-        count = min(sum(ratio < CLEAR_MARGIN for ratio, _ in ranked), most)
-        margins += ranked[count:]
-        if level:
-            # A coarse fit can't follow an unusual subject, so a break is not yet a fair rival.
-            unbroken = [each for each in fits if not each.is_broken and level is MEDIUM]
-            going = [fits[0], *unbroken[:1], *(each for _, each in ranked[:count])]
-            fits = [fit(problem, each, level) for each in dict.fromkeys(going)]
 
-    # Shape cannot settle a tie, but the frame that the files came in may. Failing that, a subject
-    # is not reflected for the sake of a difference that is only noise.
-    allowed = [(margin(each, fits[0]), each) for each in fits if not is_barred(each)]
-    chosen = [
-        *(each for ratio, each in allowed if ratio < TIE_MARGIN and _is_as_scanned(each, frame)),
-        *(each for ratio, each in allowed if ratio < NOISE_MARGIN and not each.pose.reflects),
-        fits[0],
-    ][0]
+    # Each fit with its margin, at the last level that it reached.
+    margins: list[tuple[float, Posterior]] = []
+    for level, most in SCHEDULE:
+        fits = sorted(_distinct(fits, problem), key=rank)
+        close = sorted(fits, key=lambda each: each.energy)[:most]
+        # A coarse fit can't follow an unusual subject, so an intact one always gets a fine fit.
+        going = [fits[0], *[each for each in fits if each.is_intact][:1]]
+        going += [each for each in close if margin(each, fits[0]) < CLEAR_MARGIN]
+        margins += [(margin(each, fits[0]), each) for each in fits if each not in going]
+        fits = [fit(problem, each, level) for each in dict.fromkeys(going)]
+    fits = sorted(_distinct(fits, problem), key=rank)
+    margins += [(margin(each, fits[0]), each) for each in fits]
+
+    allowed = [each for each in fits if mirror or not each.pose.reflects]
+    chosen = _settled(allowed, frame, TIE_MARGIN if is_placed else NOISE_MARGIN)
+    is_trusted = is_placed and _is_as_scanned(chosen, frame) and not chosen.is_broken
     nearest = {False: np.inf, True: np.inf}
     for ratio, rival in margins:
+        ratio /= margin(chosen, fits[0])
+        if is_trusted and ratio > 1 / TIE_MARGIN:
+            ratio = max(ratio, CLEAR_MARGIN)
         if is_turned(rival.pose, chosen.pose):
             is_other_side = rival.pose.reflects != chosen.pose.reflects
-            nearest[is_other_side] = min(nearest[is_other_side], ratio / margin(chosen, fits[0]))
-    if is_placed and _is_as_scanned(chosen, frame):
-        nearest = {
-            side: ratio if ratio < 1 / TIE_MARGIN else max(ratio, CLEAR_MARGIN)
-            for side, ratio in nearest.items()
-        }
-    rivals = [each for _, each in allowed if each is not chosen]
+            nearest[is_other_side] = min(nearest[is_other_side], ratio)
+    rivals = [each for each in allowed if each is not chosen]
     return Registration(chosen, rivals, nearest[False], nearest[True])
+
+
+def _settled(fits: list[Posterior], frame: Pose, tie: float) -> Posterior:
+    """The first of the sorted fits, unless one that `tie`s with it lies as the files already do.
+
+    Failing that, a subject is not reflected for the sake of a difference that is only noise.
+    """
+    as_scanned = [f for f in fits if margin(f, fits[0]) < tie and _is_as_scanned(f, frame)]
+    same_side = [f for f in fits if margin(f, fits[0]) < NOISE_MARGIN and not f.pose.reflects]
+    return [*as_scanned, *same_side, *fits][0]
 
 
 def margin(rival: Posterior, best: Posterior) -> float:
@@ -129,13 +135,26 @@ def _distinct(fits: list[Posterior], problem: Problem) -> Iterator[Posterior]:
 
 
 def _starts(problem: Problem, mirror: bool, frame: Pose) -> Iterator[list[Posterior]]:
-    """Starts for an intact subject, then for a broken one at each size that it may have."""
+    """Starts for a whole subject, then for a broken one, then for a part of each likely size."""
     guided = landmark_poses(problem.goals, problem.landmarks)
-    scales = [problem.scale] if problem.scale else _scales(problem, frame.scale)
-    for scale in scales[:1] if guided else scales:
-        poses = guided or _likely_poses(problem, scale, mirror)
-        for is_intact in (True, False) if problem.may_be_intact and scale == scales[0] else [False]:
-            yield [Posterior(pose, problem.prior.rest, is_intact) for pose in poses]
+    whole, *others = [problem.scale] if problem.scale else _scales(problem, frame.scale)
+
+    def starts(poses: list[Pose], is_intact: bool) -> list[Posterior]:
+        found = [Posterior(pose, problem.prior.rest, is_intact) for pose in poses]
+        if is_intact:
+            return found
+        # A break shows best before the template has bent to follow it.
+        found = [fit(problem, each, STIFF) for each in found]
+        best = min(each.energy for each in found if mirror or not each.pose.reflects)
+        leaders = {f.pose.reflects: f for f in sorted(found, key=lambda f: -f.energy)}.values()
+        return [each for each in found if each.energy < CLEAR_MARGIN * best or each in leaders]
+
+    poses = guided or _likely_poses(problem, whole, mirror)
+    if problem.may_be_intact:
+        yield starts(poses, True)
+    yield starts(poses, False)
+    for scale in () if guided else others:
+        yield starts(_likely_poses(problem, scale, mirror), problem.subject.to_rim is not None)
 
 
 def _likely_poses(problem: Problem, scale: float, mirror: bool) -> list[Pose]:
@@ -153,15 +172,18 @@ def _likely_poses(problem: Problem, scale: float, mirror: bool) -> list[Pose]:
 
 
 def _scales(problem: Problem, own: float) -> list[float]:
-    """The scales at which a subject has the template's area, units or girth, or half its area."""
-    template, subject = problem.prior.samples, problem.subject
+    """The scales at which a subject has the template's area, then its units and its girth.
+
+    If its `own` scale shows that it is in other units, it may have half the area instead.
+    """
     template_girth, girth = (
-        np.sqrt(np.linalg.eigvalsh(np.cov(each.points.T))[:2].sum()) for each in (template, subject)
+        np.sqrt(np.linalg.eigvalsh(np.cov(each.points.T))[:2].sum())
+        for each in (problem.prior.samples, problem.subject)
     )
-    whole = normalising(subject).scale
-    scales = [whole]
-    for scale in (own, template_girth / girth, whole / np.sqrt(2)):
-        ratios = np.abs(np.log(np.divide(scales, scale)))
-        if ratios.min() > np.log(SAME_SIZE) and ratios[0] < np.log(MAX_SIZE_RATIO):
+    scales = [whole := 1 / problem.subject.size]
+    for scale in (own, template_girth / girth):
+        if not 1 / MAX_SIZE_RATIO < scale / whole < MAX_SIZE_RATIO:
+            scale = whole / np.sqrt(2)
+        if np.abs(np.log(np.divide(scales, scale))).min() > np.log(SAME_SIZE):
             scales.append(float(scale))
     return scales

@@ -1,5 +1,6 @@
 """Carry the landmarks of one template, or of several, onto raw meshes."""
 
+import hashlib
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -80,13 +81,16 @@ def transfer_landmarks(
             sources.append(_Source(mesh.placed_in(""), marks, reference))
             first, last = sources[0].template, sources[-1].template
             require_alike(last.landmarks, first.landmarks, reference.labels, first.size)
+    # Each set of templates errs in a way of its own, so results from two must not be pooled.
+    marks_used = " ".join(sorted(source.template.mesh.correspondence for source in sources))
+    name = hashlib.sha256(marks_used.encode()).hexdigest()[:12]
     subjects = list(read_meshes(meshes, raw=True))
 
     def transfer(index: int) -> Transfer:
         surface = clean_surface(subjects[index].placed_in(""))
         result = _median([source.carry(surface, options) for source in sources], surface)
         if result.landmarks:
-            named = replace(result.landmarks, labels=reference.labels)
+            named = replace(result.landmarks, labels=reference.labels, correspondence=name)
             result = replace(result, landmarks=named.placed_in(subjects[index].space))
         return result
 

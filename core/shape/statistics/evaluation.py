@@ -33,12 +33,13 @@ class Evaluation:
 
     `compactness` (K,) is the share of variance explained. `generalisation` (K, N) is each
     subject's error in a model made without it. `specificity` (K, samples) is each random
-    shape's distance to the nearest subject.
+    shape's distance to the nearest subject. `space` is the meshes' own.
     """
 
     compactness: Floats
     generalisation: Floats
     specificity: Floats
+    space: str = ""
 
     def rows(self) -> list[dict[str, object]]:
         """The command's table: for each number of modes, the measures' means and deviations."""
@@ -99,6 +100,7 @@ def evaluate(
         np.cumsum(components.variances[:modes]) / components.variances.sum(),
         np.sqrt(np.maximum(_left_out_errors(components, modes), 0) / vertices),
         np.sqrt(np.maximum(_nearest_distances(components, modes, samples, seed), 0) / vertices),
+        population.space,
     )
 
 

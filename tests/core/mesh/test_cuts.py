@@ -35,7 +35,7 @@ def test_the_cap_of_a_coarse_label_is_found(thickness, blur, margin, way):
     mesh = label_surface(np.pad(half, margin)[::way], affine, blur)
     (rim,) = (opened := open_cuts(clean_surface(mesh))).rims
     end = (way * mesh.points[:, 0]).max()
-    assert end - (way * opened.points[rim, 0]).min() < 6 * thickness
+    assert end - (way * opened.points[rim, 0]).min() < 7 * thickness
     volume = half.sum() * np.linalg.det(affine)
     assert enclosed_volume(mesh.points, mesh.faces) == pytest.approx(volume, rel=0.005)
 

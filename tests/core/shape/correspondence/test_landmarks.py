@@ -80,6 +80,10 @@ def test_several_templates_outvote_a_slip_in_one():
     templates = [(bones()[0], replace(landmarks(0), points=slipped))]
     templates += [(bones()[i], landmarks(i)) for i in (2, 3)]
     (result,) = transfer_landmarks([raw(1)], templates)
+    assert result.landmarks.correspondence not in (
+        "",
+        transfer([raw(1)])[0].landmarks.correspondence,
+    )
     assert lengths(result.landmarks.points - landmarks(1).points)[2] < 3 < 2 * result.disagreement
 
 

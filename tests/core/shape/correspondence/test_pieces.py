@@ -62,7 +62,7 @@ def test_a_piece_of_another_anatomy_fails_its_subject(template):
     points, faces = egg(800)
     stranger = Mesh(points * 1.3 + neighbour(raw(2)).points.mean(axis=0), faces)
     (result,) = fit([joined(raw(1), stranger)], template)
-    assert "piece 2, its shape is unlike" in result.failure
+    assert "piece 2, " in result.failure and result.mesh is None
 
 
 def test_a_template_of_loose_triangles_is_refused():

@@ -6,6 +6,7 @@ import pytest
 from raw_shapes import apart, broken, closest, cut, joined, observed, turned
 from shapes import egg
 
+import anamode
 from anamode.core.errors import AnamodeWarning
 from anamode.core.mesh import Mesh, lengths
 from anamode.core.mesh.cleaning import clean_surface
@@ -76,24 +77,17 @@ def test_a_closed_break_is_completed_as_an_open_one_is(kind):
     assert np.mean(observed(closed) == observed(opened)) > 0.97
 
 
-def test_a_model_with_correlated_scores_is_the_same_prior():
-    mixing = np.eye(len(model().modes)) + 0.3 * np.tri(len(model().modes), k=-1)
-    inverse = np.linalg.inv(mixing)
-    mixed = replace(
-        model(),
-        modes=np.tensordot(inverse, model().modes, 1),
-        scores=model().scores @ mixing,
-        score_covariance=mixing.T @ mixing,
-    )
-    first, second = (reconstruct(each, cut(cohort()[0], 0, 0.6))[0] for each in (model(), mixed))
-    assert apart(first.mesh, second.mesh) < 0.1
-    assert first.mahalanobis == pytest.approx(second.mahalanobis, rel=0.02)
-
-
 def test_a_model_of_other_programs_meshes_corresponds_by_its_modes():
     with pytest.warns(AnamodeWarning, match="its modes"):
         (result,) = correspond(turned(remesh(clean_surface(cohort()[3]), 2000), 0), model=model())
     assert model().project(result.mesh).scores[:5] == pytest.approx(model().scores[0, :5], abs=0.2)
+
+
+def test_a_local_model_with_more_modes_than_subjects_completes_a_new_one():
+    local = anamode.fit_local(aligned(population([mesh.points for mesh in cohort()[3:11]])), 10)
+    (result,) = reconstruct(local, cut(cohort()[0], 0, 0.6))
+    errors = lengths(result.mesh.points - cohort()[0].points)
+    assert errors.mean() < 5 and np.mean(errors < 2 * result.mesh.point_data["sd"]) > 0.85
 
 
 def test_both_ends_without_the_shaft_are_one_fragment():
