@@ -75,9 +75,9 @@ class Deformation:
         matrix, targets = np.linalg.inv(self.matrix), grid.points().reshape(3, -1)
         linear, found = matrix[:3, :3].astype(np.float32), transformed(matrix, targets)
         misses, steps = targets - self(found), np.ones(found.shape[1], np.float32)
-        sizes = np.linalg.norm(misses, axis=0)
+        sizes, far = np.linalg.norm(misses, axis=0), np.arange(len(steps))
         for _ in range(MOST_STEPS):
-            far = np.flatnonzero(sizes > TOLERANCE)
+            far = far[sizes[far] > TOLERANCE]
             trial = found[:, far] + steps[far] * (linear @ misses[:, far])
             missed = targets[:, far] - self(trial)
             size = np.linalg.norm(missed, axis=0)

@@ -72,9 +72,12 @@ class Regions:
         """How much of each region lies nearer to the (3, n) places `seen` than to the `unseen`."""
         if not unseen.size:
             return dict.fromkeys(self.names, 1.0)
-        from scipy.spatial import KDTree
-
-        is_seen = KDTree(np.hstack([seen, unseen]).T).query(self.samples.T)[1] < seen.shape[1]
+        grid = template().grid
+        marks, last = np.zeros(grid.shape, np.int8), np.array(grid.shape)[:, None] - 1
+        for mark, points in ((1, seen), (-1, unseen)):
+            indices = np.rint(moved(np.linalg.inv(grid.affine), points)).astype(int)
+            marks[*np.clip(indices, 0, last)] = mark
+        is_seen = nearest(_spread(marks, marks != 0), grid.affine, self.samples) >= 0
         which = np.searchsorted([*self.names], nearest(self.labels, self.affine, self.samples))
         shares = np.bincount(which, is_seen) / np.bincount(which)
         return dict(zip(self.names, shares.tolist(), strict=True))
@@ -86,17 +89,20 @@ class Regions:
         An atlas's cortex is a ribbon that no one's follows exactly. But an atlas of the cortex
         alone must not take the cerebellum, nor that of one nucleus its neighbours.
         """
-        from scipy.ndimage import distance_transform_edt
-
         coarse = nearest(self.labels, self.affine, template().grid.points())
         labelled: Bools = coarse > 0
         bare = (template().tissues[1] > 0.5) & ~labelled
         left_out = bare & _reached(bare & ~_reached(labelled))
-        sources = distance_transform_edt(
-            ~labelled & ~left_out, return_distances=False, return_indices=True
-        )
-        extended: Ints = coarse[*sources]
-        return extended
+        return _spread(coarse, labelled | left_out)
+
+
+def _spread(image: Ints, known: Bools) -> Ints:
+    """Each voxel takes the value of the nearest that is `known`."""
+    from scipy.ndimage import distance_transform_edt
+
+    sources = distance_transform_edt(~known, return_distances=False, return_indices=True)
+    spread: Ints = image[*sources]
+    return spread
 
 
 def _reached(mask: Bools) -> Bools:

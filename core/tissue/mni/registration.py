@@ -12,6 +12,7 @@ import numpy as np
 
 from anamode.core.arrays import Floats
 from anamode.core.image.lattice import along_axes, blurred
+from anamode.core.image.volume import Volume
 from anamode.core.image.voxels import bounding_box
 from anamode.core.io.mni import template
 from anamode.core.tissue.atlas.result import Segmentation
@@ -40,15 +41,24 @@ def atlas_warp(head: Segmentation) -> Deformation:
     return Deformation.through(places, grid, head.warp.matrix)
 
 
+def cropped_fraction(head: Segmentation, number: int) -> Volume:
+    """A partial volume in the labels' bounding box, which is a quarter of most scans."""
+    inside, to_voxels = head.region.inside[head.region.core], np.eye(4)
+    image = np.zeros(inside.shape, np.float32)
+    image[inside] = head.fractions[number]
+    to_voxels[:3, 3] = [side.start for side in head.region.box[::-1]]
+    return Volume(image.T, head.images[0].affine @ to_voxels)
+
+
 def tissues_on(grid: Grid, head: Segmentation) -> Floats:
     """(3, *grid.shape) local means of the partial volumes, on a grid along the first image's."""
-    box, weights = bounding_box(head.labels), []
-    for side, centres in zip(box, grid.axes_in(head.images[0].affine), strict=True):
+    images, weights = [cropped_fraction(head, number) for number in range(3)], []
+    for count, centres in zip(images[0].data.shape, grid.axes_in(images[0].affine), strict=True):
         width = max(centres[1] - centres[0], 1)
         voxels = np.arange(np.floor(centres[0] - width), centres[-1] + width)
         tents = np.maximum(width - abs(centres[:, None] - voxels), 0)
-        weights.append((tents / tents.sum(axis=1, keepdims=True))[:, np.isin(voxels, np.r_[side])])
-    return np.array([along_axes(head.partial_volume(n)[box].T, weights[::-1]).T for n in range(3)])
+        weights.append((tents / tents.sum(axis=1, keepdims=True))[:, np.isin(voxels, range(count))])
+    return np.array([along_axes(image.data.T, weights[::-1]).T for image in images])
 
 
 def register(head: Segmentation) -> Deformation:

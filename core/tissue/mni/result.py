@@ -13,7 +13,7 @@ from anamode.core.io.mni import field_from_mni, field_to_mni, in_mni, template
 from anamode.core.tissue.atlas.result import WHOLE, Segmentation
 from anamode.core.tissue.mni.deformation import Deformation, Grid, determinants, nearest, sampled
 from anamode.core.tissue.mni.regions import Regions
-from anamode.core.tissue.mni.registration import SPACING, register
+from anamode.core.tissue.mni.registration import SPACING, cropped_fraction, register
 
 if TYPE_CHECKING:
     from nibabel import Nifti1Image
@@ -96,8 +96,8 @@ class MniSegmentation(Segmentation):
         brain = binary_dilation(nearest(self.labels, affine, sources)).astype(np.float32)
         inside = GREY_GRID.resampled(brain, FIELD_GRID.affine) > 0
         places = GREY_GRID.resampled(sources, FIELD_GRID.affine)
-        grey = np.zeros(GREY_GRID.shape, np.float32)
-        grey[inside] = sampled(self.partial_volume(GREY)[None], affine, places[:, inside], 0)[0]
+        own, grey = cropped_fraction(self, GREY), np.zeros(GREY_GRID.shape, np.float32)
+        grey[inside] = sampled(own.data[None], own.affine, places[:, inside], beyond=0)[0]
         grey *= np.maximum(determinants(places, GREY_GRID), 0)
         return grey
 
