@@ -58,9 +58,11 @@ def doubts_of_placement(head: Head, atlas: Atlas) -> Iterator[str]:
     values = lattice.sampled(head.volume.data.T).ravel()
     priors = atlas.by_group.at(warp.points(lattice, np.arange(len(values))))
     solid = priors @ (atlas.group_tissues > CSF) > 0.9
-    bone = values[(priors[:, atlas.group_names.index(SKULL)] > 0.7) & (values != 0)]
+    bone = values[priors[:, atlas.group_names.index(SKULL)] > 0.7]
     brain = values[solid & (values != 0)]
-    if bone.size and solid.any():
+    if solid.any() and (hidden := lattice.sampled(head.hidden).ravel()[solid].mean()) > 0.5:
+        yield f"`lesion_mask` hides {hidden:.0%} of the brain. A mask of the brain goes in `mask`."
+    if bone.any() and solid.any():
         low, middle, high = np.quantile(values[solid], (0.2, 0.5, 0.8))
         if np.median(bone) - middle > max(2 * (high - low), abs(middle)):
             yield "its skull is far brighter than its brain, as in a CT. It must be an MR scan."
@@ -157,7 +159,7 @@ class View:
             np.bincount(labels, None, size), 1
         )
         # Lesions are sought in all the images, and a further one may be a slab.
-        unsought = lost | np.isnan(samples.values).any(axis=0) & ~left_out
+        unsought = (lost | np.isnan(samples.values).any(axis=0) & ~left_out) & ~hidden
         shares[LESION] = np.sum(unsought & (tissues == WHITE)) / max(np.sum(tissues == WHITE), 1)
         return cls(
             float(1 - np.sum(lost & solid & ~hidden) / max(int(solid.sum()), 1)),

@@ -141,7 +141,8 @@ def zyx(volume: Volume) -> tuple[Array, Floats]:
 def unwrapped(scan: Volume) -> Volume:
     """Unsigned voxels that were stored as signed ones are smoother when read as they were meant."""
     few, span = scan.data[::4, ::4].astype(np.float32), 2 ** (8 * min(scan.data.itemsize, 2))
-    if not np.abs(np.diff(few + span * (few < 0))).sum() < np.abs(np.diff(few)).sum():
+    as_stored, as_unsigned = (np.abs(np.diff(few + shift * (few < 0))).sum() for shift in (0, span))
+    if not as_unsigned < as_stored:
         return scan
     warn(
         f"the brightest voxels of {scan.name or 'an image'} are negative; it was read as unsigned."

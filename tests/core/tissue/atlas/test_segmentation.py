@@ -13,6 +13,7 @@ from anamode import AnamodeError, AnamodeWarning, Volume
 from anamode.core.image.registration import rotation
 from anamode.core.phantom.brain_conditions import Conditions
 from anamode.core.phantom.head import simulate_head
+from anamode.core.tissue.atlas.preparation import unwrapped
 
 NUCLEI = (10, 49, 11, 50, 12, 51, 13, 52, 17, 53, 18, 54, 4, 43)
 
@@ -279,6 +280,32 @@ def test_force_overrules_a_judgement_and_marks_the_result(head, clean, atlas):
         result = anamode.segment(NO_HEADS["saturated"](head), atlas=atlas, force=True)
     assert len(result.doubts) == 1
     assert not clean.doubts
+
+
+def test_a_brain_mask_is_refused_as_a_lesion_mask(head, atlas):
+    with pytest.raises(AnamodeError, match="A mask of the brain goes in `mask`"):
+        anamode.segment(head["t1"], atlas=atlas, lesion_mask=head["mask"])
+
+
+def test_lesions_have_no_volume_if_a_further_image_is_a_slab(head, atlas):
+    slab = changed(head["t2"], lambda d: d * (abs(UP - 50) < 10))
+    with pytest.warns(AnamodeWarning) as caught:
+        result = anamode.segment([head["t1"], slab], atlas=atlas)
+    assert "`lesion_ml` is of the 4" in str(caught[0].message)
+    assert [row["label"] for row in result.volumes() if row["volume_ml"] is None] == [77]
+
+
+def test_zeros_in_the_ventricles_are_csf_and_change_no_grey_matter(head, clean, atlas):
+    ventricles = np.isin(head["structures"].data, (4, 43))
+    result = anamode.segment(changed(head["t1"], lambda d: d * ~ventricles), atlas=atlas)
+    assert np.mean(result.labels[ventricles] == 1) > 0.9
+    assert result.totals()["gm_ml"] == pytest.approx(clean.totals()["gm_ml"], rel=0.02)
+
+
+def test_an_image_with_no_negative_voxels_is_not_unwrapped():
+    for seed in range(10):
+        scan = Volume(np.random.default_rng(seed).random((20, 20, 20)), np.eye(4))
+        assert unwrapped(scan) is scan
 
 
 def test_a_mask_of_something_else_is_refused(head, atlas):
