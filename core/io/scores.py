@@ -44,7 +44,7 @@ def read_scores(path: PathLike, modes: int) -> tuple[list[str], Floats]:
 
 
 def _score(cell: str, line: int, title: str) -> float:
-    value = number(cell)
+    value = number(cell or "0")  # a cut subject has no score for a region that it lacks
     if math.isnan(value) or abs(value) > MAX_SD:
         raise AnamodeError(
             f"line {line} has '{cell}' for {title}. Scores are in standard deviations, from "

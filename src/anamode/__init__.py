@@ -6,7 +6,7 @@ Each name here is loaded when it is first used, so `import anamode` costs nothin
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # For type checkers and editors. `_EXPORTS` below says the same to Python, and a test holds the
 # two together.
