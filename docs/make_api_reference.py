@@ -1,6 +1,7 @@
 """Print the Python reference, from the docstrings. `make reference` stores it."""
 
 import inspect
+import re
 from functools import cached_property
 
 import anamode
@@ -26,9 +27,9 @@ def call(name, function):
 
 
 def text(thing):
-    """A docstring as Markdown, with its table of attributes as a list."""
-    prose, _, attributes = inspect.cleandoc(thing.__doc__).partition("Attributes:\n")
-    lines = inspect.cleandoc("\n" + attributes).splitlines()
+    """A docstring as Markdown, with its table of arguments or attributes as a list."""
+    prose, *table = re.split(r"(?:Args|Attributes):\n", inspect.cleandoc(thing.__doc__))
+    lines = inspect.cleandoc("\n" + "".join(table)).splitlines()
     items = (line if line[:1] in " " else "- `{}`:{}".format(*line.split(":", 1)) for line in lines)
     return (prose + "\n".join(items)).strip()
 

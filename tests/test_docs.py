@@ -50,9 +50,13 @@ def test_links_lead_somewhere(page):
         assert (page.parent / target).exists(), target
 
 
-def test_the_command_reference_is_current(execute):
-    expected = execute(sys.executable, ROOT / "docs/make_reference.py")
-    assert (ROOT / "docs/commands.md").read_text() == expected, "run `make reference`"
+@pytest.mark.parametrize(
+    ("script", "page"),
+    [("make_reference.py", "commands.md"), ("make_api_reference.py", "api-reference.md")],
+)
+def test_the_references_are_current(execute, script, page):
+    expected = execute(sys.executable, ROOT / "docs" / script)
+    assert (ROOT / "docs" / page).read_text() == expected, "run `make reference`"
 
 
 def test_the_demo_scores_well_and_names_results_that_exist(execute, tmp_path):

@@ -15,6 +15,7 @@ _MAX_LISTED_LABELS = 16
 
 
 def describe(path: names.PathLike) -> dict[str, Any]:
+    """What `anamode info` prints of a mesh, landmarks, a volume or an NPZ, having checked it."""
     path = Path(path)
     suffix = names.suffix(path)
     if suffix == ".npz":
