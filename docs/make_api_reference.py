@@ -23,7 +23,7 @@ def call(name, function):
     """The name with its parameters and their defaults; editors show the types."""
     parameters = inspect.signature(function).parameters.values()
     bare = [p.replace(annotation=p.empty) for p in parameters if p.name not in ("self", "cls")]
-    return f"{name}{inspect.Signature(bare)}"
+    return name + re.sub(r"<(built-in )?function .*?>(?=[,)])", "...", str(inspect.Signature(bare)))
 
 
 def text(thing):

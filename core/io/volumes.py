@@ -56,7 +56,7 @@ def read_volume(path: PathLike, frames: bool = False) -> Volume:
 
 
 def as_volume(image: ImageLike, name: str = "image", frames: bool = False) -> Volume:
-    """A path, a nibabel image or a `Volume`, which was given as the parameter `name`."""
+    """A checked `Volume` from a path, a nibabel image or a `Volume`. Errors call it `name`."""
     if isinstance(image, str | os.PathLike):
         return read_volume(image, frames)
     if not isinstance(image, Volume):

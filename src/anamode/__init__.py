@@ -48,6 +48,8 @@ if TYPE_CHECKING:
     from anamode.core.report.figures import show as show
     from anamode.core.report.figures import write_picture as write_picture
     from anamode.core.resources import set_thread_count as set_thread_count
+    from anamode.core.shape.clustering import Clusters as Clusters
+    from anamode.core.shape.clustering import Hierarchy as Hierarchy
     from anamode.core.shape.clustering import hierarchy as hierarchy
     from anamode.core.shape.clustering.field import Field as Field
     from anamode.core.shape.comparison import Comparison as Comparison
@@ -66,6 +68,7 @@ if TYPE_CHECKING:
     from anamode.core.shape.population import Population as Population
     from anamode.core.shape.population import aligned as aligned
     from anamode.core.shape.statistics.effect import Effect as Effect
+    from anamode.core.shape.statistics.evaluation import Evaluation as Evaluation
     from anamode.core.shape.statistics.evaluation import evaluate as evaluate
     from anamode.core.shape.statistics.groups import Difference as Difference
     from anamode.core.shape.statistics.groups import compare_groups as compare_groups
@@ -99,7 +102,7 @@ _EXPORTS = {
     "phantom.scans": "phantom_brain phantom_head",
     "report.figures": "show write_picture",
     "resources": "set_thread_count",
-    "shape.clustering": "hierarchy",
+    "shape.clustering": "Clusters Hierarchy hierarchy",
     "shape.clustering.field": "Field",
     "shape.comparison": "Comparison compare_modes",
     "shape.correspondence": "correspond",
@@ -111,7 +114,7 @@ _EXPORTS = {
     "shape.model": "ShapeModel project",
     "shape.population": "Aligned Population aligned",
     "shape.statistics.effect": "Effect",
-    "shape.statistics.evaluation": "evaluate",
+    "shape.statistics.evaluation": "Evaluation evaluate",
     "shape.statistics.groups": "Difference compare_groups",
     "shape.statistics.regression": "Regression regress",
     "shape.transformer": "ShapeModes",

@@ -158,7 +158,10 @@ class Hierarchy:
 
 
 def hierarchy(field: Field, min_magnitude: float = MIN_MAGNITUDE) -> Hierarchy:
-    """Triangles that move by under `min_magnitude` times the longest vector stay unassigned."""
+    """Cluster a `Field` into regions of like direction, at every level of detail at once.
+
+    Triangles that move by under `min_magnitude` times the longest vector stay unassigned.
+    """
     areas, longest, assigned = _moving(field, min_magnitude)
     if not areas[assigned].sum() > 0:
         raise AnamodeError(
