@@ -20,7 +20,8 @@ STRAYS = 0.002
 # On the way from the cortex's intensity, 0, to white matter's, 1: the scatter is at least this
 # much, since real tissue is uneven; and every nucleus lies between these.
 LEAST_SCATTER, NUCLEI = 0.18, (-0.3, 2)
-# Where grey matter is brighter than white, a lesion is at least this many times as bright as grey.
+# Where grey matter is brighter than white, a lesion is this many times as bright as grey or more.
+# That is counted from the darkest of the brain, since z-scoring moves zero.
 LESION_BRIGHTNESS = 1.3
 # Narrow spaces are mostly mixed with their walls, so CSF is read at this quantile from the far end,
 # in the ventricles or outside the brain, whichever is the purer.
@@ -51,12 +52,11 @@ class Appearance:
         cls, values: Floats, blank: Bools, members: Floats, priors: Floats, atlas: Atlas
     ) -> "Appearance":
         """From (n,) intensities, and their (n, groups) probabilities with and without them."""
-        tissues, (csf, grey, white) = atlas.group_tissues, atlas.pure_groups
+        tissues = atlas.group_tissues
         inside = np.isfinite(values) & (priors @ ~atlas.group_is_free > 0.5)
         low, high = np.quantile(values[inside], (0.001, 0.999))
         levels = np.linspace(low - (high - low) / 16, high + (high - low) / 4, BINS)
         width = levels[1] - levels[0]
-        edges = levels + width / 2
         counts = histograms(members, _bins(values, levels), BINS + 1)[:-1].T + 1e-9
         # Pure intensities are medians of the voxels that the atlas is sure of. Zeros count only
         # if they are nearly all that a group has, as where CSF was stripped.
@@ -64,36 +64,19 @@ class Appearance:
         certain = members * priors * priors * priors
         certain[values == 0] /= 30
         sure = histograms(certain, _bins(values, levels), BINS + 1)[:-1].T.astype(float) + 1e-9
-        # A group that is out of view is like its tissue.
-        typical = sure[atlas.pure_groups[tissues - CSF]]
-        below = np.cumsum(sure + typical / typical.sum(axis=1, keepdims=True), axis=1)
-        lower, centres, upper = np.transpose(
-            [np.interp((0.25, 0.5, 0.75), row / row[-1], edges) for row in below]
-        )
-        sign = np.sign(centres[csf] - centres[white])
-        fluid = below[(tissues == CSF) & ~atlas.group_is_free]
-        cores = [np.interp(0.5 + sign * (0.5 - CORE), row / row[-1], edges) for row in fluid]
-        centres[csf] = sign * np.max(sign * np.array(cores))
-        gap = centres[white] - centres[grey]
-        centres = np.where(
-            tissues == CSF,
-            centres[csf],
-            np.clip(centres, *sorted(centres[grey] + gap * np.array(NUCLEI))),
-        )
-        deviation = max((upper - lower)[white] / 1.35, LEAST_SCATTER * abs(gap), width)
+        centres, deviation = _pure(sure, levels + width / 2, atlas)
+        deviation = max(deviation, width)
 
         densities = _mixtures(counts, levels / deviation, centres / deviation, atlas)
-        learnt = counts[tissues == OUTSIDE] @ bell(
-            np.square((levels[:, None] - levels) / width / 2)
-        )
+        smoothing = bell(np.square((levels[:, None] - levels) / width / 2))
+        learnt = counts[tissues == OUTSIDE] @ smoothing
         densities[tissues == OUTSIDE] = learnt / learnt.mean(axis=1, keepdims=True)
         # The meninges are much like the skull, and so pull its inner surface neither in nor out.
         skull = densities[atlas.group_names.index(SKULL)]
         densities[atlas.group_is_free & (tissues == CSF)] = (1 + skull) / 2
+        lesion = _lesion(levels, low, centres[atlas.pure_groups], deviation)
         table = np.ones((BINS + 1, len(tissues) + 1), np.float32)
-        table[:-1] = (
-            np.c_[densities.T, _lesion(levels, centres[atlas.pure_groups], deviation)] + STRAYS
-        )
+        table[:-1] = np.c_[densities.T, lesion] + STRAYS
         return cls(levels, centres, float(deviation), table[:, :-1].copy(), table[:, -1].copy())
 
     def bins(self, values: Floats) -> Ints:
@@ -104,6 +87,23 @@ class Appearance:
 def _bins(values: Floats, levels: Floats) -> Ints:
     low, width = np.float32(levels[0]), np.float32(levels[1] - levels[0])
     return np.fmin(np.clip((values - low) / width + 0.5, 0, BINS - 1), BINS).astype(np.uint8)
+
+
+def _pure(counts: Floats, tops: Floats, atlas: Atlas) -> tuple[Floats, float]:
+    """The (groups,) pure intensities and their scatter, from (groups, BINS) counts in bins."""
+    tissues, (csf, grey, white) = atlas.group_tissues, atlas.pure_groups
+    # A group that is out of view is like its tissue.
+    typical = counts[atlas.pure_groups[tissues - CSF]]
+    below = np.cumsum(counts + typical / typical.sum(axis=1, keepdims=True), axis=1)
+    shares = (CORE, 0.25, 0.5, 0.75, 1 - CORE)
+    dark, lower, centres, upper, bright = np.transpose(
+        [np.interp(shares, row / row[-1], tops) for row in below]
+    )
+    fluids, gap = (tissues == CSF) & ~atlas.group_is_free, centres[white] - centres[grey]
+    fluid = dark[fluids].min() if centres[csf] < centres[white] else bright[fluids].max()
+    solids = np.clip(centres, *sorted(centres[grey] + gap * np.array(NUCLEI)))
+    deviation = max((upper - lower)[white] / 1.35, LEAST_SCATTER * abs(gap))
+    return np.where(tissues == CSF, fluid, solids), deviation
 
 
 def _mixtures(counts: Floats, levels: Floats, centres: Floats, atlas: Atlas) -> Floats:
@@ -126,13 +126,13 @@ def _mixtures(counts: Floats, levels: Floats, centres: Floats, atlas: Atlas) -> 
     return densities
 
 
-def _lesion(levels: Floats, pure: Floats, deviation: float) -> Floats:
+def _lesion(levels: Floats, darkest: float, pure: Floats, deviation: float) -> Floats:
     """A lesion's density. It holds more water than white matter, as grey does, but is no fluid."""
     csf, grey, white = pure
     if csf < grey < white and (white - grey) > 0.1 * (white - csf):  # T1
         shape = np.interp(levels, (csf + deviation, grey, white + deviation), (0, 1, 0))
     else:
-        onset = LESION_BRIGHTNESS * max(grey, white)
+        onset = darkest + LESION_BRIGHTNESS * (max(grey, white) - darkest)
         shape = 1 + np.tanh((levels - onset) / deviation)
         if csf > onset:  # T2
             shape *= np.interp(levels, (onset, csf), (1, 0))

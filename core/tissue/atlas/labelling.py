@@ -62,12 +62,12 @@ class Voxels:
         fit, samples = self.fit, self.fit.samples
         members = np.equal.outer((CSF, GREY, WHITE), atlas.group_tissues) & ~atlas.group_is_free
         images = samples.on_lattice(samples.prior(members))
+        # Whatever else a mask holds counts as CSF.
         images[0] = np.maximum(1 - images[1] - images[2], 0)
         # Where the meninges are thick, as at a sinus, they are CSF of any intensity.
         free = samples.prior(atlas.group_is_free & (atlas.group_tissues == CSF))
-        free = self.at(
-            samples.on_lattice((1 - fit.stripped) / 2 * free * samples.smoothed(free) ** 2)
-        )
+        free *= (1 - fit.stripped) / 2 * samples.smoothed(free) ** 2
+        free = self.at(samples.on_lattice(free))
         near = blurred(images, MISFIT_BLUR / samples.lattice.spacing)
         # Among outliers the atlas has no say.
         images += MISFIT_SHARE * near + samples.on_lattice(fit.outliers) + 1e-6
@@ -75,11 +75,10 @@ class Voxels:
         priors = np.array([self.at(image) for image in images])
 
         sizes = members * samples.priors[::16].sum(axis=0) + 1e-9
+        sizes /= sizes.sum(axis=1, keepdims=True)
         densities, edge = np.vstack([priors, priors[2]]), EDGE ** (1 / len(values))
         for look, channel in zip(fit.looks, values, strict=True):
-            table = np.vstack(
-                [sizes / sizes.sum(axis=1)[:, None] @ look.densities.T, look.lesion + edge]
-            )
+            table = np.vstack([sizes @ look.densities.T, look.lesion + edge])
             densities *= table.astype(np.float32).take(look.bins(channel), axis=1)
         # Thin white matter may be misplaced cortex, so lesions start where it is deep.
         seeds = self.at(SEEDING * samples.on_lattice(samples.lesion_rate(atlas)) * near[2] ** 4)

@@ -56,7 +56,8 @@ def find_pose(image: Array, affine: Floats, atlas: Atlas) -> Floats:
         fits = [register(atlas.blurred(blur), *samples, f.matrix, steps, stretch) for f in fits]
         return sorted(fits, key=lambda fit: -fit.score)[:kept]
 
-    # Blank voxels are missing. But their outline is a stripped brain's, so it suggests poses too.
+    # Blank voxels are missing. But their outline is a stripped brain's, so the pitched starts
+    # are tried on that too.
     by_anatomy = best(best(fits, 0), 1)
     by_outline = best(best(fits[:9], 0, outline=True), 1, outline=True)
     return best(by_anatomy + by_outline, 2)[0].matrix

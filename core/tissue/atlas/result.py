@@ -9,7 +9,7 @@ from anamode.core.arrays import Floats, Ints
 from anamode.core.image.lattice import Lattice, spacing_of, transformed
 from anamode.core.image.volume import Volume
 from anamode.core.image.warp import Warp
-from anamode.core.tissue.atlas import LESION as LESION
+from anamode.core.tissue.atlas import LESION
 from anamode.core.tissue.tissue_map import TissueMap
 
 # Under this share in view, a volume is that of a part.

@@ -227,7 +227,8 @@ def test_a_flair_finds_lesions_and_leaves_the_healthy_tissues_alone(head, clean,
     assert result.totals()["lesion_ml"] == pytest.approx(planted.sum() * 0.008, rel=0.1)
     for tissue in ("gm_ml", "wm_ml"):
         assert result.totals()[tissue] == pytest.approx(clean.totals()[tissue], rel=0.02)
-    assert anamode.segment(replace(t1, data=healthy), atlas=atlas).totals()["lesion_ml"] < 1
+    scored = np.where(truth > 0, (healthy - 90) / 20, 0)
+    assert anamode.segment(replace(t1, data=scored), atlas=atlas).totals()["lesion_ml"] < 1
 
 
 def as_ct(head):
