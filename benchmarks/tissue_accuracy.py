@@ -296,7 +296,8 @@ if __name__ == "__main__":
     parser.add_argument("tables", nargs="*", metavar="TABLE", help=", ".join(tables))
     parser.add_argument("--peers", metavar="PYTHON")
     arguments = parser.parse_args()
-    if "ANAMODE_DATA" not in os.environ or not set(arguments.tables) <= set(tables):
+    lacks_data = "ANAMODE_DATA" not in os.environ and arguments.tables != ["specimens"]
+    if lacks_data or not set(arguments.tables) <= set(tables):
         parser.error(f"set ANAMODE_DATA, and choose tables from {', '.join(tables)}")
     for name in arguments.tables or tables:
         print(f"\n{tables[name].__doc__}")
