@@ -17,7 +17,7 @@ from anamode.core.tissue.settings import Settings
 from anamode.core.tissue.spectral import Clustering, cluster_weighted
 from anamode.core.tissue.spectral.cells import class_means
 from anamode.core.tissue.spectral.kmeans import nearest
-from anamode.core.tissue.tissue_model import FIT_OUTLIERS, TissueModel, fit_model
+from anamode.core.tissue.tissue_model import TissueModel, fit_model
 
 # Of the patches in each direction from the centre, the inner 70% are inside and the last 12% rim.
 INSIDE, RIM = 0.7, 0.88
@@ -35,14 +35,13 @@ MOST_BY_DEPTH, MOST_BY_DIRECTION = 0.7, 0.25
 CENTRAL_SHARE, VENTRICLE_SHARE, SULCAL_SHARE = 0.25, 0.003, 0.03
 # The ventricles count as this share of the graph, and of the fit.
 VENTRICLE_WEIGHT = 0.1
-# The outliers' density where there are several scans, which disagree at lesions and at the edge.
-DISAGREEING = 0.05
 # The strata of the fit end at these ranks of roughness.
 STRATA = (0.2, 0.5)
 # Tissues are this many deviations apart, as the halves of one Gaussian are not.
-LEAST_GAP = 2.5
-# In three directions of four, grey and white matter each fill this share of the inside.
-LEAST_TISSUE = 0.1
+LEAST_GAP = 2.2
+# In three directions of four, grey and white matter each fill this share of the inside. Sound fits
+# measured 0.2 or more.
+LEAST_TISSUE = 0.15
 
 
 @dataclass(frozen=True)
@@ -123,8 +122,7 @@ class Brain:
         spread = cells.deviation()
         scatter = np.square((centres[2] - centres[1]) / spread / 4).sum() * np.diag(spread**2)
         start = TissueModel(centres, scatter + samples.rounding)
-        outliers = FIT_OUTLIERS if len(spread) == 1 else DISAGREEING
-        model = fit_model(start, cells.values, counts, samples.rounding, "chain", known, outliers)
+        model = fit_model(start, cells.values, counts, samples.rounding, "chain", known)
 
         # White matter is the one that keeps away from the rim, whatever the contrast.
         labels = model.nearest(self.medians)

@@ -216,7 +216,7 @@ def _find_classes(samples: Samples, settings: Settings, doubts: _Doubts) -> _Fou
         if not (why_not := brain.doubt(model)):
             return _Found(model, clustering, NAMES)
         if not general().are_clear:
-            doubts.refuse(f"{why_not}. Give a scan with more contrast, such as a T1.")
+            doubts.refuse(f"{why_not}. Give a scan with more contrast, such as a T1, alone.")
 
     found = general()
     if found.are_distinct:

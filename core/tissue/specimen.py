@@ -75,15 +75,17 @@ def find_classes(samples: Samples, settings: Settings) -> Classes:
     clustering = cluster_weighted(cells, cells.counts, samples.scatter, settings)
     floor = LEAST_SCATTER * np.diag(samples.scatter) + samples.rounding
     model = TissueModel(clustering.centres, 4 * np.diag(samples.scatter) + floor)
-    left_out = []
+    left_out, least = [], LEAST_GAIN
     while len(model.centres) > settings.classes:
         model = fit_model(model, cells.values, cells.counts[None], floor, steps=STEPS)
         _, gains = fit_shares(model, cells)
+        # A class that adds less than a band of mixtures did is no surer than that was.
+        least = max(LEAST_GAIN, min(gains.min(), CLEAR_GAIN))
         if gains.min() > CLEAR_GAIN and model.least_gap > LEAST_GAP:
             left_out.append(model.centres[gains.argmin()])
         model = replace(model, centres=np.delete(model.centres, gains.argmin(), axis=0))
     model = fit_model(model, cells.values, cells.counts[None], floor)
-    distinct = fit_shares(model, cells)[1].min() > LEAST_GAIN and model.least_gap > LEAST_GAP
+    distinct = fit_shares(model, cells)[1].min() > least and model.least_gap > LEAST_GAP
     return Classes(_in_order(model), clustering, bool(distinct), left_out)
 
 

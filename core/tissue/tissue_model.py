@@ -118,7 +118,6 @@ def fit_model(
     floor: Floats,
     mixing: Literal["all", "chain"] = "all",
     known: Floats | None = None,
-    outliers: float = FIT_OUTLIERS,
     steps: int = MOST_STEPS,
 ) -> TissueModel:
     """Refine the classes of `start`.
@@ -131,7 +130,6 @@ def fit_model(
         mixing: Whether all classes mix, or each only with the next. In a chain, a prior holds the
             mixtures about equally common, or one of them could stand in for the class between.
         known: (cells,) further voxels, which are of the first class alone.
-        outliers: Their density, for intensities in units of the histogram's deviation.
         steps: The most to take.
     """
     classes, model = len(start.centres), start
@@ -143,7 +141,7 @@ def fit_model(
         counts, shares = np.vstack([counts, known]), np.vstack([shares, np.eye(1, shares.shape[1])])
     counts = counts / counts.sum()
     cells = Cells(values, counts.sum(axis=0), np.arange(0))
-    centred, outliers = values - cells.mean()[:, None], outliers / _extent(cells)
+    centred, outliers = values - cells.mean()[:, None], FIT_OUTLIERS / _extent(cells)
     for _ in range(steps):
         densities, part, squared_part = _densities(model, values, first, second)
         ratios = counts / (shares @ densities + outliers)
