@@ -195,6 +195,7 @@ def cases(i):
             ["correspond", *i.raw[:6], "--model", i.model("pca"), "-o", OUT], "meshes"
         ),
         "segment: MNI space and regions": lambda: segment(i.scan("traced/1002_t1"), *in_mni),
+        "segment: lesions": lambda: segment(i.scan("lesions/19_t1"), i.scan("lesions/19_flair")),
         "show: local modes": lambda: show(i.model("local")),
         "show: PDF": lambda: show(i.model("pca"), output="modes.pdf"),
         "show: page": lambda: show(i.model("pca"), output="modes.html"),

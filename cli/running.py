@@ -117,13 +117,6 @@ def progress(items: Iterable[Item], total: int, what: str) -> Iterable[Item]:
     return tqdm(items, desc=what, total=total, delay=_PROGRESS_DELAY_SECONDS, leave=False)
 
 
-def hush_matplotlib() -> None:
-    """Call before importing it: with no writable home, it moves its cache and says so."""
-    import logging
-
-    logging.getLogger("matplotlib").setLevel(logging.ERROR)
-
-
 def in_flags(message: str) -> str:
     """A message of `core`, with the running command's options in place of their parameters."""
     ctx = click.get_current_context(silent=True)

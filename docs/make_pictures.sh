@@ -10,11 +10,6 @@ anamode synthesize "$work/truth.npz" --random 40 -o "$work/upright" --quiet
 anamode fit-local "$work"/upright/*.vtk --modes 5 -o "$work/Simulated femurs.npz" --quiet
 anamode show "$work/Simulated femurs.npz" -o "$1/local-modes.png" --quiet
 
-anamode fit-pca "$work"/*.vtk --modes 5 -o "$work/PCA.npz" --quiet
-anamode fit-pfa "$work"/*.vtk -o "$work/PFA.npz" --quiet
-anamode compare-modes "$work/PCA.npz" "$work/PFA.npz" --modes 2 --clusters 12 -o "$work" --quiet
-cp "$work/clusters.png" "$1/clusters.png"
-
 anamode phantom head --voxel-size 1 -o "$work" --quiet
 anamode spectral-nystrom "$work/t1.nii.gz" --mask "$work/truth.nii.gz" -o "$work/labels.nii.gz" \
     --picture "$1/tissue.png" --quiet
