@@ -138,7 +138,7 @@ def correspond(
     fits = each_subject(partial(fit_one, options), len(subjects), Fit, progress, unless_unlike)
     # In a study of a variable anatomy, more is allowed. This changes no vertex, only a refusal.
     usual = [each.energy for each in fits if each.mesh and not each.is_template]
-    limit = 2 * float(np.median(usual)) if len(usual) > 2 else 0
+    limit = 2.5 * float(np.median(usual)) if len(usual) > 2 else 0
     for index in [index for index, each in enumerate(fits) if UNLIKE in each.failure]:
         if limit > options.foreign_energy:
             fits[index] = fit_one(replace(options, foreign_energy=limit), index)

@@ -17,17 +17,18 @@ from anamode.core.shape.correspondence.prior import Prior
 from anamode.core.shape.correspondence.projection import SurfaceDistance, is_thin_walled
 from anamode.core.shape.correspondence.registration import (
     CLEAR_MARGIN,
+    SURE_MARGIN,
     TIE_MARGIN,
     Registration,
 )
 from anamode.core.workers import process_stream
 
 # Fits of real bones have energies up to 0.8, and those of another bone 1.9 or more. A study of many
-# species is allowed twice its own median.
+# species is allowed 2.5 times its own median.
 FOREIGN_ENERGY = 1.6
 # A fit with less overlap than this is that of a part, which needs the next margin. Parts of other
 # bones have up to 1.33.
-PARTIAL_OVERLAP, PART_MARGIN = 0.85, 1.35
+PARTIAL_OVERLAP, PART_MARGIN = 0.8, 1.35
 # Under this share in common, the pose rests on too little; under the next, the user is told.
 MIN_COVERED, WELL_COVERED = 0.25, 0.5
 # Part of a bone can slide along the whole unless this share of every motion leaves its surface.
@@ -38,8 +39,9 @@ SYMMETRY = 0.009
 # The mean distance, in subject sizes, of a fit that missed part of its subject (1.3 mm on a
 # femur), beyond what the spacing of the template's vertices explains.
 MAX_MEAN_DISTANCE = 0.005
-# Shares of the triangles. Crevices narrower than a triangle flip up to one in five hundred.
-NOTABLE_FLIPS, MAX_FLIPS = 0.004, 0.01
+# Shares of the triangles. Crevices narrower than a triangle flip up to one in five hundred, and
+# the horns of a large ventricle one in a hundred.
+NOTABLE_FLIPS, MAX_FLIPS = 0.004, 0.02
 # Separate pieces with more than this share of the area may be anatomy.
 NOTABLE_PIECES = 0.02
 
@@ -177,14 +179,14 @@ def assess_pose(problem: Problem, found: Registration, limit: float) -> tuple[Fi
     anatomy = problem.subject.keeping(best.is_anatomy)
     can_slide = not len(problem.goals) and constraint(anatomy) < MIN_CONSTRAINT
     # An unusual bone still has one best pose; a different bone fits as badly in several.
-    allowed = limit * np.clip(margin, 1, CLEAR_MARGIN) ** 2
+    allowed = limit * (1 if best.is_broken else np.clip(margin, 1, SURE_MARGIN) ** 2)
     is_part = best.overlap < PARTIAL_OVERLAP
     is_unplaced = is_part and (can_slide or margin < PART_MARGIN)
     # Any closed shape has a bit that is like a bit of the template, if the rest may be a break.
     is_mostly_break = anatomy.size**2 < WELL_COVERED * problem.subject.size**2
     is_chance = is_mostly_break or (is_unplaced and best.is_broken and not can_slide)
     return {UNLIKE: best.energy > allowed or is_chance, TOO_PLAIN: is_unplaced}, {
-        "its shape is unusually far from the template's": best.energy > allowed / TIE_MARGIN,
+        "its shape is unusually far from the template's": best.energy > 2 * FOREIGN_ENERGY,
         "its pose is uncertain, since another fits about as well": margin < TIE_MARGIN,
         "it is a part, and another place fits nearly as well": (is_part and margin < CLEAR_MARGIN),
     }
@@ -202,7 +204,8 @@ def assess_distance(
     # A chord's sag grows with the square of its length, so with 1 / V.
     allowed = (MAX_MEAN_DISTANCE + 2 / len(template.points)) * size
     faults = {
-        f"it and the template have only {shared:.0%} of a surface in common": shared < MIN_COVERED,
+        f"it and the template have only {shared:.0%} of a surface in common, so it is a small part "
+        "or another anatomy": shared < MIN_COVERED,
         f"the fit is on average {distance.mean_distance:.3g} from its surface, so it may have "
         "other parts than the template": distance.mean_distance > allowed,
         f"the template folds over it, in {flipped:,} triangles, so it may be another anatomy": (

@@ -33,13 +33,18 @@ STARTS, RIGID_CUT = 5, 1.6
 SCHEDULE = ((MEDIUM, 6), (FINE, 4))
 # Under this energy, a coarse fit leaves too little unexplained to be worth another start.
 WELL_FITTED = 1.0
+# A break must leave an ordinary bone. Tali that lack 40% have energies up to 1.55, while a whole
+# ventricle or molar that is fitted as broken has 2.2 or more.
+MAX_BROKEN = 1.8
 # Sizes within this ratio lead to the same fits. No surface is matched with one that is the next
 # ratio larger.
-SAME_SIZE, MAX_SIZE_RATIO = 1.06, 4.0
+SAME_SIZE, MAX_SIZE_RATIO = 1.06, 3.0
 # A margin is one fit's energy over another's. Under the first, the two may change places with other
 # samples; under the second, they tie; over the third, the worse is beaten. Wrong poses of femurs
 # and tali have over twice the energy of the right one.
 NOISE_MARGIN, TIE_MARGIN, CLEAR_MARGIN = 1.1, 1.2, 1.5
+# That of a pose that is known beforehand.
+SURE_MARGIN = 2.0
 # Added to both energies of a margin: a smaller gap between two poses proves nothing.
 ENERGY_FLOOR = 0.1
 # Scans of one study rarely differ by more than this turn, in degrees, in the scanner's frame.
@@ -85,11 +90,14 @@ def register(problem: Problem, mirror: bool, frame: Pose, is_placed: bool = Fals
     for level, most in SCHEDULE:
         fits = sorted(_distinct(fits, problem), key=rank)
         close = sorted(fits, key=lambda each: each.energy)[:most]
-        # A coarse fit can't follow an unusual subject, so an intact one always gets a fine fit.
-        going = [fits[0], *[each for each in fits if each.is_intact][:1]]
-        going += [each for each in close if margin(each, fits[0]) < CLEAR_MARGIN]
+        going = [fits[0], *(each for each in close if margin(each, fits[0]) < CLEAR_MARGIN)]
+        # A coarse fit can't follow an unusual subject, so intact ones race among themselves too.
+        intact = [each for each in fits if each.is_intact][: most // 2]
+        going += [each for each in intact if margin(each, intact[0]) < CLEAR_MARGIN]
         margins += [(margin(each, fits[0]), each) for each in fits if each not in going]
         fits = [fit(problem, each, level) for each in dict.fromkeys(going)]
+        if any(each.is_intact and not rank(each)[0] for each in fits):
+            fits = [each for each in fits if each.is_intact or each.energy < MAX_BROKEN]
     fits = sorted(_distinct(fits, problem), key=rank)
     margins += [(margin(each, fits[0]), each) for each in fits]
 
@@ -100,7 +108,7 @@ def register(problem: Problem, mirror: bool, frame: Pose, is_placed: bool = Fals
     for ratio, rival in margins:
         ratio /= margin(chosen, fits[0])
         if is_trusted and ratio > 1 / TIE_MARGIN:
-            ratio = max(ratio, CLEAR_MARGIN)
+            ratio = max(ratio, SURE_MARGIN)
         if is_turned(rival.pose, chosen.pose):
             is_other_side = rival.pose.reflects != chosen.pose.reflects
             nearest[is_other_side] = min(nearest[is_other_side], ratio)

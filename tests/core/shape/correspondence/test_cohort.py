@@ -218,7 +218,7 @@ def test_a_tie_of_sides_is_marked_unless_the_template_has_no_side():
 def test_a_different_bone_fails_and_leaves_the_others_as_they_were(fits):
     *others, foreign = fit([*(raw(index) for index in SUBJECTS), Mesh(*egg(1000))])
     assert foreign.mesh is None
-    assert "unlike the template" in foreign.failure
+    assert "another anatomy" in foreign.failure
     assert max(apart(a.mesh, b.mesh) for a, b in zip(fits, others, strict=True)) < 0.01
 
 
