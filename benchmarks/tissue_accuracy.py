@@ -193,7 +193,7 @@ def stages(_):
 
 
 def specimens(_):
-    """The worst class's Dice on 15 specimens of each kind, with seeds that chose no default."""
+    """The worst class's Dice on 15 specimens of each kind."""
     header("kind", "mean", "ideal", "within 0.05 of it", "refused", "over 0.25 under it")
     for number, kind in enumerate(KINDS):
         found, ideal = [], []
