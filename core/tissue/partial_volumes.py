@@ -69,20 +69,6 @@ def partial_volumes(
     return np.hstack(thread_map(shares, blocks(values.shape[1], BLOCK_VOXELS)))
 
 
-def class_odds(
-    values: Floats,
-    centres: Floats,
-    prior: Floats,
-    contact: Contact,
-    outliers: float | Floats = OUTLIERS,
-) -> Floats:
-    """(classes, n) odds that each class fills most of a voxel. They sum to the voxel's density."""
-    odds = _pure_odds(values, centres, prior, contact, outliers)
-    for own, _, mass, _ in _halves(values, centres, prior, contact):
-        odds[own] += mass
-    return odds
-
-
 def half_lines(values: Floats, first: Floats, second: Floats) -> tuple[Floats, Floats, Floats]:
     """∫ N dt over the first class's half of a mixture and over the second's, and the nearest t.
 

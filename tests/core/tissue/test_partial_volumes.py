@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.integrate import quad
 
-from anamode.core.tissue.partial_volumes import class_odds, half_lines, likeliest, partial_volumes
+from anamode.core.tissue.partial_volumes import half_lines, likeliest, partial_volumes
 
 CENTRES = np.array([0, 8, 15], np.float32)
 
@@ -55,10 +55,10 @@ def test_a_mixtures_density_is_the_integral_along_its_line(seed):
 
 
 @given(st.integers(2, 6), st.integers(1, 3), st.integers(0, 99))
-def test_the_largest_share_is_that_of_the_likeliest_or_the_given_class(classes, channels, seed):
+def test_one_class_fills_over_half_and_is_the_given_one(classes, channels, seed):
     rng = np.random.default_rng(seed)
     values, centres = rng.normal(0, 5, (channels, 50)), rng.normal(0, 5, (classes, channels, 1))
     model = values, centres, rng.dirichlet(np.ones(classes), 50).T, np.ones((classes, classes))
-    assert np.array_equal(partial_volumes(*model).argmax(axis=0), class_odds(*model).argmax(axis=0))
+    assert partial_volumes(*model).max(axis=0).min() > 0.5
     labels = rng.integers(classes, size=50)
     assert np.array_equal(partial_volumes(*model, labels=labels).argmax(axis=0), labels)
