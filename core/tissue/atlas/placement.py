@@ -25,7 +25,7 @@ STARTS = (
     *((turn * axis, 0) for axis in np.eye(3) for turn in (90, -90, 180)),
 )
 # Each round: the samples' distance and the atlas's blur in mm, its steps, and the fits that go on.
-ROUNDS = ((11, 6, 3, 2), (11, 6, 10, 1), (6, 3, 10, 1))
+ROUNDS = ((13, 6, 3, 2), (11, 6, 10, 1), (6, 3, 2, 1), (6, 3, 8, 1))
 BRIGHTNESS_BLUR = 20.0  # mm
 MARGIN = 12.0  # mm about the inside of the skull
 # Voxels are near the brain where `inside_skull` is over this, and well within it over this.
@@ -60,7 +60,7 @@ def find_pose(image: Array, affine: Floats, atlas: Atlas) -> Floats:
     # are tried on that too.
     by_anatomy = best(best(fits, 0), 1)
     by_outline = best(best(fits[:9], 0, outline=True), 1, outline=True)
-    return best(by_anatomy + by_outline, 2)[0].matrix
+    return best(best(by_anatomy + by_outline, 2), 3)[0].matrix
 
 
 def skull_box(image: Array, affine: Floats, pose: Floats, atlas: Atlas) -> tuple[slice, ...]:
