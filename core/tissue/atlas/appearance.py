@@ -59,10 +59,12 @@ class Appearance:
         width = levels[1] - levels[0]
         counts = histograms(members, _bins(values, levels), BINS + 1)[:-1].T + 1e-9
         # Pure intensities are medians of the voxels that the atlas is sure of. Zeros count only
-        # if they are nearly all that a group has, as where CSF was stripped.
+        # if every space of CSF holds little else, as where it was all stripped.
         values = np.where(blank, 0, values)
         certain = members * priors * priors * priors
-        certain[values == 0] /= 30
+        fluids = certain[:, (tissues == CSF) & ~atlas.group_is_free]
+        zeroed = (values == 0) @ fluids / (fluids.sum(axis=0) + 1e-9)
+        certain[values == 0] *= zeroed.min() ** 8 / 10
         sure = histograms(certain, _bins(values, levels), BINS + 1)[:-1].T.astype(float) + 1e-9
         centres, deviation = _pure(sure, levels + width / 2, atlas)
         deviation = max(deviation, width)

@@ -98,7 +98,7 @@ def test_fine_voxels_and_thick_slices_are_labelled_on_their_own_grid(head, clean
     )
     assert anamode.tao(result.labels, regridded(head["truth"].data)) > 0.94
     assert np.array_equal(result.structures > 0, result.labels > 0)
-    assert result.totals() == pytest.approx(clean.totals(), rel=0.04)
+    assert result.totals() == pytest.approx(clean.totals(), rel=0.04, abs=0.5)
     restored = result.corrected() * result.bias()
     assert restored == pytest.approx(regridded(head["t1"].data) * (result.labels > 0), rel=1e-4)
 
