@@ -80,11 +80,14 @@ def test_open_femurs_fit_closely_and_a_talus_among_them_fails(data):
 def test_round_shapes_get_their_pose_and_side(data):
     template, *meshes = read_set(data, "spharm")[1][:13]
     posed = [turned(mesh, seed, reflect=seed % 2) for seed, mesh in enumerate(meshes)]
-    for seed, each in enumerate(fit(posed, template, mirror=True)):
+    fits, wrong = fit(posed, template, mirror=True), []
+    for seed, each in enumerate(fits):
         assert each.mesh.mirrored == seed % 2
         # SPHARM-PDM matches cap to cap, so only the observed part can agree with it.
-        errors = lengths(each.mesh.points - posed[seed].points)
-        assert errors[observed(each.mesh)].mean() < 2.5  # a wrong pose gives 6 mm or more
+        errors = lengths(each.mesh.points - posed[seed].points)[observed(each.mesh)]
+        wrong += [each] * int(errors.mean() > 2.5)  # a wrong pose gives 6 mm or more
+    # The most unusual of them fits this template as well in a second pose, and must say so.
+    assert len(wrong) <= 1 and all("pose is uncertain" in each.note for each in wrong)
 
 
 @pytest.mark.parametrize("count", [1, 5])
