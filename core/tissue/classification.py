@@ -37,6 +37,8 @@ BYTES_A_VOXEL = 16
 GLANCE = 4096
 # A class that merges two tissues holds over this share of the brain, and this of each.
 MERGED_SHARE, MERGED_PART = 0.5, 0.35
+# In mm³. Simulated brains keep a TAO of 0.9 with voxels of 3.5 mm, and fall to 0.7 at 4 mm.
+COARSEST_VOXEL = 3.6**3
 _MASK_NEEDED = (
     "A brain mask is needed: make one with SynthStrip, HD-BET or FSL's BET, and pass it as `mask`. "
     "For an adult head, `anamode segment` needs none."
@@ -179,6 +181,11 @@ def _classify(
         if expects_brain and inside[np.ix_(*[[0, -1]] * 3)].any() and _holds_brain(samples):
             doubts.refuse(f"its background is not 0, so the air would be labelled. {_MASK_NEEDED}")
         found, intensities = _find_classes(samples, settings, doubts), restored.intensities
+        if found.names and volumes[0].voxel_volume > COARSEST_VOXEL:
+            doubts.refuse(
+                "its voxels are thicker than the cortex in every direction, so none is pure grey "
+                "matter. Give a scan with voxels of 3.5 mm or less."
+            )
         clustering = replace(found.clustering, voxels=fill_gaps(intensities, gaps))
         classes = found.model.nearest(intensities)
 
