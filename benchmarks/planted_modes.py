@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from anamode.core.mesh import lengths, unit
-from anamode.core.phantom.femurs import femurs
+from anamode.core.phantom.femurs import phantom_femurs
 from anamode.core.shape.fitting import fit_local, fit_pfa
 from anamode.core.shape.population import Population, aligned
 
@@ -46,7 +46,7 @@ for plant in (phantom, bumps):
     for align in ("rigid", "none"):
         found = []
         for seed in range(SEEDS):
-            bones = femurs(SUBJECTS, 1500, seed=seed)
+            bones = phantom_femurs(SUBJECTS, 1500, seed=seed)
             shapes, truth = plant(bones, np.random.default_rng(seed))
             population = aligned(Population(shapes, bones.truth.faces, bones.truth.subjects), align)
             found.append([recovery(population, truth, fit) for fit in FITS.values()])

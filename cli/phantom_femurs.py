@@ -44,10 +44,10 @@ def phantom_femurs(
     from anamode.core.io.meshes import write_meshes
     from anamode.core.io.models import write_model
     from anamode.core.io.tables import write_table
-    from anamode.core.phantom.femurs import MODE_NAMES, femurs
+    from anamode.core.phantom import femurs
     from anamode.core.resources import thread_stream
 
-    bones = femurs(subjects, vertices, noise, seed)
+    bones = femurs.phantom_femurs(subjects, vertices, noise, seed)
     numbers, names = range(subjects), bones.truth.subjects
     if volumes:
         from anamode.core.io.volumes import write_volume
@@ -65,6 +65,6 @@ def phantom_femurs(
     return {
         "subjects": subjects,
         "vertices": len(bones.truth.mean),
-        "planted_modes": dict(enumerate(MODE_NAMES, 1)),
+        "planted_modes": dict(enumerate(femurs.MODE_NAMES, 1)),
         "output": output,
     }

@@ -18,7 +18,7 @@ from anamode.core.mesh.isosurface import label_surface
 from anamode.core.mesh.polydata import polydata
 from anamode.core.mesh.remeshing import remesh
 from anamode.core.mesh.sampling import farthest_points
-from anamode.core.phantom.femurs import femurs
+from anamode.core.phantom.femurs import phantom_femurs
 from anamode.core.phantom.voxels import voxelise
 from anamode.core.shape.alignment import IDENTITY
 from anamode.core.shape.correspondence import correspond
@@ -28,7 +28,10 @@ from anamode.core.shape.landmarks import Landmarks
 @cache
 def bones():
     """Six femurs in true correspondence and in one pose, about 450 mm long."""
-    return [replace(mesh, space="") for mesh in femurs(subjects=6, vertices=2500, noise=0).meshes]
+    return [
+        replace(mesh, space="")
+        for mesh in phantom_femurs(subjects=6, vertices=2500, noise=0).meshes
+    ]
 
 
 @cache

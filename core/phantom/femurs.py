@@ -69,7 +69,9 @@ class Femurs:
         return Volume(*voxelise(self.meshes[index], self.poses[index], voxel_size))
 
 
-def femurs(subjects: int = 24, vertices: int = 4000, noise: float = 0.1, seed: int = 0) -> Femurs:
+def phantom_femurs(
+    subjects: int = 24, vertices: int = 4000, noise: float = 0.1, seed: int = 0
+) -> Femurs:
     """Bones in correspondence with about this many vertices, and white `noise` on each.
 
     The planted scores are uncorrelated in the sample itself, if there are enough subjects.

@@ -18,7 +18,9 @@ def find_gaps(images: Sequence[Array], region: Region) -> list[Ints]:
     """For each further channel, the region's voxels at which it alone is 0 or not finite."""
     measured = region.gather(images[0]) != 0 if len(images) > 1 else False
     further = map(region.gather, images[1:])
-    gaps = [np.flatnonzero(~np.isfinite(values) | (values == 0) & measured) for values in further]
+    gaps: list[Ints] = [
+        np.flatnonzero(~np.isfinite(values) | (values == 0) & measured) for values in further
+    ]
     for number, gap in enumerate(gaps, 2):
         if (share := len(gap) / np.count_nonzero(region.inside)) > MOST_MISSING:
             raise AnamodeError(

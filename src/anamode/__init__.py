@@ -43,6 +43,8 @@ if TYPE_CHECKING:
     from anamode.core.io.volumes import write_volumes as write_volumes
     from anamode.core.mesh import Mesh as Mesh
     from anamode.core.mesh.isosurface import surface as surface
+    from anamode.core.phantom.femurs import Femurs as Femurs
+    from anamode.core.phantom.femurs import phantom_femurs as phantom_femurs
     from anamode.core.phantom.scans import phantom_brain as phantom_brain
     from anamode.core.phantom.scans import phantom_head as phantom_head
     from anamode.core.report.figures import show as show
@@ -55,6 +57,7 @@ if TYPE_CHECKING:
     from anamode.core.shape.comparison import Comparison as Comparison
     from anamode.core.shape.comparison import compare_modes as compare_modes
     from anamode.core.shape.correspondence import correspond as correspond
+    from anamode.core.shape.correspondence.assessment import Fit as Fit
     from anamode.core.shape.correspondence.reconstruction import reconstruct as reconstruct
     from anamode.core.shape.correspondence.transfer import transfer_landmarks as transfer_landmarks
     from anamode.core.shape.description import describe_modes as describe_modes
@@ -75,6 +78,7 @@ if TYPE_CHECKING:
     from anamode.core.shape.statistics.regression import Regression as Regression
     from anamode.core.shape.statistics.regression import regress as regress
     from anamode.core.shape.transformer import ShapeModes as ShapeModes
+    from anamode.core.tissue.atlas.result import Segmentation as Segmentation
     from anamode.core.tissue.classification import classify_tissue as classify_tissue
     from anamode.core.tissue.overlap import tao as tao
     from anamode.core.tissue.settings import Settings as Settings
@@ -99,6 +103,7 @@ _EXPORTS = {
     "io.volumes": "as_volume read_volume to_nibabel write_volume write_volumes",
     "mesh": "Mesh",
     "mesh.isosurface": "surface",
+    "phantom.femurs": "Femurs phantom_femurs",
     "phantom.scans": "phantom_brain phantom_head",
     "report.figures": "show write_picture",
     "resources": "set_thread_count",
@@ -106,6 +111,7 @@ _EXPORTS = {
     "shape.clustering.field": "Field",
     "shape.comparison": "Comparison compare_modes",
     "shape.correspondence": "correspond",
+    "shape.correspondence.assessment": "Fit",
     "shape.correspondence.reconstruction": "reconstruct",
     "shape.correspondence.transfer": "transfer_landmarks",
     "shape.description": "describe_modes",
@@ -118,6 +124,7 @@ _EXPORTS = {
     "shape.statistics.groups": "Difference compare_groups",
     "shape.statistics.regression": "Regression regress",
     "shape.transformer": "ShapeModes",
+    "tissue.atlas.result": "Segmentation",
     "tissue.classification": "classify_tissue",
     "tissue.overlap": "tao",
     "tissue.settings": "Settings",

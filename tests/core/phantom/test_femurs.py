@@ -4,11 +4,11 @@ import pytest
 
 from anamode.core.io.meshes import read_mesh
 from anamode.core.mesh import edges, enclosed_volume
-from anamode.core.phantom.femurs import LOCAL_MODES, femurs
+from anamode.core.phantom.femurs import LOCAL_MODES, phantom_femurs
 
 
 def test_the_bones_are_closed_and_are_the_truth_plus_noise():
-    bones = femurs(12, 2000, noise=0.2)
+    bones = phantom_femurs(12, 2000, noise=0.2)
     truth = bones.truth
     assert len(truth.mean) == pytest.approx(2000, rel=0.1)
     assert set(edges(truth.faces)[1]) == {2}
@@ -22,7 +22,7 @@ def test_the_bones_are_closed_and_are_the_truth_plus_noise():
 
 
 def test_the_seed_decides_the_bones():
-    first, same, other = (femurs(3, 600, seed=seed).posed(2).points for seed in (1, 1, 2))
+    first, same, other = (phantom_femurs(3, 600, seed=seed).posed(2).points for seed in (1, 1, 2))
     np.testing.assert_array_equal(first, same)
     assert not np.allclose(first, other)
 

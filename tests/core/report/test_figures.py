@@ -13,7 +13,7 @@ import anamode
 from anamode.core.errors import AnamodeError
 from anamode.core.mesh import Mesh, centroid, lengths, vertex_normals
 from anamode.core.mesh.polydata import polydata
-from anamode.core.phantom.femurs import femurs
+from anamode.core.phantom.femurs import phantom_femurs
 from anamode.core.report.cohorts import contact_sheet, landmark_scene
 from anamode.core.report.colours import BONE, UNOBSERVED, Colouring, rgb
 from anamode.core.report.figures import show
@@ -26,7 +26,7 @@ from anamode.core.shape.landmarks import Landmarks
 
 @pytest.fixture(scope="module")
 def bones():
-    return femurs(10, 1500, 0.1, 0)
+    return phantom_femurs(10, 1500, 0.1, 0)
 
 
 def pixels(png):

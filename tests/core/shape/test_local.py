@@ -13,7 +13,7 @@ from anamode.core.errors import AnamodeError, AnamodeWarning
 from anamode.core.io.models import read_model, write_model
 from anamode.core.io.population import read_population
 from anamode.core.mesh import HALF_TURN, lengths, unit
-from anamode.core.phantom.femurs import femurs
+from anamode.core.phantom.femurs import phantom_femurs
 from anamode.core.shape.clustering import hierarchy
 from anamode.core.shape.comparison import held_out_errors
 from anamode.core.shape.description import describe_modes
@@ -27,7 +27,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::anamode.core.errors.AnamodeWarn
 
 @pytest.fixture(scope="module")
 def bones():
-    return femurs(30, 1200)
+    return phantom_femurs(30, 1200)
 
 
 @pytest.fixture(scope="module")

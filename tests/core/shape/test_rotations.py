@@ -10,7 +10,7 @@ from shapes import population, posed, reordered
 from sklearn.decomposition._factor_analysis import _ortho_rotation
 
 from anamode.core.io.population import read_population
-from anamode.core.phantom.femurs import femurs
+from anamode.core.phantom.femurs import phantom_femurs
 from anamode.core.shape.clustering.study import study
 from anamode.core.shape.fitting import fit_pfa
 from anamode.core.shape.population import Population, aligned
@@ -110,7 +110,7 @@ def test_coherent_ignores_pose_and_order(seed):
 def test_rotation_recovers_the_planted_modes_and_coherent_does_so_best():
     recovered = {"none": [], "varimax": [], "coherent": []}
     for seed in range(3):
-        bones = femurs(30, 1500, seed=seed)
+        bones = phantom_femurs(30, 1500, seed=seed)
         shapes = np.array([bones.posed(index).points for index in range(30)])
         group = aligned(Population(shapes, bones.truth.faces, bones.truth.subjects))
         for rotation, found in recovered.items():

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from anamode.core.errors import AnamodeError
+from anamode.core.phantom.scans import phantom_brain
 from anamode.core.resources import set_thread_count
 from anamode.core.tissue.classification import classify_tissue
 from anamode.core.tissue.settings import Settings
@@ -259,3 +260,9 @@ def test_images_without_tissue_are_refused_with_the_counts():
     ]:
         with pytest.raises(AnamodeError, match=message):
             classify_tissue(images, inside)
+
+
+def test_a_brain_with_no_pure_cortex_is_refused():
+    brain = phantom_brain(voxel_size=4)
+    with pytest.raises(AnamodeError, match="thicker than the cortex"):
+        classify_tissue(brain["t2"], brain["mask"])

@@ -11,7 +11,7 @@ from anamode.core.errors import AnamodeWarning
 from anamode.core.mesh import Mesh, lengths
 from anamode.core.mesh.cleaning import clean_surface
 from anamode.core.mesh.remeshing import remesh
-from anamode.core.phantom.femurs import femurs
+from anamode.core.phantom.femurs import phantom_femurs
 from anamode.core.shape.correspondence import correspond
 from anamode.core.shape.correspondence.prior import unseen_deviation
 from anamode.core.shape.correspondence.reconstruction import reconstruct
@@ -21,7 +21,10 @@ from anamode.core.shape.population import Population, aligned
 
 @cache
 def cohort():
-    return [replace(mesh, space="") for mesh in femurs(subjects=17, vertices=2500, noise=0).meshes]
+    return [
+        replace(mesh, space="")
+        for mesh in phantom_femurs(subjects=17, vertices=2500, noise=0).meshes
+    ]
 
 
 def population(shapes):
