@@ -117,9 +117,9 @@ def segment(
         regions=regions,
         region_names=region_names,
     )
-    first = result.images[0]
-    outputs.write(result, first)
-    write_volumes(((path, result.image(name)) for name, path in further.items() if path), first)
+    outputs.write(result)
+    wanted = ((path, result.image(name)) for name, path in further.items() if path)
+    write_volumes(wanted, result.images[0])
     for name, path in in_mni.items():
         write_bytes(path, gzipped(result.to_nibabel(name).to_stream))
     status = {"status": "check"} if result.doubts else {}

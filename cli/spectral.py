@@ -86,8 +86,7 @@ def _run(
         images, mask, settings=settings, keep_features=bool(features), force=force
     )
     assert result.clustering is not None
-    first = result.images[0]
-    outputs.write(result, first)
+    outputs.write(result)
     if features:
         from anamode.core.io.archives import write_archive
 
@@ -95,7 +94,7 @@ def _run(
             "features": result.features(),
             "eigenvalues": result.clustering.embedding.eigenvalues,
             "mask": result.labels > 0,
-            "affine": first.affine,
+            "affine": result.images[0].affine,
         }
         write_archive(features, "features", arrays, provenance())
     return {

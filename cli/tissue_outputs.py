@@ -15,7 +15,6 @@ from anamode.core.report import PICTURE_SUFFIXES
 
 if TYPE_CHECKING:
     from anamode.core.arrays import Array
-    from anamode.core.image.volume import Volume
     from anamode.core.tissue.tissue_map import TissueMap
 
 VOLUME = options.Output(*names.VOLUME_OUTPUTS)
@@ -55,10 +54,10 @@ class Outputs:
         named = [path for name, path in vars(self).items() if path and name != "pve"]
         return self._pve_paths(classes) + named
 
-    def write(self, result: TissueMap, first: Volume) -> None:
+    def write(self, result: TissueMap) -> None:
         from anamode.core.io.volumes import write_volumes
 
-        write_volumes(self._images(result), first)
+        write_volumes(self._images(result), result.images[0])
         if self.volumes:
             from anamode.core.io.tables import write_table
 

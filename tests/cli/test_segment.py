@@ -77,3 +77,19 @@ def test_what_is_no_head_is_refused_by_name_and_nothing_is_written(run, tmp_path
     result = run("segment", tmp_path / "noise.nii", "-o", tmp_path / "out/l.nii", code=1)
     assert "noise.nii: no adult human brain" in result.stderr
     assert not (tmp_path / "out").exists()
+
+
+def test_a_lesion_mask_counts_as_no_tissue_and_force_marks_the_result(summary, run, head, tmp_path):
+    scan = nibabel.load(head("t1"))
+    lesion = np.zeros(scan.shape, np.uint8)
+    lesion[50:62, 50:62, 50:62] = 1
+    data = voxels(head("t1"))
+    capped = np.minimum(data, np.quantile(data[voxels(head("truth")) == 3], 0.5))
+    for name, image in {"lesion": lesion, "capped": capped}.items():
+        nibabel.Nifti1Image(image, scan.affine).to_filename(tmp_path / f"{name}.nii")
+    words = ["segment", tmp_path / "capped.nii", "-o", tmp_path / "l.nii"]
+    assert "--force" in run(*words, code=1).stderr
+    assert summary(*words, "--force", "--lesion-mask", tmp_path / "lesion.nii")["status"] == "check"
+    assert (
+        voxels(head("truth"))[lesion > 0].all() and not voxels(tmp_path / "l.nii")[lesion > 0].any()
+    )
