@@ -7,7 +7,7 @@ from pathlib import Path
 import quality
 
 OUT = object()  # stands for the output in a command
-BESIDE = object()  # and for the start of other outputs' names
+BESIDE, TABLE = object(), object()  # and for a prefix and a table beside it
 FORMULA = ("--formula", "age + group")
 BY_ANIMAL = ("--formula", "g", "--individual", "ind", "--align", "similarity")
 
@@ -120,7 +120,7 @@ def cases(i):
         i.data / f"landmarks/{name}.tps" for name in ("plethodon", "tails", "lizards")
     )
     sliders, animals = tails.with_name("tails-sliders.csv"), lizards.with_suffix(".csv")
-    in_mni = ["--mni", BESIDE, "--regions", i.scan("regions/dkt")]
+    in_mni = ["--mni", BESIDE, "--regions", i.scan("regions/dkt"), "--volumes", TABLE]
 
     def eightfold(command, scan):
         large = i.eightfold(f"simulated/{scan.name.removesuffix('.nii.gz')}", noise=0.02)

@@ -14,7 +14,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from cases import BESIDE, OUT, cases
+from cases import BESIDE, OUT, TABLE, cases
 from inputs import Inputs
 
 HERE = Path(__file__).resolve().parent
@@ -83,7 +83,11 @@ def measure(case, scratch, options):
         """Replacing files makes some file systems flush them, which would time the disk."""
         shutil.rmtree(scratch / who, ignore_errors=True)
         (scratch / who).mkdir(parents=True)
-        places = {OUT: outputs.get(who), BESIDE: scratch / who / "more"}
+        places = {
+            OUT: outputs.get(who),
+            BESIDE: scratch / who / "a",
+            TABLE: scratch / who / "a.csv",
+        }
         return timed([places.get(word, word) for word in commands[who]], threads)
 
     runs = {who: [] for who in commands}

@@ -10,7 +10,7 @@ for name in ("fork", "register_at_fork", "sysconf", "sched_getaffinity"):
     delattr(os, name)
 """
 # On a Unix, the standard library expects what its own build has.
-STANDARD = "import concurrent.futures.thread, logging, random, threading, uuid\n"
+STANDARD = "import asyncio, concurrent.futures.thread, logging, random, threading, uuid\n"
 NO_FORKS = """
 import sys
 def refuse(event, _):

@@ -30,7 +30,7 @@ def test_labels_are_joined_and_may_be_stored_under_a_scaling():
 @pytest.mark.parametrize(
     ("values", "labels", "message"),
     [
-        ([0, 1, 2], None, "its labels are 1, 2. Choose with --label"),
+        ([0, 1, 2], None, "its labels are 1, 2. Choose with `label`"),
         ([0, 0], None, "all background"),
         ([0, 1, 2], [1, 17], "no voxel has label 17: its labels are 1, 2"),
         ([0, 1], "femur", "give a number"),

@@ -158,7 +158,7 @@ def study(bones):
         (lambda s: s.model.field(1), "Distance moved, mm"),
         (lambda s: anamode.hierarchy(s.model.field(2)).at_count(7), "one of 7 clusters"),
         (lambda s: anamode.hierarchy(s.model.field(2)), "one of 30 clusters"),
-        (lambda s: anamode.compare_modes({"a": s.model, "b": s.model}, modes=1), "b, mode 1: 30"),
+        (lambda s: anamode.compare_modes({"a": s.model, "b": s.model}, modes=1), "b, mode 1: 5"),
         (lambda s: anamode.ShapeModes(n_modes=1).fit(s.population), "1 mode, with"),
         (lambda s: anamode.classify_tissue(anamode.Volume(three_levels(), np.eye(4))), " ml"),
         (lambda s: s.model.field(2), "mode 2, from −3 to +3 SD"),
