@@ -59,7 +59,7 @@ def tissue(command, scans, truth, peer=None, target=2):
 
 def segment(*scans, peer=False):
     script = ["samseg_head.py", scans[0], OUT] if peer else None
-    return Case(["segment", *scans, "-o", OUT], "labels.nii.gz", script, 100, peer_output="out")
+    return Case(["segment", *scans, "-o", OUT], "labels.nii.gz", script, 150, peer_output="out")
 
 
 def transfer(template, subject, marks, truth, peer=False):
