@@ -7,6 +7,7 @@ import click
 from anamode.cli import options, shape_options
 from anamode.cli.running import Command, progress
 from anamode.cli.summary import Summary
+from anamode.core.errors import status
 from anamode.core.shape import settings
 
 
@@ -60,6 +61,6 @@ def align(
         "align": alignment,
         "mean_size": together.sizes.mean(),
         "most_unusual": together.subjects[together.columns()["distance"].argmax()],
-        **shape_options.status(together),
+        **status(together.overruled),
         "output": output,
     }

@@ -7,6 +7,7 @@ import click
 from anamode.cli import options, shape_options
 from anamode.cli.running import Command, progress
 from anamode.cli.summary import Summary
+from anamode.core.errors import status
 from anamode.core.shape import settings
 
 # The summary's name for each column of summary.csv that it shows.
@@ -108,6 +109,6 @@ def compare_modes(
             for heading, key in SUMMARY.items()
             if key in rows[0]
         },
-        **({"status": "check"} if found.overruled else {}),
+        **status(found.overruled),
         "report": output / "report.html",
     }

@@ -7,6 +7,7 @@ import click
 from anamode.cli import options, shape_options
 from anamode.cli.running import Command
 from anamode.cli.summary import Summary
+from anamode.core.errors import status
 from anamode.core.report import PICTURE_SUFFIXES
 from anamode.core.shape import settings
 
@@ -67,7 +68,7 @@ def evaluate(
         "subjects": found.generalisation.shape[1],
         **shape_options.vertex_counts(population.used),
         **rows[-1],
-        **shape_options.status(population),
+        **status(population.overruled),
         "output": output,
     }
     if no_plot:

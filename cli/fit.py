@@ -9,6 +9,7 @@ import click
 from anamode.cli import options, shape_options
 from anamode.cli.running import Command, provenance
 from anamode.cli.summary import Summary
+from anamode.core.errors import status
 from anamode.core.shape import settings
 
 if TYPE_CHECKING:
@@ -180,6 +181,6 @@ def _store(
         "rotation": model.rotation,
         "variance_explained": explained.sum(),
         "variance_by_mode": explained,
-        **shape_options.status(population),
+        **status(population.overruled),
         "output": output,
     }

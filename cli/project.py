@@ -7,6 +7,7 @@ import click
 from anamode.cli import options, shape_options
 from anamode.cli.running import Command
 from anamode.cli.summary import Summary
+from anamode.core.errors import status
 
 
 @click.command(cls=Command)
@@ -49,6 +50,6 @@ def project(
         "mean_residual": fmean(row["residual"] for row in rows),
         "worst_fitted": max(rows, key=lambda row: row["residual"])["subject"],
         "most_unusual": max(rows, key=lambda row: row["mahalanobis"])["subject"],
-        **({"status": "check"} if any(overruled) else {}),
+        **status(overruled),
         "output": output,
     }

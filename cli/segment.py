@@ -9,6 +9,7 @@ import click
 from anamode.cli import options, tissue_outputs
 from anamode.cli.running import Command
 from anamode.cli.summary import Summary
+from anamode.core.errors import status
 from anamode.core.io import names
 
 # What follows the prefix of `--mni`, and the image that the file holds.
@@ -122,5 +123,5 @@ def segment(
     write_volumes(wanted, result.images[0])
     for name, path in in_mni.items():
         write_bytes(path, gzipped(result.to_nibabel(name).to_stream))
-    status = {"status": "check"} if result.doubts else {}
-    return {**result.totals(), **asdict(result.quality), **status, "output": outputs.output}
+    measures = {**result.totals(), **asdict(result.quality)}
+    return {**measures, **status(result.doubts), "output": outputs.output}

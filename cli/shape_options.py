@@ -86,11 +86,6 @@ def read_aligned(
     return aligned(read_population(paths, faces), align, overwrite=True, shared=shared, force=force)
 
 
-def status(population: "Aligned") -> dict[str, str]:
-    """For a summary: the mark of a result that --force let through."""
-    return {"status": "check"} if population.overruled else {}
-
-
 def vertex_counts(used: "Bools") -> dict[str, int]:
     """For a summary."""
     return {"vertices": len(used)} | ({} if used.all() else {"vertices_used": int(used.sum())})

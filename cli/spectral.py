@@ -13,6 +13,7 @@ from anamode.cli.running import provenance
 from anamode.cli.spectral_options import spectral_command
 from anamode.cli.summary import Summary
 from anamode.cli.tissue_outputs import Outputs
+from anamode.core.errors import status
 from anamode.core.tissue.settings import Method, Settings
 
 
@@ -107,6 +108,6 @@ def _run(
         "eigenvalues": result.clustering.embedding.eigenvalues,
         **({"residual": result.clustering.embedding.residual} if method == "ss" else {}),
         **({"noise": [channel.noise for channel in result.channels]} if result.channels else {}),
-        **({"status": "check"} if result.doubts else {}),
+        **status(result.doubts),
         "output": outputs.output,
     }

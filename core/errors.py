@@ -1,7 +1,7 @@
 """The one error and the one warning that anamode raises."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 
@@ -28,6 +28,11 @@ def about(name: object) -> Iterator[None]:
         yield
     except AnamodeError as error:
         raise AnamodeError(f"{name}: {error}") from error
+
+
+def status(overruled: Iterable[object]) -> dict[str, str]:
+    """For a summary: the mark of a result that `force` let through, given the refusals."""
+    return {"status": "check"} if any(overruled) else {}
 
 
 def listed(names: Sequence[str], most: int = 3) -> str:

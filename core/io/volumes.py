@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -118,14 +118,7 @@ def write_volume(path: PathLike, data: Array, like: ImageLike) -> None:
 
 def write_volumes(files: Iterable[tuple[PathLike, Array]], like: ImageLike) -> None:
     """`write_volume` for each, with the encoding and compression shared among threads."""
-    for path, content in encoded_volumes(files, as_volume(like, "like", frames=True)):
-        write_bytes(path, content)
-
-
-def encoded_volumes(
-    files: Iterable[tuple[PathLike, Array]], like: Volume
-) -> Iterator[tuple[Path, bytes]]:
-    """Each file's path, and the bytes that `write_volume` would put there."""
+    like = as_volume(like, "like", frames=True)
 
     def encoded(file: tuple[Path, Array, Any]) -> tuple[Path, bytes]:
         path, data, module = file
@@ -137,7 +130,9 @@ def encoded_volumes(
                 raise AnamodeError(f"a volume's name ends in {', '.join(names.VOLUME_OUTPUTS)}.")
             return path, _storable(data, like), _format(path)  # threads must not import at once
 
-    return thread_stream(encoded, (checked(Path(path), data) for path, data in files))
+    ready = (checked(Path(path), data) for path, data in files)
+    for path, content in thread_stream(encoded, ready):
+        write_bytes(path, content)
 
 
 def _storable(data: Array, like: Volume) -> Array:

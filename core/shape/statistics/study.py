@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from anamode.core.arrays import Floats
-from anamode.core.errors import AnamodeError, warn
+from anamode.core.errors import AnamodeError, status, warn
 from anamode.core.io.sheets import folded
 from anamode.core.io.subjects import SubjectsTable
 from anamode.core.shape.clustering.field import Field
@@ -140,7 +140,7 @@ class Study:
             **({"individuals": len(self.individuals.counts)} if self.individuals else {}),
             "vertices": len(used),
             **({} if used.all() else {"vertices_used": int(used.sum())}),
-            **({"status": "check"} if self.overruled else {}),
+            **status(self.overruled),
         }
 
     def _design(self, terms: Sequence[Term]) -> Floats:
